@@ -1,0 +1,3 @@
+//! The `ember-agent` program.
+
+fn main() {}

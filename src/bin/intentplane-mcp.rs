@@ -1,0 +1,3 @@
+//! The `intentplane-mcp` program.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The `intentplane` program.
+
+fn main() {}

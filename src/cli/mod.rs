@@ -1,0 +1,3 @@
+//! The three programs: arguments in, text and an exit code out.
+
+mod output;

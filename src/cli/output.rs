@@ -1,0 +1,49 @@
+//! Writing to the terminal, and turning a command's result into an exit code.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use miette::IntoDiagnostic;
+use serde::Serialize;
+
+/// Prints a line. A reader that has gone away, as `head` does, is not an error.
+pub(super) fn say(line: impl Display) {
+    let _ = writeln!(io::stdout().lock(), "{line}");
+}
+
+/// Prints a line to standard error.
+pub(super) fn note(line: impl Display) {
+    let _ = writeln!(io::stderr().lock(), "{line}");
+}
+
+/// Prints a value as one line of JSON.
+pub(super) fn json(value: &impl Serialize) -> miette::Result<()> {
+    say(serde_json::to_string(value).into_diagnostic()?);
+    Ok(())
+}
+
+/// Sends `tracing` to standard error, at the level that `INTENTPLANE_LOG` names or else `info`.
+pub(super) fn start_logging() {
+    let level = crate::host::variable("INTENTPLANE_LOG").and_then(|level| level.to_str()?.parse().ok());
+    let logger = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
+    let _ = logger.with_max_level(level.unwrap_or(tracing::Level::INFO)).try_init();
+}
+
+/// Reports a failure, with its file and place where it has one.
+pub(super) fn finish(outcome: miette::Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|report| {
+        // Wrapping would split paths and commands that people copy.
+        let handler = miette::MietteHandlerOpts::new().wrap_lines(false).build();
+        note(format_args!("{:?}", Rendered(&handler, &report)));
+        ExitCode::FAILURE
+    })
+}
+
+struct Rendered<'a>(&'a miette::MietteHandler, &'a miette::Report);
+
+impl std::fmt::Debug for Rendered<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        miette::ReportHandler::debug(self.0, self.1.as_ref(), formatter)
+    }
+}

@@ -1,0 +1,67 @@
+//! The clock, the environment, randomness and private files: all that we take from the machine.
+
+use std::ffi::OsString;
+use std::fs::{DirBuilder, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// Milliseconds since the Unix epoch.
+#[expect(clippy::disallowed_methods, reason = "the one place that reads the clock")]
+pub(crate) fn now_ms() -> i64 {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(since_epoch.as_millis()).unwrap_or(i64::MAX)
+}
+
+/// An environment variable; an empty one counts as unset.
+#[expect(clippy::disallowed_methods, reason = "the one place that reads the environment")]
+pub(crate) fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+pub(crate) fn user_home() -> Option<PathBuf> {
+    variable("HOME").map(PathBuf::from).or_else(std::env::home_dir)
+}
+
+/// The folder of the store and the keys: `INTENTPLANE_HOME`, else `intentplane` in the XDG state folder.
+pub(crate) fn state_dir() -> io::Result<PathBuf> {
+    if let Some(dir) = variable("INTENTPLANE_HOME") {
+        return std::path::absolute(dir);
+    }
+    variable("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|dir| dir.is_absolute())
+        .or_else(|| user_home().map(|home| home.join(".local/state")))
+        .map(|dir| dir.join("intentplane"))
+        .ok_or_else(|| io::Error::other("no home folder is known; set HOME or INTENTPLANE_HOME"))
+}
+
+/// Creates a folder, and its parents, that only the owner can enter.
+pub(crate) fn create_private_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+}
+
+/// Options under which a new file is readable by its owner only.
+pub(crate) fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.mode(0o600);
+    options
+}
+
+pub(crate) fn random<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(format!("no randomness: {error}")))?;
+    Ok(bytes)
+}
+
+/// 128 random bits in hex.
+pub(crate) fn random_id() -> io::Result<String> {
+    random::<16>().map(hex::encode)
+}
+
+/// Locks a mutex. Nothing of ours panics, so poisoning says nothing about the data.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,16 @@
+//! intentplane assumes that an AI agent is already compromised, and makes that harmless.
+//!
+//! The modules are listed bottom up: each uses only those before it. `docs/architecture.md`
+//! describes them.
+
+mod host;
+
+mod json;
+
+mod text;
+
+mod event;
+
+mod store;
+
+pub mod cli;
