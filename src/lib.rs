@@ -11,6 +11,8 @@ mod text;
 
 mod event;
 
+mod config;
+
 mod store;
 
 pub mod cli;

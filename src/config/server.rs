@@ -1,0 +1,208 @@
+//! One `[[servers]]` entry: how to reach a server, and what may pass besides its tools.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+use serde::{Deserialize, Deserializer};
+
+use crate::host;
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Entry")]
+pub(crate) struct ServerConfig {
+    pub(crate) name: String,
+    pub(crate) transport: Transport,
+    pub(crate) protocol: Protocol,
+    /// From the start of the process or connection to the end of its tool list.
+    pub(crate) start_timeout: Duration,
+    /// How long a call may go without a reply or a sign of progress.
+    pub(crate) call_timeout: Duration,
+    pub(crate) relay: Vec<Feature>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Transport {
+    Stdio { command: Template, args: Vec<Template>, env: BTreeMap<String, Template> },
+    Http { url: Template, headers: BTreeMap<String, Template>, oauth: OAuth },
+}
+
+/// Which era of MCP to speak to a server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(crate) enum Protocol {
+    #[default]
+    #[serde(rename = "auto")]
+    Auto,
+    /// `initialize`, which also settles on the versions before this one.
+    #[serde(rename = "2025-11-25")]
+    Handshake,
+    #[serde(rename = "2026-07-28")]
+    Stateless,
+}
+
+/// A part of MCP that stays off until the config allows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Feature {
+    Resources,
+    Prompts,
+    Completions,
+    Logging,
+    Roots,
+    Sampling,
+}
+
+/// For an authorization server that does not register clients by itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OAuth {
+    pub(crate) client_id: Option<Template>,
+    pub(crate) client_secret: Option<Template>,
+    /// The address of a client metadata document, for servers that take one as the client's id.
+    pub(crate) client_metadata_url: Option<String>,
+    #[serde(default)]
+    pub(crate) scopes: Vec<String>,
+    pub(crate) callback_port: Option<u16>,
+}
+
+/// Text in which `${VAR}` and `${VAR:-default}` stand for environment variables, and `$${` for `${`.
+///
+/// It is expanded when the server starts, so that the config in memory holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub(crate) struct Template(pub(crate) String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the environment variable {0} is not set")]
+pub(crate) struct Unset(String);
+
+static PLACEHOLDER: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}").ok());
+
+impl Template {
+    pub(crate) fn expand(&self) -> Result<String, Unset> {
+        self.expand_with(|name| host::variable(name)?.into_string().ok())
+    }
+
+    fn expand_with(&self, look_up: impl Fn(&str) -> Option<String>) -> Result<String, Unset> {
+        let Some(placeholder) = self.0.contains("${").then(|| PLACEHOLDER.as_ref()).flatten() else {
+            return Ok(self.0.clone());
+        };
+        let mut unset = None;
+        let expanded = placeholder.replace_all(&self.0, |found: &regex::Captures| {
+            let Some(name) = found.get(1) else { return "${".to_owned() };
+            let default = || found.get(2).map(|default| default.as_str().to_owned());
+            look_up(name.as_str()).or_else(default).unwrap_or_else(|| {
+                unset.get_or_insert_with(|| Unset(name.as_str().to_owned()));
+                String::new()
+            })
+        });
+        unset.map_or_else(|| Ok(expanded.into_owned()), Err)
+    }
+}
+
+impl ServerConfig {
+    pub(crate) fn relays(&self, feature: Feature) -> bool {
+        self.relay.contains(&feature)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    name: String,
+    command: Option<Template>,
+    args: Option<Vec<Template>>,
+    env: Option<BTreeMap<String, Template>>,
+    url: Option<Template>,
+    headers: Option<BTreeMap<String, Template>>,
+    oauth: Option<OAuth>,
+    #[serde(default)]
+    protocol: Protocol,
+    #[serde(default, deserialize_with = "timeout")]
+    start_timeout: Option<Duration>,
+    #[serde(default, deserialize_with = "timeout")]
+    call_timeout: Option<Duration>,
+    #[serde(default)]
+    relay: Vec<Feature>,
+}
+
+fn timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|span| Duration::try_from(span).ok());
+    match duration.filter(|duration| !duration.is_zero() && *duration <= LONGEST_TIMEOUT) {
+        Some(duration) => Ok(Some(duration)),
+        None => Err(serde::de::Error::custom("expected a time like \"30s\" or \"10m\", up to \"168h\"")),
+    }
+}
+
+impl TryFrom<Entry> for ServerConfig {
+    type Error = String;
+
+    fn try_from(entry: Entry) -> Result<Self, String> {
+        let fault = |cause: &str| Err(format!("server `{}` {cause}", crate::text::printable(&entry.name)));
+        let transport = match (entry.command, entry.url) {
+            _ if entry.name.trim().is_empty() => return Err("a server needs a name".to_owned()),
+            (Some(_), Some(_)) => return fault("has both `command` and `url`; keep one"),
+            (None, None) => return fault("needs a `command` or a `url`"),
+            (Some(_), None) if entry.headers.is_some() || entry.oauth.is_some() => {
+                return fault("has a `command`, so it takes neither `headers` nor `oauth`");
+            }
+            (None, Some(_)) if entry.args.is_some() || entry.env.is_some() => {
+                return fault("has a `url`, so it takes neither `args` nor `env`");
+            }
+            (Some(command), None) => Transport::Stdio {
+                command,
+                args: entry.args.unwrap_or_default(),
+                env: entry.env.unwrap_or_default(),
+            },
+            (None, Some(url)) => Transport::Http {
+                url,
+                headers: entry.headers.unwrap_or_default(),
+                oauth: entry.oauth.unwrap_or_default(),
+            },
+        };
+        Ok(Self {
+            name: entry.name,
+            transport,
+            protocol: entry.protocol,
+            start_timeout: entry.start_timeout.unwrap_or(START_TIMEOUT),
+            call_timeout: entry.call_timeout.unwrap_or(CALL_TIMEOUT),
+            relay: entry.relay,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_expand_and_anything_else_stays() {
+        let expand = |text: &str| {
+            Template(text.to_owned()).expand_with(|name| (name == "A").then(|| "${B}".to_owned()))
+        };
+        assert_eq!(expand("${A} ${B:-b} $${A} $A ${1} ${").unwrap(), "${B} b ${A} $A ${1} ${");
+        assert_eq!(expand("x${B}").unwrap_err().to_string(), "the environment variable B is not set");
+    }
+
+    #[test]
+    fn a_mistaken_entry_says_what_is_wrong() {
+        for (keys, cause) in [
+            ("", "needs a `command` or a `url`"),
+            ("command = 'x'\nurl = 'y'", "keep one"),
+            ("url = 'y'\nargs = []", "neither `args` nor `env`"),
+            ("command = 'x'\nheaders = {}", "neither `headers` nor `oauth`"),
+            ("comand = 'x'", "unknown field `comand`"),
+            ("command = 'x'\ncall_timeout = '0s'", "expected a time"),
+            ("command = 'x'\nrelay = ['tools']", "unknown variant `tools`"),
+        ] {
+            let error = toml::from_str::<ServerConfig>(&format!("name = 'a'\n{keys}")).unwrap_err();
+            assert!(error.to_string().contains(cause), "{keys}: {error}");
+        }
+    }
+}
