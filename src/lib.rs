@@ -11,6 +11,10 @@ mod text;
 
 mod event;
 
+mod detect;
+
+mod disk;
+
 mod config;
 
 mod store;

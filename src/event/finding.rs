@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Zone, named_enum};
+use super::{Event, Zone, named_enum};
 
 named_enum! {
     Severity {
@@ -10,6 +10,27 @@ named_enum! {
         Medium = "medium",
         High = "high",
         Critical = "critical",
+    }
+}
+
+impl Severity {
+    /// The severity's factor in a score.
+    pub(crate) fn weight(self) -> f64 {
+        match self {
+            Self::Low => 0.3,
+            Self::Medium => 0.6,
+            Self::High => 0.9,
+            Self::Critical => 1.0,
+        }
+    }
+
+    /// One step up.
+    pub(crate) fn raised(self) -> Self {
+        match self {
+            Self::Low => Self::Medium,
+            Self::Medium => Self::High,
+            Self::High | Self::Critical => Self::Critical,
+        }
     }
 }
 
@@ -46,4 +67,33 @@ pub(crate) struct Finding {
     pub(crate) pattern: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) trust_zone: Option<Zone>,
+    /// The untrusted result that the offending value or order came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) source_event_id: Option<String>,
+}
+
+impl Finding {
+    /// A finding about what happened in `event`, scored by its severity alone.
+    pub(crate) fn new(kind: &str, severity: Severity, event: &Event, rationale: String) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            scope: Scope::Dynamic,
+            severity,
+            session_id: event.session_id.clone(),
+            rationale,
+            score: severity.weight(),
+            event_id: Some(event.event_id.clone()),
+            tool: event.text("tool_name").map(str::to_owned),
+            argument: None,
+            matched_value: None,
+            pattern: None,
+            trust_zone: None,
+            source_event_id: None,
+        }
+    }
+
+    /// Whether this is a reason to step in. A static finding only informs.
+    pub(crate) fn is_alarm(&self) -> bool {
+        self.scope == Scope::Dynamic && self.severity >= Severity::High
+    }
 }
