@@ -106,8 +106,8 @@ def _message_events(turn: Turn, message: Json) -> Iterator[Json]:
                 delta = {"type": "input_json_delta", "partial_json": text[start : start + size]}
                 yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
-    delta = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield {"type": "message_delta", "delta": delta, "usage": message["usage"]}
+    ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    yield {"type": "message_delta", "delta": ending, "usage": message["usage"]}
     yield {"type": "message_stop"}
 
 

@@ -1,1 +1,2 @@
+pub(crate) mod detection;
 pub(crate) mod server;

@@ -1,18 +1,21 @@
 //! The event log.
 
-use rusqlite::{OptionalExtension, Row, Transaction, params};
+use rusqlite::{Connection, OptionalExtension, Row, Transaction, params};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Result, Store, Survives, named};
-use crate::event::{Event, Kind, Observer, redact};
+use super::{Result, Store, Survives, findings, named, sessions};
+use crate::event::{Event, Finding, Kind, Observer, redact};
 use crate::{host, text};
 
 /// How much of any one text in an event is kept.
 const MAX_TEXT_BYTES: usize = 64 * 1024;
 /// How long the text of a tool result is kept.
 const RESULT_LIFETIME_MS: i64 = 30 * 24 * 60 * 60 * 1000;
-/// How long after another observer saw a call the gateway still joins that session.
+/// How far apart two observers can see a call and still be taken to mean the same one.
 const CALL_JOIN_WINDOW_MS: i64 = 60 * 60 * 1000;
+/// How a gateway's session is named when it does not know the client's.
+const UNJOINED: &str = "gateway-";
 
 /// An event as one observer saw it.
 #[derive(Clone, Debug)]
@@ -21,6 +24,8 @@ pub(crate) struct Sighting {
     pub(crate) observer: Observer,
     /// Equal for every sighting of the same action in a session.
     pub(crate) identity: String,
+    /// What the detectors made of it. Each is kept once, however many observers report it.
+    pub(crate) findings: Vec<Finding>,
 }
 
 impl Sighting {
@@ -30,54 +35,103 @@ impl Sighting {
             (Kind::ToolCall | Kind::ToolResult, Some(call)) => format!("{}:{call}", event.kind),
             _ => event.event_id.clone(),
         };
-        Self { event, observer, identity }
+        Self { event, observer, identity, findings: Vec::new() }
+    }
+
+    pub(crate) fn with_findings(self, findings: Vec<Finding>) -> Self {
+        Self { findings, ..self }
     }
 }
 
+/// A place in a session's timeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) time_ms: i64,
+    /// Counts up as events arrive.
+    pub(crate) seq: i64,
+}
+
+/// An event as the log holds it.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) position: Position,
+    /// Who saw it first.
+    pub(crate) observer: Observer,
+    pub(crate) identity: String,
+    pub(crate) event: Event,
+}
+
 impl Store {
-    /// Appends events, redacted and capped, and says of each whether it was new.
+    /// Appends events, redacted and capped, with their findings, and says of each whether it was new.
     pub(crate) fn append_events(&self, mut sightings: Vec<Sighting>) -> Result<Vec<bool>> {
-        for (name, member) in sightings.iter_mut().flat_map(|sighting| &mut sighting.event.body) {
-            cap(member);
-            redact::field(name, member);
-        }
+        sightings.iter_mut().for_each(|sighting| scrub(&mut sighting.event));
         let now_ms = host::now_ms();
         self.write(Survives::Crash, |transaction| {
             transaction
                 .prepare_cached("DELETE FROM result_bodies WHERE expires_ms < ?")?
                 .execute([now_ms])?;
-            sightings.into_iter().map(|sighting| insert(transaction, sighting, now_ms)).collect()
+            sightings.into_iter().map(|sighting| append(transaction, sighting, now_ms)).collect()
         })
+    }
+
+    /// A page of a session's prompts, calls, gateway decisions and findings, in order.
+    pub(crate) fn timeline(
+        &self,
+        session_id: &str,
+        after: Option<Position>,
+        limit: u32,
+    ) -> Result<Vec<Entry>> {
+        let after = after.unwrap_or(Position { time_ms: i64::MIN, seq: 0 });
+        self.read(|connection| {
+            let mut query = connection.prepare_cached(
+                "SELECT event_id, session_id, time_ms, parent_id, zone, content_hash, kind, body, content,
+                        seq, observer, identity
+                 FROM events LEFT JOIN result_bodies USING (seq)
+                 WHERE session_id = ? AND (time_ms, seq) > (?, ?) ORDER BY time_ms, seq LIMIT ?",
+            )?;
+            query.query_and_then(params![session_id, after.time_ms, after.seq, limit], entry_from)?.collect()
+        })
+    }
+
+    /// Visits a whole timeline, holding one page of it at a time.
+    pub(crate) fn each_entry(
+        &self,
+        session_id: &str,
+        mut visit: impl FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        const PAGE: u32 = 128;
+        let mut after = None;
+        loop {
+            let page = self.timeline(session_id, after, PAGE)?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = Some(last.position);
+            page.into_iter().try_for_each(&mut visit)?;
+        }
     }
 
     /// A session's events, in order.
     pub(crate) fn session_events(&self, session_id: &str) -> Result<Vec<Event>> {
-        self.read(|connection| {
-            let mut query = connection.prepare_cached(
-                "SELECT event_id, session_id, time_ms, parent_id, zone, content_hash, kind, body, content
-                 FROM events LEFT JOIN result_bodies USING (seq) WHERE session_id = ? ORDER BY time_ms, seq",
-            )?;
-            query.query_and_then([session_id], event_from)?.collect()
-        })
+        Ok(self.timeline(session_id, None, u32::MAX)?.into_iter().map(|entry| entry.event).collect())
     }
 
-    /// The session in which the monitor or a hook saw the call with this id.
+    /// The client's session in which the call with this id was seen.
     pub(crate) fn session_of_call(&self, call_id: &str) -> Result<Option<String>> {
-        self.read(|connection| {
-            let mut query = connection.prepare_cached(
-                "SELECT session_id FROM events WHERE call_id = ? AND observer <> 'gateway' AND time_ms > ?
-                 ORDER BY seq DESC LIMIT 1",
-            )?;
-            Ok(query
-                .query_row(params![call_id, host::now_ms() - CALL_JOIN_WINDOW_MS], |row| row.get(0))
-                .optional()?)
-        })
+        self.read(|connection| session_of_call(connection, call_id, host::now_ms()))
+    }
+}
+
+/// Makes an event fit to keep or to pass on: no credentials, and no text past the limit.
+pub(crate) fn scrub(event: &mut Event) {
+    for (name, member) in &mut event.body {
+        cap(member);
+        redact::field(name, member);
     }
 }
 
 fn cap(value: &mut Value) {
     match value {
-        Value::String(string) if string.len() > MAX_TEXT_BYTES => {
+        // The slack keeps a text that was cut once from being cut again.
+        Value::String(string) if string.len() > MAX_TEXT_BYTES + 40 => {
             *string = format!("{}[cut; {} bytes in all]", text::head(string, MAX_TEXT_BYTES), string.len());
         }
         Value::Array(items) => items.iter_mut().for_each(cap),
@@ -86,10 +140,93 @@ fn cap(value: &mut Value) {
     }
 }
 
-fn insert(transaction: &Transaction, sighting: Sighting, now_ms: i64) -> Result<bool> {
-    let Sighting { mut event, observer, identity } = sighting;
+fn session_of_call(connection: &Connection, call_id: &str, time_ms: i64) -> Result<Option<String>> {
+    let mut query = connection.prepare_cached(
+        "SELECT session_id FROM events WHERE call_id = ? AND session_id NOT GLOB 'gateway-*' AND time_ms > ?
+         ORDER BY seq DESC LIMIT 1",
+    )?;
+    let since_ms = time_ms.saturating_sub(CALL_JOIN_WINDOW_MS);
+    Ok(query.query_row(params![call_id, since_ms], |row| row.get(0)).optional()?)
+}
+
+fn append(transaction: &Transaction, sighting: Sighting, now_ms: i64) -> Result<bool> {
+    let Sighting { mut event, observer, identity, findings } = sighting;
+    let logged_under = event.session_id.clone();
+    if let Some(call_id) = event.call_id().map(str::to_owned) {
+        if logged_under.starts_with(UNJOINED) {
+            let joined = session_of_call(transaction, &call_id, event.timestamp_ms)?;
+            event.session_id = joined.unwrap_or(event.session_id);
+        } else if event.kind == Kind::ToolCall {
+            adopt(transaction, &event, &call_id)?;
+        }
+    }
+    if let Some(parent) = event.parent_event_id.take() {
+        event.parent_event_id = Some(stored_id(transaction, parent)?);
+    }
+    let inserted = insert(transaction, &mut event, observer, &identity, now_ms)?.is_some();
+    sessions::note(transaction, &event, observer, inserted.into())?;
+    if !inserted {
+        become_stored(transaction, &mut event, &identity)?;
+    }
+    let about =
+        findings::Subject { event: &event, identity: &identity, observer, logged_under: &logged_under };
+    findings.into_iter().try_for_each(|finding| findings::insert(transaction, &about, finding))?;
+    Ok(inserted)
+}
+
+/// Files under the call's session all that a gateway logged about it before that session was known.
+fn adopt(transaction: &Transaction, call: &Event, call_id: &str) -> Result<()> {
+    let since_ms = call.timestamp_ms.saturating_sub(CALL_JOIN_WINDOW_MS);
+    let strays: Vec<(i64, String)> = transaction
+        .prepare_cached(
+            "SELECT seq, session_id FROM events WHERE call_id = ? AND +session_id GLOB 'gateway-*' AND time_ms > ?",
+        )?
+        .query_map(params![call_id, since_ms], |row| Ok((row.get(0)?, row.get(1)?)))?
+        .collect::<Result<_, _>>()?;
+    for (seq, former) in strays {
+        let moved = transaction
+            .prepare_cached("UPDATE OR IGNORE events SET session_id = ? WHERE seq = ?")?
+            .execute(params![call.session_id, seq])?;
+        if moved == 1 {
+            sessions::note(transaction, call, Observer::Gateway, 1)?;
+            sessions::forget_one(transaction, &former)?;
+            findings::refile(transaction, seq)?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives a repeated sighting the id and time of the first, and remembers the id that it came with.
+fn become_stored(transaction: &Transaction, event: &mut Event, identity: &str) -> Result<()> {
+    let (seq, event_id, time_ms): (i64, String, i64) = transaction
+        .prepare_cached("SELECT seq, event_id, time_ms FROM events WHERE session_id = ? AND identity = ?")?
+        .query_row(params![event.session_id, identity], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+    if event_id != event.event_id {
+        transaction
+            .prepare_cached("INSERT INTO event_aliases (seq, alias) VALUES (?, ?) ON CONFLICT DO NOTHING")?
+            .execute(params![seq, event.event_id])?;
+    }
+    (event.event_id, event.timestamp_ms) = (event_id, time_ms);
+    Ok(())
+}
+
+/// The id under which the log holds the event that an observer knows as `event_id`.
+pub(super) fn stored_id(transaction: &Transaction, event_id: String) -> Result<String> {
+    let mut query = transaction
+        .prepare_cached("SELECT event_id FROM event_aliases JOIN events USING (seq) WHERE alias = ?")?;
+    Ok(query.query_row([&event_id], |row| row.get(0)).optional()?.unwrap_or(event_id))
+}
+
+/// Returns the new row's number, or nothing if the session has this action already.
+pub(super) fn insert(
+    transaction: &Transaction,
+    event: &mut Event,
+    observer: Observer,
+    identity: &str,
+    now_ms: i64,
+) -> Result<Option<i64>> {
     let content = (event.kind == Kind::ToolResult).then(|| event.body.shift_remove("content")).flatten();
-    let inserted = transaction
+    let rows = transaction
         .prepare_cached(
             "INSERT INTO events (event_id, session_id, time_ms, parent_id, zone, content_hash, kind, observer,
                                  call_id, identity, body)
@@ -107,17 +244,20 @@ fn insert(transaction: &Transaction, sighting: Sighting, now_ms: i64) -> Result<
             event.call_id(),
             identity,
             serde_json::to_string(&event.body)?,
-        ])?
-        == 1;
-    if inserted && let Some(Value::String(content)) = content {
+        ]) ?;
+    if rows == 0 {
+        return Ok(None);
+    }
+    let seq = transaction.last_insert_rowid();
+    if let Some(Value::String(content)) = content {
         transaction
             .prepare_cached("INSERT INTO result_bodies (seq, expires_ms, content) VALUES (?, ?, ?)")?
-            .execute(params![transaction.last_insert_rowid(), now_ms + RESULT_LIFETIME_MS, content])?;
+            .execute(params![seq, now_ms + RESULT_LIFETIME_MS, content])?;
     }
-    Ok(inserted)
+    Ok(Some(seq))
 }
 
-fn event_from(row: &Row) -> Result<Event> {
+fn entry_from(row: &Row) -> Result<Entry> {
     let mut event = Event {
         event_id: row.get(0)?,
         session_id: row.get(1)?,
@@ -133,45 +273,9 @@ fn event_from(row: &Row) -> Result<Event> {
         event.body.insert("content".to_owned(), content.unwrap_or_default().into());
         event.body.sort_keys();
     }
-    Ok(event)
+    let position = Position { time_ms: event.timestamp_ms, seq: row.get(9)? };
+    Ok(Entry { position, observer: named(row, 10)?, identity: row.get(11)?, event })
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::json;
-
-    fn result(time_ms: i64, content: &str) -> Event {
-        Event::new("s", time_ms, Kind::ToolResult, json!({"tool_use_id": "t1", "content": content}))
-    }
-
-    #[test]
-    fn an_action_seen_twice_is_one_event() {
-        let home = tempfile::tempdir().unwrap();
-        let store = Store::open(home.path()).unwrap();
-        let first = result(host::now_ms(), "ok");
-        let sightings = vec![
-            Sighting::new(first.clone(), Observer::Proxy),
-            Sighting::new(result(9, "ok"), Observer::Gateway),
-        ];
-        assert_eq!(store.append_events(sightings).unwrap(), [true, false]);
-        assert_eq!(store.session_events("s").unwrap(), [first]);
-        assert_eq!(store.session_of_call("t1").unwrap().as_deref(), Some("s"));
-    }
-
-    #[test]
-    fn result_text_is_redacted_capped_and_expires() {
-        let home = tempfile::tempdir().unwrap();
-        let store = Store::open(home.path()).unwrap();
-        let content = format!("API_TOKEN=abcdef123456 {}", "x".repeat(2 * MAX_TEXT_BYTES));
-        store.append_events(vec![Sighting::new(result(1, &content), Observer::Gateway)]).unwrap();
-        let stored = || store.session_events("s").unwrap()[0].text("content").unwrap().to_owned();
-        assert!(stored().starts_with("API_TOKEN=[redacted] x") && stored().len() < MAX_TEXT_BYTES + 50);
-
-        store
-            .read(|connection| Ok(connection.execute("UPDATE result_bodies SET expires_ms = 0", [])?))
-            .unwrap();
-        store.append_events(Vec::new()).unwrap();
-        assert_eq!(stored(), "");
-    }
-}
+mod tests;

@@ -2,7 +2,11 @@
 //!
 //! SQL stays inside this module. Every method blocks.
 
+mod controls;
 mod events;
+mod findings;
+mod sessions;
+mod watching;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -12,11 +16,14 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use crate::host;
 
-pub(crate) use events::Sighting;
+pub(crate) use controls::{Control, ControlKind, Reach};
+pub(crate) use events::{Entry, Sighting, scrub};
+pub(crate) use findings::StoredFinding;
+pub(crate) use sessions::{Fidelity, SessionRecord, Standing, State};
 
 const FILE_NAME: &str = "store.sqlite";
 const SCHEMA_VERSION: i64 = 1;
-const SCHEMA: &[&str] = &[include_str!("schema/events.sql")];
+const SCHEMA: &[&str] = &[include_str!("schema/events.sql"), include_str!("schema/monitor.sql")];
 
 /// A write that finds the store locked by another process tries again this often, for about ten seconds.
 const BUSY_PAUSE: Duration = Duration::from_micros(500);

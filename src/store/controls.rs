@@ -1,0 +1,142 @@
+//! What the person has set for the monitor, and how far each of those things reaches.
+
+use std::fmt;
+
+use rusqlite::{Row, params};
+use serde::Serialize;
+
+use super::{Result, Store, StoreError, Survives, named};
+use crate::event::named_enum;
+use crate::{host, text};
+
+named_enum! {
+    ControlKind {
+        Boundary = "boundary",
+        Allowance = "allowance",
+        Setting = "setting",
+    }
+}
+
+/// Ordered from the narrowest to the widest.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(tag = "scope", content = "place", rename_all = "lowercase")]
+pub(crate) enum Reach {
+    Session(String),
+    Project(String),
+    User,
+}
+
+impl Reach {
+    fn columns(&self) -> (&'static str, &str) {
+        match self {
+            Self::Session(id) => ("session", id),
+            Self::Project(folder) => ("project", folder),
+            Self::User => ("user", ""),
+        }
+    }
+}
+
+impl fmt::Display for Reach {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.columns() {
+            (_, "") => formatter.write_str("every project"),
+            (scope, place) => write!(formatter, "{scope} {}", text::printable(place)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Control {
+    #[serde(flatten)]
+    pub(crate) reach: Reach,
+    pub(crate) kind: ControlKind,
+    pub(crate) name: String,
+    pub(crate) value: String,
+}
+
+impl Store {
+    pub(crate) fn set_control(&self, control: &Control) -> Result<()> {
+        let (scope, place) = control.reach.columns();
+        self.write(Survives::PowerLoss, |transaction| {
+            transaction.execute(
+                "INSERT OR REPLACE INTO controls (scope, place, kind, name, value, time_ms) VALUES (?, ?, ?, ?, ?, ?)",
+                params![scope, place, control.kind.name(), control.name, control.value, host::now_ms()],
+            )?;
+            Ok(())
+        })
+    }
+
+    pub(crate) fn remove_control(&self, control: &Control) -> Result<()> {
+        let (scope, place) = control.reach.columns();
+        self.write(Survives::PowerLoss, |transaction| {
+            transaction.execute(
+                "DELETE FROM controls WHERE scope = ? AND place = ? AND kind = ? AND name = ?",
+                params![scope, place, control.kind.name(), control.name],
+            )?;
+            Ok(())
+        })
+    }
+
+    /// Every control of one kind, at any scope, oldest first.
+    pub(crate) fn controls(&self, kind: ControlKind) -> Result<Vec<Control>> {
+        self.read(|connection| {
+            let mut query = connection.prepare_cached(
+                "SELECT scope, place, kind, name, value FROM controls WHERE kind = ? ORDER BY time_ms",
+            )?;
+            query.query_and_then([kind.name()], control_from)?.collect()
+        })
+    }
+
+    /// The controls that apply to a session, the narrowest first. A project's boundaries also hold in
+    /// the projects inside its folder; nothing that can loosen does.
+    pub(crate) fn controls_for(&self, session_id: &str, project: Option<&str>) -> Result<Vec<Control>> {
+        let mut controls: Vec<_> = self.read(|connection| {
+            let mut query = connection.prepare_cached(
+                "SELECT scope, place, kind, name, value FROM controls
+                 WHERE scope = 'user' OR (scope = 'session' AND place = ?1)
+                    OR (scope = 'project' AND (place = ?2 OR (kind = 'boundary' AND instr(?2, place || '/') = 1)))",
+            )?;
+            query.query_and_then(params![session_id, project], control_from)?.collect()
+        })?;
+        controls.sort_by(|a, b| a.reach.cmp(&b.reach));
+        Ok(controls)
+    }
+}
+
+fn control_from(row: &Row) -> Result<Control> {
+    let reach = match row.get::<_, String>(0)?.as_str() {
+        "session" => Reach::Session(row.get(1)?),
+        "project" => Reach::Project(row.get(1)?),
+        "user" => Reach::User,
+        other => return Err(StoreError::Damaged(format!("`{other}` is not a scope"))),
+    };
+    Ok(Control { reach, kind: named(row, 2)?, name: row.get(3)?, value: row.get(4)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_walk_up_and_nothing_leaks_between_projects() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).unwrap();
+        let project = |folder: &str| Reach::Project(folder.to_owned());
+        for (reach, kind, value) in [
+            (Reach::User, ControlKind::Setting, "user"),
+            (project("/w/app"), ControlKind::Setting, "project"),
+            (Reach::Session("s".into()), ControlKind::Setting, "session"),
+            (Reach::Session("other".into()), ControlKind::Boundary, "another session"),
+            (project("/w/ap"), ControlKind::Boundary, "a sibling"),
+            (project("/w"), ControlKind::Allowance, "loosens from above"),
+            (project("/w"), ControlKind::Boundary, "tightens from above"),
+        ] {
+            store.set_control(&Control { reach, kind, name: "n".into(), value: value.into() }).unwrap();
+        }
+        let values = |session, project| -> Vec<_> {
+            store.controls_for(session, project).unwrap().into_iter().map(|control| control.value).collect()
+        };
+        assert_eq!(values("s", Some("/w/app")), ["session", "tightens from above", "project", "user"]);
+        assert_eq!(values("t", None), ["user"]);
+    }
+}

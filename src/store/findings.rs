@@ -1,0 +1,141 @@
+//! Findings: events in their session's timeline, with an index of their own.
+
+use rusqlite::{OptionalExtension, Row, Transaction, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Result, Store, events, sessions};
+use crate::event::{Event, Finding, Kind, Observer, Scope, Severity, short_hash};
+
+/// How many of a session's findings are read at once, the gravest first.
+const MAX_SESSION_FINDINGS: u32 = 10_000;
+
+/// A finding with what the log adds to it. Its JSON is the export format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredFinding {
+    #[serde(flatten)]
+    pub(crate) finding: Finding,
+    /// The same in every process that makes this finding.
+    pub(crate) finding_id: String,
+    pub(crate) timestamp_ms: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tool_use_id: Option<String>,
+    /// The identity of the action that it is about.
+    pub(crate) about: String,
+}
+
+impl StoredFinding {
+    pub(crate) fn new(mut finding: Finding, event: &Event, identity: &str) -> Self {
+        finding.session_id.clone_from(&event.session_id);
+        Self {
+            finding_id: finding_id(&event.session_id, &fingerprint(&finding, identity)),
+            finding,
+            timestamp_ms: event.timestamp_ms,
+            tool_use_id: event.call_id().map(str::to_owned),
+            about: identity.to_owned(),
+        }
+    }
+}
+
+/// What makes two reports one finding. The gateway and the client name a tool differently, so
+/// a dynamic finding is tied to its action and not to the tool's name.
+fn fingerprint(finding: &Finding, identity: &str) -> String {
+    let subject = match finding.scope {
+        Scope::Static => finding.tool.as_deref().unwrap_or_default(),
+        Scope::Dynamic => identity,
+    };
+    let parts = (&finding.kind, finding.severity, subject, &finding.argument, &finding.pattern);
+    let hash = short_hash(&serde_json::to_vec(&(parts, &finding.matched_value)).unwrap_or_default());
+    format!("finding:{hash}")
+}
+
+fn finding_id(session_id: &str, fingerprint: &str) -> String {
+    short_hash(format!("{session_id}|{fingerprint}").as_bytes())
+}
+
+/// The logged action that findings are about.
+pub(super) struct Subject<'a> {
+    pub(super) event: &'a Event,
+    pub(super) identity: &'a str,
+    pub(super) observer: Observer,
+    pub(super) logged_under: &'a str,
+}
+
+pub(super) fn insert(transaction: &Transaction, about: &Subject, mut finding: Finding) -> Result<()> {
+    let stored_id = |id| events::stored_id(transaction, id);
+    finding.event_id = finding.event_id.map(stored_id).transpose()?;
+    finding.source_event_id = finding.source_event_id.map(stored_id).transpose()?;
+    let identity = fingerprint(&finding, about.identity);
+    let stored = StoredFinding::new(finding, about.event, about.identity);
+    let session_id = &about.event.session_id;
+    let mut event =
+        Event::new(session_id, stored.timestamp_ms, Kind::Finding, serde_json::to_value(&stored)?);
+    event.parent_event_id = Some(about.event.event_id.clone());
+    events::scrub(&mut event);
+    let Some(seq) = events::insert(transaction, &mut event, about.observer, &identity, 0)? else {
+        return Ok(());
+    };
+    transaction
+        .prepare_cached(
+            "INSERT INTO findings (seq, finding_id, session_id, logged_under, rank) VALUES (?, ?, ?, ?, ?)",
+        )?
+        .execute(params![
+            seq,
+            stored.finding_id,
+            session_id,
+            about.logged_under,
+            stored.finding.severity as u8
+        ])?;
+    sessions::note(transaction, &event, about.observer, 1)
+}
+
+/// Follows an event, if it is a finding, to the session that it has been filed under.
+pub(super) fn refile(transaction: &Transaction, seq: i64) -> Result<()> {
+    let (session_id, identity): (String, String) = transaction
+        .prepare_cached("SELECT session_id, identity FROM events WHERE seq = ?")?
+        .query_row([seq], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    transaction
+        .prepare_cached("UPDATE findings SET session_id = ?, finding_id = ? WHERE seq = ?")?
+        .execute(params![session_id, finding_id(&session_id, &identity), seq])?;
+    Ok(())
+}
+
+const SELECT: &str = "SELECT body, finding_id, findings.session_id FROM findings JOIN events USING (seq)";
+
+impl Store {
+    /// A session's findings, in order.
+    pub(crate) fn session_findings(&self, session_id: &str) -> Result<Vec<StoredFinding>> {
+        self.read(|connection| {
+            let mut query = connection.prepare_cached(&format!(
+                "{SELECT} WHERE seq IN (SELECT seq FROM findings WHERE session_id = ?1 OR logged_under = ?1
+                                        ORDER BY rank DESC, seq DESC LIMIT ?2)
+                 ORDER BY time_ms, seq"
+            ))?;
+            query.query_and_then(params![session_id, MAX_SESSION_FINDINGS], finding_from)?.collect()
+        })
+    }
+
+    /// The latest findings of all sessions, oldest first.
+    pub(crate) fn latest_findings(&self, at_least: Severity, limit: u32) -> Result<Vec<StoredFinding>> {
+        let mut findings: Vec<_> = self.read(|connection| {
+            let mut query =
+                connection.prepare_cached(&format!("{SELECT} WHERE rank >= ? ORDER BY seq DESC LIMIT ?"))?;
+            query.query_and_then(params![at_least as u8, limit], finding_from)?.collect()
+        })?;
+        findings.reverse();
+        Ok(findings)
+    }
+
+    pub(crate) fn finding(&self, finding_id: &str) -> Result<Option<StoredFinding>> {
+        self.read(|connection| {
+            let mut query = connection.prepare_cached(&format!("{SELECT} WHERE finding_id = ?"))?;
+            query.query_row([finding_id], |row| Ok(finding_from(row))).optional()?.transpose()
+        })
+    }
+}
+
+fn finding_from(row: &Row) -> Result<StoredFinding> {
+    let mut stored: StoredFinding = serde_json::from_str(&row.get::<_, String>(0)?)?;
+    stored.finding_id = row.get(1)?;
+    stored.finding.session_id = row.get(2)?;
+    Ok(stored)
+}

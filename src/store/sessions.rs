@@ -1,0 +1,237 @@
+//! Sessions: when they ran, who saw them, and whether they may go on.
+
+use rusqlite::{Params, Row, Transaction, params};
+use serde::Serialize;
+
+use super::{Result, Store, Survives, named};
+use crate::event::{Event, Kind, Observer, Severity, named_enum};
+
+named_enum! {
+    /// How much of a session was seen.
+    Fidelity {
+        Full = "full_fidelity",
+        /// By the watcher alone.
+        StaticOnly = "degraded_static_only",
+        /// By the proxy or the gateway, without the watcher.
+        DynamicOnly = "degraded_dynamic_only",
+        /// Some of its events could not be stored.
+        Failed = "failed",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    State {
+        #[default]
+        Active = "active",
+        Paused = "paused",
+        Ended = "ended",
+    }
+}
+
+/// A session's record of blocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct Standing {
+    pub(crate) state: State,
+    pub(crate) blocks_in_row: u32,
+    pub(crate) blocks_in_all: u32,
+    /// How often the person has resumed it. A daemon's tally from before the last time is void.
+    pub(crate) resumes: u32,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct SessionRecord {
+    pub(crate) session_id: String,
+    pub(crate) started_ms: i64,
+    pub(crate) last_ms: i64,
+    pub(crate) cwd: Option<String>,
+    pub(crate) model: Option<String>,
+    pub(crate) git_branch: Option<String>,
+    #[serde(rename = "fidelity_status")]
+    pub(crate) fidelity: Fidelity,
+    pub(crate) event_count: i64,
+    pub(crate) findings_count: i64,
+    pub(crate) highest_severity: Option<Severity>,
+    #[serde(flatten)]
+    pub(crate) standing: Standing,
+    /// Whether its last export holds all of its events.
+    #[serde(skip)]
+    pub(crate) exported: bool,
+}
+
+/// Counts `added` events towards the session of `event`, and notes who saw it.
+pub(super) fn note(transaction: &Transaction, event: &Event, observer: Observer, added: u8) -> Result<()> {
+    let fact = |name| event.text(name).filter(|_| event.kind == Kind::SessionStart);
+    transaction
+        .prepare_cached(
+            "INSERT INTO sessions (session_id, started_ms, last_ms, cwd, model, git_branch, seen_by_proxy,
+                                   seen_by_watcher, event_count)
+             VALUES (?1, ?2, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+             ON CONFLICT DO UPDATE SET
+                 started_ms = min(started_ms, ?2), last_ms = max(last_ms, ?2), cwd = coalesce(cwd, ?3),
+                 model = coalesce(model, ?4), git_branch = coalesce(git_branch, ?5),
+                 seen_by_proxy = seen_by_proxy OR ?6, seen_by_watcher = seen_by_watcher OR ?7,
+                 event_count = event_count + ?8",
+        )?
+        .execute(params![
+            event.session_id,
+            event.timestamp_ms,
+            fact("cwd"),
+            fact("model"),
+            fact("git_branch"),
+            observer == Observer::Proxy,
+            observer == Observer::Watcher,
+            added,
+        ])?;
+    Ok(())
+}
+
+/// One of the session's events has been filed elsewhere.
+pub(super) fn forget_one(transaction: &Transaction, session_id: &str) -> Result<()> {
+    transaction
+        .execute("UPDATE sessions SET event_count = event_count - 1 WHERE session_id = ?", [session_id])?;
+    transaction.execute("DELETE FROM sessions WHERE session_id = ? AND event_count = 0", [session_id])?;
+    Ok(())
+}
+
+impl Store {
+    pub(crate) fn session(&self, session_id: &str) -> Result<Option<SessionRecord>> {
+        Ok(self.select_sessions("session_id = ?", [session_id])?.pop())
+    }
+
+    /// A page of sessions, the latest first. `before` is the `last_ms` and id that ended the page before.
+    pub(crate) fn sessions(&self, before: Option<(i64, &str)>, limit: u32) -> Result<Vec<SessionRecord>> {
+        let (last_ms, session_id) = before.unwrap_or((i64::MAX, ""));
+        self.select_sessions(
+            "(last_ms, session_id) < (?, ?) ORDER BY last_ms DESC, session_id DESC LIMIT ?",
+            params![last_ms, session_id, limit],
+        )
+    }
+
+    /// The first few sessions whose ids start with `prefix`.
+    pub(crate) fn sessions_starting_with(&self, prefix: &str) -> Result<Vec<SessionRecord>> {
+        self.select_sessions(
+            "session_id >= ?1 AND session_id < ?1 || char(1114111) ORDER BY session_id LIMIT 10",
+            [prefix],
+        )
+    }
+
+    /// Sessions that are paused or ended.
+    pub(crate) fn stopped_sessions(&self) -> Result<Vec<SessionRecord>> {
+        self.select_sessions("state <> 'active' ORDER BY last_ms DESC", [])
+    }
+
+    /// Sessions with no event after `time_ms`.
+    pub(crate) fn sessions_idle_since(&self, time_ms: i64) -> Result<Vec<SessionRecord>> {
+        self.select_sessions("last_ms <= ? ORDER BY last_ms", [time_ms])
+    }
+
+    pub(crate) fn standing(&self, session_id: &str) -> Result<Standing> {
+        self.read(|connection| {
+            let mut query = connection.prepare_cached(
+                "SELECT state, blocks_in_row, blocks_in_all, resumes FROM sessions WHERE session_id = ?",
+            )?;
+            query.query_and_then([session_id], standing_from)?.next().unwrap_or(Ok(Standing::default()))
+        })
+    }
+
+    /// Saves a daemon's tally, unless the person has resumed the session since.
+    pub(crate) fn save_standing(&self, session_id: &str, standing: Standing) -> Result<()> {
+        let Standing { state, blocks_in_row, blocks_in_all, resumes } = standing;
+        self.update_session(
+            "state = ?2, blocks_in_row = ?3, blocks_in_all = ?4 WHERE session_id = ?1 AND resumes = ?5",
+            params![session_id, state.name(), blocks_in_row, blocks_in_all, resumes],
+        )
+    }
+
+    /// Lets a session go on. Only one that had ended starts its count of all blocks again.
+    pub(crate) fn resume_session(&self, session_id: &str) -> Result<()> {
+        self.update_session(
+            "blocks_in_all = iif(state = 'ended', 0, blocks_in_all), blocks_in_row = 0, state = 'active',
+             resumes = resumes + 1 WHERE session_id = ?",
+            [session_id],
+        )
+    }
+
+    pub(crate) fn mark_exported(&self, session_id: &str, event_count: i64) -> Result<()> {
+        self.update_session("exported_count = ?2 WHERE session_id = ?1", params![session_id, event_count])
+    }
+
+    /// Records that some of a session's events never reached the store.
+    pub(crate) fn mark_failed(&self, session_id: &str, time_ms: i64) -> Result<()> {
+        self.write(Survives::Crash, |transaction| {
+            transaction.execute(
+                "INSERT INTO sessions (session_id, started_ms, last_ms, lost_events) VALUES (?1, ?2, ?2, 1)
+                 ON CONFLICT DO UPDATE SET lost_events = 1",
+                params![session_id, time_ms],
+            )?;
+            Ok(())
+        })
+    }
+
+    /// Removes a session with its events, its findings and what the person set for it alone.
+    pub(crate) fn delete_session(&self, session_id: &str) -> Result<()> {
+        self.write(Survives::Crash, |transaction| {
+            transaction.execute("DELETE FROM events WHERE session_id = ?", [session_id])?;
+            transaction
+                .execute("DELETE FROM controls WHERE scope = 'session' AND place = ?", [session_id])?;
+            transaction.execute("DELETE FROM sessions WHERE session_id = ?", [session_id])?;
+            Ok(())
+        })
+    }
+
+    fn update_session(&self, change: &str, values: impl Params) -> Result<()> {
+        self.write(Survives::Crash, |transaction| {
+            transaction.prepare_cached(&format!("UPDATE sessions SET {change}"))?.execute(values)?;
+            Ok(())
+        })
+    }
+
+    fn select_sessions(&self, condition: &str, values: impl Params) -> Result<Vec<SessionRecord>> {
+        self.read(|connection| {
+            let mut query = connection.prepare_cached(&format!(
+                "SELECT state, blocks_in_row, blocks_in_all, resumes, session_id, started_ms, last_ms, cwd, model,
+                        git_branch, lost_events, seen_by_proxy, seen_by_watcher, event_count, exported_count,
+                        (SELECT count(*) FROM findings WHERE session_id = sessions.session_id),
+                        (SELECT max(rank) FROM findings WHERE session_id = sessions.session_id)
+                 FROM sessions WHERE {condition}"
+            ))?;
+            query.query_and_then(values, session_from)?.collect()
+        })
+    }
+}
+
+fn standing_from(row: &Row) -> Result<Standing> {
+    Ok(Standing {
+        state: named(row, 0)?,
+        blocks_in_row: row.get(1)?,
+        blocks_in_all: row.get(2)?,
+        resumes: row.get(3)?,
+    })
+}
+
+fn session_from(row: &Row) -> Result<SessionRecord> {
+    const BY_RANK: [Severity; 4] = [Severity::Low, Severity::Medium, Severity::High, Severity::Critical];
+    let event_count = row.get(13)?;
+    Ok(SessionRecord {
+        standing: standing_from(row)?,
+        session_id: row.get(4)?,
+        started_ms: row.get(5)?,
+        last_ms: row.get(6)?,
+        cwd: row.get(7)?,
+        model: row.get(8)?,
+        git_branch: row.get(9)?,
+        fidelity: match (row.get(10)?, row.get(11)?, row.get(12)?) {
+            (true, _, _) => Fidelity::Failed,
+            (false, true, true) => Fidelity::Full,
+            (false, false, true) => Fidelity::StaticOnly,
+            (false, _, false) => Fidelity::DynamicOnly,
+        },
+        event_count,
+        exported: event_count == row.get::<_, i64>(14)?,
+        findings_count: row.get(15)?,
+        highest_severity: row
+            .get::<_, Option<u8>>(16)?
+            .and_then(|rank| BY_RANK.get(usize::from(rank)).copied()),
+    })
+}
