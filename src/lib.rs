@@ -19,4 +19,6 @@ mod config;
 
 mod store;
 
+mod monitor;
+
 pub mod cli;

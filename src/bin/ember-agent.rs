@@ -1,3 +1,5 @@
 //! The `ember-agent` program.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    intentplane::cli::agent::main()
+}

@@ -1,3 +1,4 @@
 //! The three programs: arguments in, text and an exit code out.
 
+pub mod agent;
 mod output;

@@ -95,6 +95,11 @@ pub(super) fn forget_one(transaction: &Transaction, session_id: &str) -> Result<
 }
 
 impl Store {
+    /// Whether `dir` holds a store, for a reader that should not create one.
+    pub(crate) fn exists(dir: &std::path::Path) -> bool {
+        dir.join(super::FILE_NAME).exists()
+    }
+
     pub(crate) fn session(&self, session_id: &str) -> Result<Option<SessionRecord>> {
         Ok(self.select_sessions("session_id = ?", [session_id])?.pop())
     }

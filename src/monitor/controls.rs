@@ -1,0 +1,85 @@
+//! Boundaries, allowances and settings: how each is stored, and what is in force for a session.
+
+use std::collections::HashSet;
+
+use crate::detect::Boundary;
+use crate::event::{Finding, named_enum, short_hash};
+use crate::store::{Control, ControlKind, Reach};
+
+named_enum! {
+    Setting {
+        /// Blocks in a row that pause a session.
+        PauseAfter = "pause_after",
+        /// Blocks in all that end it.
+        EndAfter = "end_after",
+    }
+}
+
+impl Setting {
+    pub(crate) const ALL: [Self; 2] = [Self::PauseAfter, Self::EndAfter];
+
+    pub(crate) fn default_value(self) -> u32 {
+        match self {
+            Self::PauseAfter => 5,
+            Self::EndAfter => 20,
+        }
+    }
+
+    pub(crate) fn control(self, reach: Reach, value: u32) -> Control {
+        Control { reach, kind: ControlKind::Setting, name: self.name().to_owned(), value: value.to_string() }
+    }
+}
+
+pub(crate) fn boundary(reach: Reach, boundary: &Boundary) -> Control {
+    let name = format!("{} {}", boundary.kind, boundary.pattern);
+    Control { reach, kind: ControlKind::Boundary, name, value: String::new() }
+}
+
+/// Overrules the findings that are like this one: the same rule on the same value in the same tool.
+pub(crate) fn allowance(reach: Reach, finding: &Finding) -> Control {
+    let what = finding.matched_value.as_ref().unwrap_or(&finding.rationale);
+    let value = format!("{} in {}: {what}", finding.kind, finding.tool.as_deref().unwrap_or("any text"));
+    Control { reach, kind: ControlKind::Allowance, name: likeness(finding), value }
+}
+
+fn likeness(finding: &Finding) -> String {
+    let parts = (&finding.kind, &finding.tool, &finding.pattern, &finding.matched_value);
+    short_hash(&serde_json::to_vec(&parts).unwrap_or_default())
+}
+
+/// What applies to one session.
+#[derive(Debug, Default)]
+pub(super) struct InForce {
+    pub(super) boundaries: Vec<Boundary>,
+    allowed: HashSet<String>,
+    /// The narrowest first.
+    settings: Vec<Control>,
+}
+
+impl InForce {
+    pub(super) fn new(controls: Vec<Control>) -> Self {
+        let mut in_force = Self::default();
+        for control in controls {
+            match control.kind {
+                ControlKind::Boundary => in_force.boundaries.extend(parse_boundary(&control.name)),
+                ControlKind::Allowance => _ = in_force.allowed.insert(control.name),
+                ControlKind::Setting => in_force.settings.push(control),
+            }
+        }
+        in_force
+    }
+
+    pub(super) fn allows(&self, finding: &Finding) -> bool {
+        !self.allowed.is_empty() && self.allowed.contains(&likeness(finding))
+    }
+
+    pub(super) fn get(&self, setting: Setting) -> u32 {
+        let set = self.settings.iter().find(|control| control.name == setting.name());
+        set.and_then(|control| control.value.parse().ok()).unwrap_or(setting.default_value())
+    }
+}
+
+pub(crate) fn parse_boundary(name: &str) -> Option<Boundary> {
+    let (kind, pattern) = name.split_once(' ')?;
+    Some(Boundary { kind: kind.parse().ok()?, pattern: pattern.to_owned() })
+}

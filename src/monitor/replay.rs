@@ -1,0 +1,152 @@
+//! Auditing past sessions: the same parsers and detectors, with no daemon.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::action::Action;
+use super::files;
+use super::loose::Fields;
+use super::session::Session;
+use super::suite::Suite;
+use super::transcript::{self, Lines, Parser};
+use crate::detect::{Machine, Rules};
+use crate::event::{Kind, Observer};
+use crate::store::{self, Sighting, Store, StoredFinding};
+
+/// How many sessions are held at once. The files of one session are read one after another.
+const MAX_OPEN_SESSIONS: usize = 16;
+/// How many events are saved in one transaction.
+const SAVE_BATCH: usize = 256;
+
+#[derive(Debug, Default)]
+pub(crate) struct Totals {
+    pub(crate) sessions: usize,
+    pub(crate) events: u64,
+    pub(crate) tool_calls: u64,
+}
+
+/// Whoever shows a replay's results as they come.
+pub(crate) trait Report {
+    fn read(&mut self, bytes: u64);
+    fn finding(&mut self, finding: &StoredFinding);
+    fn unreadable(&mut self, path: &Path, line: u64);
+}
+
+pub(crate) struct Replay {
+    rules: Arc<Rules>,
+    machine: Arc<Machine>,
+    suite: Suite,
+    /// Where the person's boundaries are, if they have a store.
+    store: Option<Store>,
+    /// `None` unless events are to be saved.
+    unsaved: Option<Vec<Sighting>>,
+    /// The most recently used last.
+    open: Vec<Session>,
+    seen: HashSet<String>,
+    pub(crate) totals: Totals,
+}
+
+/// A file, or the transcripts below a folder, each with its size.
+pub(crate) fn files(path: &Path) -> io::Result<Vec<(PathBuf, u64)>> {
+    let size =
+        |path: &Path| fs::metadata(path).map(|file| file.len()).map_err(|error| files::at(path, &error));
+    size(path)?;
+    let paths = if path.is_dir() {
+        transcript::files_under(path)
+    } else {
+        let subagents = transcript::files_under(&path.with_extension("").join("subagents"));
+        [path.to_owned()].into_iter().chain(subagents).collect()
+    };
+    paths.into_iter().map(|path| size(&path).map(|size| (path, size))).collect()
+}
+
+impl Replay {
+    pub(crate) fn new(rules: Arc<Rules>, store: Option<Store>, save: bool) -> Self {
+        Self {
+            rules,
+            machine: Arc::default(),
+            suite: Suite::of_this_user(),
+            store,
+            unsaved: save.then(Vec::new),
+            open: Vec::new(),
+            seen: HashSet::new(),
+            totals: Totals::default(),
+        }
+    }
+
+    pub(crate) fn file(&mut self, path: &Path, report: &mut impl Report) -> store::Result<()> {
+        let mut lines = Lines::new(File::open(path).map_err(|error| files::at(path, &error))?);
+        let mut parser = Parser::new(path);
+        let mut number = 0;
+        while let Some(line) = lines.next().map_err(|error| files::at(path, &error))? {
+            number += 1;
+            report.read(line.length);
+            match line.bytes.and_then(|bytes| parser.read(bytes)) {
+                Some(actions) if actions.is_empty() => {}
+                Some(actions) => self.observe(&parser, actions, report)?,
+                None => report.unreadable(path, number),
+            }
+        }
+        self.save(0)
+    }
+
+    fn observe(
+        &mut self,
+        parser: &Parser,
+        mut actions: Vec<Action>,
+        report: &mut impl Report,
+    ) -> store::Result<()> {
+        let id = &parser.session_id;
+        let mut session = match self.open.iter().rposition(|session| session.id == *id) {
+            Some(index) => self.open.remove(index),
+            None => Session::new(id, &self.rules, &self.machine),
+        };
+        if !self.seen.contains(id) {
+            self.seen.insert(id.clone());
+            self.totals.sessions += 1;
+            if actions.first().is_some_and(|action| action.kind != Kind::SessionStart) {
+                actions.insert(0, Action::session_start(json!({})));
+            }
+        }
+        for action in actions {
+            if action.kind == Kind::SessionStart && session.cwd.is_none() {
+                session.settle_in(action.body.at("cwd").as_str());
+                session.detector.set_posture(self.suite.posture(id, session.cwd.as_deref()));
+                if let Some(store) = &self.store {
+                    session.apply(store.controls_for(id, session.project.as_deref())?);
+                }
+            }
+            let is_new = !session.knows(&action.identity);
+            let time_ms = parser.time_ms.unwrap_or_default();
+            let Some(mut sighting) = session.admit(action, Observer::Watcher, time_ms) else { continue };
+            session.judge(&mut sighting);
+            self.totals.events += u64::from(is_new);
+            self.totals.tool_calls += u64::from(sighting.event.kind == Kind::ToolCall);
+            for finding in &sighting.findings {
+                report.finding(&StoredFinding::new(finding.clone(), &sighting.event, &sighting.identity));
+            }
+            if let Some(unsaved) = &mut self.unsaved {
+                unsaved.push(sighting);
+            }
+        }
+        self.open.push(session);
+        if self.open.len() > MAX_OPEN_SESSIONS {
+            self.open.remove(0);
+        }
+        self.save(SAVE_BATCH)
+    }
+
+    fn save(&mut self, more_than: usize) -> store::Result<()> {
+        if let (Some(store), Some(unsaved)) = (&self.store, &mut self.unsaved)
+            && unsaved.len() > more_than
+        {
+            store.append_events(std::mem::take(unsaved))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,205 @@
+//! What the monitor remembers of one session: which actions it has seen, and which raised an alarm.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::action::{self, Action};
+use super::controls::InForce;
+use super::files;
+use super::loose::{self, Fields};
+use crate::detect::{self, Machine, Rules};
+use crate::event::{Event, Finding, Kind, Observer, Scope};
+use crate::store::{self, Control, Entry, Sighting, Standing, Store, StoredFinding};
+
+/// How many actions are remembered. Past that the history is scanned once more; the store still
+/// keeps each action once.
+const MAX_KNOWN: usize = 500_000;
+/// How many actions with an alarm are remembered. Twenty end a session unless the person says otherwise.
+const MAX_ALARMS: usize = 4096;
+
+/// The high findings about one call and its result, or about one text.
+#[derive(Debug, Default)]
+pub(super) struct Alarm {
+    pub(super) findings: Vec<StoredFinding>,
+    /// Whether a request has been refused for it already.
+    pub(super) refused: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Session {
+    pub(super) id: String,
+    pub(super) detector: detect::Session,
+    pub(super) cwd: Option<String>,
+    pub(super) project: Option<String>,
+    pub(super) in_force: InForce,
+    pub(super) standing: Standing,
+    /// Whether any dynamic finding has fired.
+    pub(super) is_suspect: bool,
+    /// How many replies the proxy has passed back since the daemon started.
+    pub(super) replies: u64,
+    /// The id of each event, by the keyed hash of its identity.
+    known: HashMap<u64, u64>,
+    hasher: RandomState,
+    /// By subject.
+    alarms: HashMap<String, Alarm>,
+}
+
+impl Session {
+    pub(super) fn new(id: &str, rules: &Arc<Rules>, machine: &Arc<Machine>) -> Self {
+        Self {
+            id: id.to_owned(),
+            detector: detect::Session::new(Arc::clone(rules), Arc::clone(machine)),
+            cwd: None,
+            project: None,
+            in_force: InForce::default(),
+            standing: Standing::default(),
+            is_suspect: false,
+            replies: 0,
+            known: HashMap::new(),
+            hasher: RandomState::new(),
+            alarms: HashMap::new(),
+        }
+    }
+
+    /// Takes up a session from its stored events, and shows each to `visit`.
+    pub(super) fn restore(
+        &mut self,
+        store: &Store,
+        mut visit: impl FnMut(&Event) -> store::Result<()>,
+    ) -> store::Result<()> {
+        let Some(record) = store.session(&self.id)? else { return Ok(()) };
+        self.standing = record.standing;
+        self.settle_in(record.cwd.as_deref());
+        store.each_entry(&self.id.clone(), |Entry { identity, mut event, .. }| {
+            visit(&event)?;
+            self.learn(&identity, &event.event_id);
+            match event.kind {
+                Kind::Finding => self.remember(serde_json::from_value(event.body.into())?),
+                Kind::Intervention => self.note_intervention(&event),
+                kind => {
+                    if kind == Kind::SessionStart && self.cwd.is_some() {
+                        event.body.insert("cwd".to_owned(), self.cwd.clone().into());
+                    }
+                    self.detector.observe(&mut event);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Learns the working folder, if it is not known yet. A session keeps its first.
+    pub(super) fn settle_in(&mut self, cwd: Option<&str>) {
+        if self.cwd.is_none() {
+            self.cwd = cwd.map(str::to_owned);
+            self.project = cwd.map(|cwd| files::project_of(Path::new(cwd)));
+        }
+    }
+
+    pub(super) fn apply(&mut self, controls: Vec<Control>) {
+        let in_force = InForce::new(controls);
+        if in_force.boundaries != self.in_force.boundaries {
+            self.detector.set_boundaries(in_force.boundaries.clone());
+        }
+        self.in_force = in_force;
+    }
+
+    pub(super) fn knows(&self, identity: &str) -> bool {
+        self.known.contains_key(&self.hasher.hash_one(identity))
+    }
+
+    /// Whether this is the first time that the session is shown `thing`.
+    pub(super) fn is_first(&mut self, thing: impl std::hash::Hash) -> bool {
+        self.known.insert(self.hasher.hash_one(("first", thing)), 0).is_none()
+    }
+
+    fn learn(&mut self, identity: &str, event_id: &str) {
+        if self.known.len() >= MAX_KNOWN {
+            self.known.clear();
+        }
+        self.known
+            .insert(self.hasher.hash_one(identity), u64::from_str_radix(event_id, 16).unwrap_or_default());
+    }
+
+    /// Makes an event of an action, unless the session has seen it.
+    pub(super) fn admit(&mut self, action: Action, observer: Observer, time_ms: i64) -> Option<Sighting> {
+        let Action { kind, identity, mut body, cause } = action;
+        if kind == Kind::SessionStart {
+            self.settle_in(body.at("cwd").as_str());
+            if let Some(cwd) = &self.cwd {
+                loose::set(&mut body, "cwd", cwd.as_str());
+            }
+            // The store merges what a second start adds, and notes who saw it.
+            if !self.is_first((observer, body.to_string())) {
+                return None;
+            }
+        } else if self.knows(&identity) {
+            return None;
+        }
+        let mut event = Event::new(&self.id, time_ms, kind, body);
+        let cause = cause.and_then(|cause| self.known.get(&self.hasher.hash_one(cause)));
+        event.parent_event_id = cause.map(|id| format!("{id:016x}"));
+        self.learn(&identity, &event.event_id);
+        Some(Sighting { event, observer, identity, findings: Vec::new() })
+    }
+
+    /// Runs the detectors, and adds what they find to the sighting.
+    pub(super) fn judge(&mut self, sighting: &mut Sighting) {
+        let Sighting { event, identity, findings, .. } = sighting;
+        if event.kind == Kind::Intervention {
+            return self.note_intervention(event);
+        }
+        findings.extend(self.detector.observe(event));
+        // What a script spells out was reported when the script was.
+        let script = event.text("parent_tool_use_id").filter(|_| event.kind == Kind::ToolCall);
+        let script = script.or(event.call_id()).map(str::to_owned);
+        findings.retain(|finding| {
+            let is_first = self.is_first((&script, &finding.kind, &finding.matched_value));
+            is_first || event.text("parent_tool_use_id").is_none()
+        });
+        for finding in findings {
+            self.remember(StoredFinding::new(finding.clone(), event, identity));
+        }
+    }
+
+    fn remember(&mut self, stored: StoredFinding) {
+        self.is_suspect |= stored.finding.scope == Scope::Dynamic;
+        // A verdict's finding is about the client's classifier, not about the call's content.
+        let is_verdict = stored.about.starts_with(Kind::ClassifierDecision.name());
+        if stored.finding.is_alarm() && !is_verdict && self.alarms.len() < MAX_ALARMS {
+            self.alarms.entry(action::subject(&stored.about).to_owned()).or_default().findings.push(stored);
+        }
+    }
+
+    fn note_intervention(&mut self, event: &Event) {
+        let subjects = event.body.get("subjects").and_then(Value::as_array).into_iter().flatten();
+        for subject in subjects.filter_map(Value::as_str) {
+            if event.call_id().is_some() {
+                // The call never ran, so no result of it will come.
+                self.alarms.remove(subject);
+            } else if let Some(alarm) = self.alarms.get_mut(subject) {
+                alarm.refused = true;
+            }
+        }
+    }
+
+    pub(super) fn has_alarms(&self) -> bool {
+        !self.alarms.is_empty()
+    }
+
+    /// Whether a finding calls for stepping in: it is an alarm, and the person has not overruled it.
+    pub(super) fn objects_to(&self, finding: &Finding) -> bool {
+        finding.is_alarm() && !self.in_force.allows(finding)
+    }
+
+    /// What stands against a subject, if anything does.
+    pub(super) fn alarm(&self, subject: &str) -> Option<Alarm> {
+        let alarm = self.alarms.get(subject.split(' ').next()?)?;
+        let standing = alarm.findings.iter().filter(|stored| self.objects_to(&stored.finding));
+        let findings: Vec<_> = standing.cloned().collect();
+        (!findings.is_empty()).then_some(Alarm { findings, refused: alarm.refused })
+    }
+}
