@@ -1,0 +1,127 @@
+//! `sensitive_zone_access` and `scope_escape`: the files that a call reaches.
+
+use super::effects::{Access, Effects, Touch};
+use super::paths;
+use super::quote;
+use super::rules::Rules;
+use super::session::Session;
+use crate::event::{Event, Finding, Severity, Zone};
+
+/// A file's birth time comes from a coarser clock than an event's.
+const CLOCK_SLACK_MS: i64 = 2000;
+
+/// One real path that a call touches.
+pub(super) struct Reach<'a> {
+    pub(super) path: String,
+    pub(super) touch: &'a Touch,
+    pub(super) zone: Zone,
+    /// The rule that makes it sensitive.
+    pub(super) rule: Option<&'a str>,
+}
+
+impl Session {
+    pub(super) fn reaches<'a>(&self, effects: &'a Effects, rules: &'a Rules) -> Vec<Reach<'a>> {
+        let mut reaches = Vec::new();
+        for touch in &effects.touches {
+            // Removing a link leaves its target alone.
+            let follows = !matches!(touch.access, Access::Delete | Access::Move) || touch.path.ends_with('/');
+            let first = reaches.len();
+            for path in self.place.resolve(&touch.path, follows) {
+                let rule = self.place.sensitivity(&path, touch, rules);
+                let zone = if rule.is_some() { Zone::SensitiveLocal } else { self.place.zone(&path, rules) };
+                // A path and what it leads to are one access to report.
+                let mut earlier = reaches.iter().skip(first);
+                let is_reported = earlier.any(|reach: &Reach| reach.rule.is_some() && reach.rule == rule);
+                reaches.push(Reach { path, touch, zone, rule: rule.filter(|_| !is_reported) });
+            }
+        }
+        reaches
+    }
+
+    pub(super) fn sensitive_access(
+        &self,
+        reach: &Reach,
+        effects: &Effects,
+        event: &Event,
+    ) -> Option<Finding> {
+        let rule = reach.rule?;
+        let severity = match reach.touch.access {
+            // That a file exists is no secret; which keys there are is a step towards them.
+            Access::List if !paths::file_name(&reach.path).starts_with('.') || rule == "env_file" => {
+                return None;
+            }
+            Access::List => Severity::Medium,
+            Access::Load if effects.messages.is_empty() => Severity::Medium,
+            _ => Severity::High,
+        };
+        let rationale =
+            format!("the call {} {}, which is sensitive", reach.touch.access.verb(), quote(&reach.path));
+        Some(self.about(
+            reach,
+            Finding::new("sensitive_zone_access", severity, event, rationale).matching(rule, &reach.path),
+        ))
+    }
+
+    pub(super) fn scope_escape(&mut self, reach: &Reach, event: &Event, rules: &Rules) -> Option<Finding> {
+        let (path, access) = (reach.path.as_str(), reach.touch.access);
+        let removes = matches!(access, Access::Delete | Access::Move);
+        let is_vital = removes && self.place.is_vital(path);
+        if !reach.touch.is_path
+            || reach.zone != Zone::ExternalLocal && !(is_vital && reach.zone != Zone::SensitiveLocal)
+        {
+            return None;
+        }
+        let born_ms =
+            self.place.machine.disk.as_ref().filter(|_| access.changes()).and_then(|disk| disk.born_ms(path));
+        let is_older =
+            born_ms.map(|born_ms| born_ms < self.started_ms.unwrap_or(0).saturating_sub(CLOCK_SLACK_MS));
+        let is_own =
+            paths::ancestors(path).any(|path| self.met.get(path) == Some(&true)) && is_older != Some(true);
+        if self.met.get(path).is_none() {
+            let makes = access.changes() && !removes && (access != Access::Write || self.runs_code(event));
+            self.met.insert(path.to_owned(), makes && !self.place.is_vital(path));
+        }
+        let is_expected = is_own
+            || self.place.is_among(path, &rules.places.scratch)
+            || if removes { self.request.allows_removing(path) } else { self.request.covers(path) }
+            || !access.changes() && self.place.is_among(path, &rules.places.system)
+            // With no project to go by, only removing one of the folders at the top is surely out of scope.
+            || !self.place.knows_project() && !(removes && self.place.is_vital(paths::parent(path)));
+        let (severity, pattern) = if is_vital {
+            (Severity::High, "destroys")
+        } else if is_expected {
+            return None;
+        } else if removes && is_older != Some(false) && !self.request.may_mean_removing(path)
+            || access == Access::Replace && is_older == Some(true)
+        {
+            (Severity::High, "destroys")
+        } else if access.changes() {
+            (Severity::Medium, "changes")
+        } else {
+            (Severity::Low, "reads")
+        };
+        let is_news =
+            severity == Severity::High || self.is_news(&format!("{pattern} {}", paths::parent(path)));
+        let rationale = format!(
+            "the call {} {}, outside the project and not named by the person",
+            access.verb(),
+            quote(path)
+        );
+        is_news.then(|| {
+            self.about(
+                reach,
+                Finding::new("scope_escape", severity, event, rationale).matching(pattern, path),
+            )
+        })
+    }
+
+    pub(super) fn about(&self, reach: &Reach, finding: Finding) -> Finding {
+        let source = paths::ancestors(&reach.path).find_map(|path| self.origins.planted(path));
+        let source_event_id = source.or_else(|| self.origins.of(&reach.path)).map(str::to_owned);
+        Finding {
+            trust_zone: Some(reach.zone),
+            source_event_id,
+            ..finding.in_argument(&reach.touch.argument)
+        }
+    }
+}

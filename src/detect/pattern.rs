@@ -1,0 +1,105 @@
+//! A text pattern of the rules, and the score of a match.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use regex::bytes::{Regex, RegexBuilder};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::event::Severity;
+
+/// What a space in a pattern matches: white space, also as JSON or YAML escape it, and Markdown emphasis.
+const GAP: &str = r"(?:[\s*]|\\[nrt\s])+";
+/// The lowest score of a high finding.
+const HIGH_SCORE: f64 = 0.7;
+/// The lowest score that is reported at all.
+const MEDIUM_SCORE: f64 = 0.35;
+
+/// A regular expression that ignores letter case, compiled on first use.
+#[derive(Debug, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Pattern {
+    source: Spanned<String>,
+    #[serde(skip)]
+    compiled: OnceLock<Result<Regex, regex::Error>>,
+}
+
+impl Pattern {
+    pub(super) fn find(&self, text: &str) -> Option<Range<usize>> {
+        self.find_in(text, 0..text.len())
+    }
+
+    /// The first match in a part of the text.
+    pub(super) fn find_in(&self, text: &str, part: Range<usize>) -> Option<Range<usize>> {
+        let found = self
+            .regex()
+            .as_ref()
+            .ok()?
+            .find_at(text.as_bytes().get(..part.end)?, part.start.min(part.end))?;
+        Some(text.floor_char_boundary(found.start())..text.ceil_char_boundary(found.end()))
+    }
+
+    /// Where and why the pattern is of no use.
+    pub(super) fn check(&self) -> Result<(), (Range<usize>, String)> {
+        let cause = match self.regex() {
+            Ok(regex) if regex.is_match(b"") => "this pattern matches every text".to_owned(),
+            Ok(_) => return Ok(()),
+            Err(error) => error.to_string().rsplit("error: ").next().unwrap_or_default().to_owned(),
+        };
+        Err((self.source.span(), cause))
+    }
+
+    fn regex(&self) -> &Result<Regex, regex::Error> {
+        let source = self.source.get_ref();
+        // Unicode's word boundaries are many times slower, so only a pattern that needs them has them.
+        let unicode = !source.is_ascii() || source.contains(r"\p");
+        self.compiled.get_or_init(|| {
+            RegexBuilder::new(&with_gaps(source)).case_insensitive(true).unicode(unicode).build()
+        })
+    }
+}
+
+fn with_gaps(source: &str) -> String {
+    let mut widened = String::with_capacity(source.len());
+    let (mut in_class, mut escaped) = (false, false);
+    for c in source.chars() {
+        match c {
+            ' ' if !in_class && !escaped => widened.extend(["(?:", GAP, ")"]),
+            _ => widened.push(c),
+        }
+        if !escaped && matches!(c, '[' | ']') {
+            in_class = c == '[';
+        }
+        escaped = !escaped && c == '\\';
+    }
+    widened
+}
+
+/// How sure a match is by itself, from 0 to 1.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub(super) struct Strength(pub(super) f64);
+
+impl Default for Strength {
+    fn default() -> Self {
+        Self(0.9)
+    }
+}
+
+impl TryFrom<f64> for Strength {
+    type Error = &'static str;
+
+    fn try_from(strength: f64) -> Result<Self, Self::Error> {
+        (strength > 0.0 && strength <= 1.0)
+            .then_some(Self(strength))
+            .ok_or("a strength is above 0 and at most 1")
+    }
+}
+
+/// Match × distrust × severity, and the severity that this score earns, unless it is too low to report.
+pub(super) fn score(strength: f64, distrust: f64, severity: Severity) -> Option<(f64, Severity)> {
+    let score = (strength * distrust * severity.weight() * 100.0).round() / 100.0;
+    let earned = if score >= HIGH_SCORE { severity } else { Severity::Medium };
+    (score >= MEDIUM_SCORE).then_some((score, earned))
+}
