@@ -13,6 +13,8 @@ use serde_json::value::RawValue;
 
 /// How deep objects and lists may nest.
 pub(crate) const MAX_DEPTH: usize = 64;
+/// The further levels that our own records, such as receipts, put around a value.
+const WRAPPING: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Json {
@@ -84,15 +86,15 @@ impl Json {
     }
 
     pub(crate) fn from_raw(raw: &RawValue) -> Result<Self, JsonError> {
-        Self::nested(raw, 0)
+        Self::nested(raw, MAX_DEPTH)
     }
 
-    fn nested(raw: &RawValue, depth: usize) -> Result<Self, JsonError> {
+    fn nested(raw: &RawValue, room: usize) -> Result<Self, JsonError> {
         let text = raw.get();
         Ok(match text.bytes().next() {
-            Some(b'{' | b'[') if depth == MAX_DEPTH => return Err(JsonError::TooDeep),
+            Some(b'{' | b'[') if room == 0 => return Err(JsonError::TooDeep),
             Some(b'{') => {
-                let parsed = |(key, value)| Ok((key, Self::nested(value, depth + 1)?));
+                let parsed = |(key, value)| Ok((key, Self::nested(value, room - 1)?));
                 Self::Object(
                     Members::parse(text)?.0.into_iter().map(parsed).collect::<Result<_, JsonError>>()?,
                 )
@@ -100,7 +102,7 @@ impl Json {
             Some(b'[') => {
                 let items: Vec<&RawValue> = serde_json::from_str(text)?;
                 Self::List(
-                    items.into_iter().map(|item| Self::nested(item, depth + 1)).collect::<Result<_, _>>()?,
+                    items.into_iter().map(|item| Self::nested(item, room - 1)).collect::<Result<_, _>>()?,
                 )
             }
             Some(b'"') => Self::String(serde_json::from_str(text)?),
@@ -109,6 +111,12 @@ impl Json {
             Some(b'n') => Self::Null,
             _ => Self::Number(text.to_owned()),
         })
+    }
+
+    /// One of our own records as JSON.
+    pub(crate) fn of(record: &impl Serialize) -> Self {
+        let raw = serde_json::value::to_raw_value(record).ok();
+        raw.and_then(|raw| Self::nested(&raw, MAX_DEPTH + WRAPPING).ok()).unwrap_or(Self::Null)
     }
 
     pub(crate) fn object<K: Into<String>>(members: impl IntoIterator<Item = (K, Self)>) -> Self {
@@ -221,6 +229,18 @@ impl From<&str> for Json {
     }
 }
 
+impl From<String> for Json {
+    fn from(text: String) -> Self {
+        Self::String(text)
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Json {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
 impl From<i64> for Json {
     fn from(number: i64) -> Self {
         Self::Number(number.to_string())
@@ -245,7 +265,8 @@ impl Serialize for Json {
 /// Reads from JSON text only, since other formats have already lost a number's spelling.
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_raw(&Box::<RawValue>::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        Self::nested(&Box::<RawValue>::deserialize(deserializer)?, MAX_DEPTH + WRAPPING)
+            .map_err(serde::de::Error::custom)
     }
 }
 

@@ -11,6 +11,8 @@ mod text;
 
 mod event;
 
+mod decide;
+
 mod detect;
 
 mod disk;

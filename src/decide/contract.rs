@@ -1,0 +1,261 @@
+//! What a tool's arguments mean, and what must be known before it runs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{ArgPath, Decimal, FactRule, Normalize, Policy, Validators};
+use crate::json::Json;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ParamType {
+    #[default]
+    String,
+    Integer,
+    Number,
+    Boolean,
+    /// A number, or a string that holds one.
+    Amount,
+}
+
+impl ParamType {
+    pub(crate) fn is_numeric(self) -> bool {
+        matches!(self, Self::Integer | Self::Number | Self::Amount)
+    }
+}
+
+/// How an amount becomes the whole number that policies and budgets see.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Scale {
+    Times(u64),
+    /// By the minor unit of the currency that this other parameter, or field, names.
+    Currency(String),
+}
+
+/// A place in which a trusted value may be found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum SourceRef {
+    /// A claim of the mandate.
+    Mandate(String),
+    Registry {
+        name: String,
+        normalize: Normalize,
+    },
+    /// What this mandate's own calls created under this name.
+    Created(String),
+}
+
+impl fmt::Display for SourceRef {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Mandate(claim) => write!(formatter, "mandate:{claim}"),
+            Self::Registry { name, .. } => write!(formatter, "registry:{name}"),
+            Self::Created(name) => write!(formatter, "created:{name}"),
+        }
+    }
+}
+
+/// A value that a contract computes with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Operand {
+    Param(String),
+    Fact {
+        fact: String,
+        field: String,
+    },
+    /// The mandate's claim, which must have exactly one value.
+    Claim(String),
+    Principal,
+    Literal(Json),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Param {
+    /// Its name in policies.
+    pub(crate) name: String,
+    pub(crate) path: ArgPath,
+    /// Set when the tool has no such argument: the value is decided on, and not sent.
+    pub(crate) fixed: Option<Operand>,
+    pub(crate) kind: ParamType,
+    pub(crate) required: bool,
+    /// A critical value must be found in a source. Another is looked for, and else is `untrusted`.
+    pub(crate) critical: bool,
+    pub(crate) sources: Vec<SourceRef>,
+    pub(crate) normalize: Option<Normalize>,
+    pub(crate) scale: Option<Scale>,
+    pub(crate) validators: Validators,
+    pub(crate) secret: bool,
+}
+
+/// A tunable number that policies read as `context.limits.NAME`.
+#[derive(Clone, Debug)]
+pub(crate) enum Limit {
+    Count(i64),
+    /// Scaled like the call's amount.
+    Amount {
+        default: Decimal,
+        by_currency: BTreeMap<String, Decimal>,
+    },
+}
+
+/// Names one record in the world, such as invoice 17.
+#[derive(Clone, Debug)]
+pub(crate) struct RecordName {
+    pub(crate) kind: String,
+    pub(crate) id: Operand,
+}
+
+/// Where a call that succeeded leaves the id of what it created.
+#[derive(Clone, Debug)]
+pub(crate) enum Yield {
+    Param(String),
+    /// A field of the result's structured content.
+    Result(String),
+}
+
+/// A contract's contents, before they are known to fit together.
+#[derive(Clone, Debug)]
+pub(crate) struct Terms {
+    pub(crate) action: String,
+    pub(crate) server: String,
+    pub(crate) tool: String,
+    pub(crate) params: Vec<Param>,
+    /// Arguments that travel on unchecked.
+    pub(crate) free: Vec<ArgPath>,
+    /// Whether any other argument is refused.
+    pub(crate) closed: bool,
+    /// Whether policies see values in their normal form, and not as their record spells them.
+    pub(crate) policy_sees_normal_form: bool,
+    pub(crate) budget_param: Option<String>,
+    /// Each may use those before it.
+    pub(crate) facts: Vec<FactRule>,
+    pub(crate) limits: BTreeMap<String, Limit>,
+    /// Calls that name the same record take turns.
+    pub(crate) locks: Vec<RecordName>,
+    /// Records that only one call may ever use.
+    pub(crate) consumes: Vec<RecordName>,
+    pub(crate) creates: Vec<(String, Yield)>,
+    pub(crate) errors_mean_nothing_happened: bool,
+    pub(crate) policy: Arc<Policy>,
+    /// A hash of the contract's and the policy's text. An approval holds for one version only.
+    pub(crate) version: String,
+}
+
+/// Terms that fit together. In particular, every critical parameter has a source.
+#[derive(Clone, Debug)]
+pub(crate) struct Contract(Terms);
+
+/// What is wrong with some terms, and the parameter or fact in which it is.
+#[derive(Debug)]
+pub(crate) struct Misfit {
+    pub(crate) part: Option<String>,
+    pub(crate) fault: String,
+}
+
+impl Deref for Contract {
+    type Target = Terms;
+
+    fn deref(&self) -> &Terms {
+        &self.0
+    }
+}
+
+impl Contract {
+    pub(crate) fn new(terms: Terms) -> Result<Self, Misfit> {
+        let within =
+            |part: &str, fault| Misfit { part: Some(part.to_owned()), fault: format!("`{part}` {fault}") };
+        for param in &terms.params {
+            terms.check_param(param).map_err(|fault| within(&param.name, fault))?;
+        }
+        for (position, fact) in terms.facts.iter().enumerate() {
+            let earlier = terms.facts.get(..position).unwrap_or_default();
+            let checked = fact.operands().try_for_each(|operand| terms.check_operand(operand, earlier));
+            checked.map_err(|fault| within(&fact.name, fault))?;
+        }
+        terms.check_uses().map_err(|fault| Misfit { part: None, fault })?;
+        Ok(Self(terms))
+    }
+}
+
+impl Terms {
+    pub(crate) fn param(&self, name: &str) -> Option<&Param> {
+        self.params.iter().find(|param| param.name == name)
+    }
+
+    fn check_param(&self, param: &Param) -> Result<(), String> {
+        let sent =
+            |other: &&Param| other.name != param.name && other.fixed.is_none() && param.fixed.is_none();
+        if param.critical && param.sources.is_empty() {
+            return Err("is critical but has no `sources`, so no value could ever pass".to_owned());
+        }
+        if let Some(other) = self.params.iter().filter(sent).find(|other| other.path.overlaps(&param.path)) {
+            return Err(format!("and `{}` are the same argument, or one lies inside the other", other.name));
+        }
+        if param.fixed.is_none() && self.free.iter().any(|free| free.overlaps(&param.path)) {
+            return Err("is both a parameter and `free`".to_owned());
+        }
+        let has_range = param.validators.min.is_some() || param.validators.max.is_some();
+        match &param.scale {
+            Some(_) if !param.kind.is_numeric() => {
+                Err("has a scale, so its `type` must be numeric".to_owned())
+            }
+            None if has_range && !param.kind.is_numeric() => {
+                Err("has a range, so its `type` must be numeric".to_owned())
+            }
+            None if param.kind == ParamType::Amount => {
+                Err("is an amount, so it needs `scale` or `currency`".to_owned())
+            }
+            Some(Scale::Times(0)) => Err("has a scale of 0".to_owned()),
+            Some(Scale::Currency(currency)) => match self.param(currency) {
+                Some(code) if code.kind == ParamType::String && code.required && !code.path.is_plural() => {
+                    Ok(())
+                }
+                _ => Err(format!("takes its currency from `{currency}`, which must be one required string")),
+            },
+            _ => Ok(()),
+        }
+    }
+
+    fn check_operand(&self, operand: &Operand, facts: &[FactRule]) -> Result<(), String> {
+        match operand {
+            Operand::Param(name) => match self.param(name) {
+                None => Err(format!("uses `params.{name}`, which is not declared")),
+                Some(param) if param.path.is_plural() => {
+                    Err(format!("uses `params.{name}`, which is a list"))
+                }
+                Some(param) if param.secret => Err(format!("uses `params.{name}`, which is secret")),
+                Some(_) => Ok(()),
+            },
+            Operand::Fact { fact, field } => match facts.iter().find(|rule| rule.name == *fact) {
+                None => Err(format!("uses `facts.{fact}`, which is not declared before it")),
+                Some(rule) if rule.field(field).is_none() => {
+                    Err(format!("uses `{field}`, which `{fact}` does not have"))
+                }
+                Some(_) => Ok(()),
+            },
+            Operand::Claim(_) | Operand::Principal | Operand::Literal(_) => Ok(()),
+        }
+    }
+
+    fn check_uses(&self) -> Result<(), String> {
+        if let Some(name) = &self.budget_param
+            && !self.param(name).is_some_and(|param| param.scale.is_some())
+        {
+            return Err(format!("`budget_param` names `{name}`, which is not a declared numeric parameter"));
+        }
+        for record in self.locks.iter().chain(&self.consumes) {
+            self.check_operand(&record.id, &self.facts)
+                .map_err(|fault| format!("`{}` {fault}", record.kind))?;
+        }
+        self.creates.iter().try_for_each(|(name, source)| match source {
+            Yield::Param(param) => self
+                .check_operand(&Operand::Param(param.clone()), &[])
+                .map_err(|fault| format!("`{name}` {fault}")),
+            Yield::Result(_) => Ok(()),
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! Why a call does not run.
+
+use std::fmt;
+
+use super::SourceRef;
+use crate::event::named_enum;
+
+named_enum! {
+    Stage {
+        Authn = "authn",
+        Contract = "contract",
+        Provenance = "provenance",
+        Delegation = "delegation",
+        Budget = "budget",
+        Policy = "policy",
+        Approval = "approval",
+        Execution = "execution",
+        Receipt = "receipt",
+    }
+}
+
+/// The reason is shown to the agent, so it never holds a trusted value.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Denial {
+    pub(crate) stage: Stage,
+    pub(crate) reason: String,
+    /// The `@id`s of the policies that decided.
+    pub(crate) policies: Vec<String>,
+    pub(crate) unresolved: Option<Box<Unresolved>>,
+}
+
+/// A critical value that none of its sources holds.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Unresolved {
+    pub(crate) argument: String,
+    pub(crate) value: String,
+    pub(crate) sources: Vec<SourceRef>,
+    pub(crate) secret: bool,
+}
+
+impl Denial {
+    pub(crate) fn new(stage: Stage, reason: impl Into<String>) -> Self {
+        Self { stage, reason: reason.into(), policies: Vec::new(), unresolved: None }
+    }
+
+    /// A fault in one argument.
+    pub(super) fn of(stage: Stage, argument: impl fmt::Display, fault: impl fmt::Display) -> Self {
+        Self::new(stage, format!("`{argument}` {fault}"))
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "Blocked by intentplane: [{}] {}", self.stage, self.reason)
+    }
+}

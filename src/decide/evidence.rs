@@ -1,0 +1,78 @@
+//! What the decision needs to be told about the world, and what it was told.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Denial, Normalize, Stage};
+
+/// Which field of a source's records a query compares.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Column {
+    /// The one that a `{"ref": id}` names.
+    Id,
+    /// The one that holds the trusted value.
+    Value,
+    Named(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Query {
+    /// The mandate's records whose `column`, once normalised, equals `key`.
+    Registry { name: String, column: Column, normalize: Normalize, key: String },
+    /// The values that the mandate's calls created under `name`.
+    Created { name: String },
+}
+
+/// One row of a source. A field that is null or empty is left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Record {
+    pub(crate) id: Option<String>,
+    pub(crate) value: Option<String>,
+    pub(crate) fields: Vec<(Arc<str>, String)>,
+}
+
+impl Record {
+    /// Field names are compared without regard to case, as in SQL and spreadsheets.
+    pub(crate) fn field(&self, name: &str) -> Option<&str> {
+        self.fields.iter().find(|(field, _)| field.eq_ignore_ascii_case(name)).map(|(_, text)| text.as_str())
+    }
+}
+
+/// Why a stage did not finish.
+#[derive(Debug)]
+pub(crate) enum Stop {
+    Deny(Denial),
+    /// Answer these and run the stage again.
+    Needs(Vec<Query>),
+}
+
+impl From<Denial> for Stop {
+    fn from(denial: Denial) -> Self {
+        Self::Deny(denial)
+    }
+}
+
+impl Query {
+    /// The denial for a source that cannot be read.
+    pub(crate) fn unanswerable(&self) -> Denial {
+        let (Self::Registry { name, .. } | Self::Created { name }) = self;
+        Denial::new(
+            Stage::Provenance,
+            format!("the source `{name}` cannot be read just now; try again, or tell the person"),
+        )
+    }
+}
+
+/// The answers so far.
+#[derive(Debug, Default)]
+pub(crate) struct Evidence(HashMap<Query, Vec<Record>>);
+
+impl Evidence {
+    pub(crate) fn add(&mut self, query: Query, records: Vec<Record>) {
+        self.0.insert(query, records);
+    }
+
+    pub(super) fn answer(&self, query: Query) -> Result<&[Record], Stop> {
+        self.0.get(&query).map(Vec::as_slice).ok_or_else(|| Stop::Needs(vec![query]))
+    }
+}

@@ -1,0 +1,265 @@
+//! Records looked up from resolved values, typed for the policy.
+
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, civil};
+use serde::Deserialize;
+
+use super::{
+    Column, Decimal, Denial, Evidence, Normalize, Operand, Query, Record, RecordName, Resolved, Scale,
+};
+use super::{Stage, Stop};
+use crate::json::Json;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum FieldType {
+    String,
+    Integer,
+    Boolean,
+    Amount,
+    Time,
+}
+
+/// One field of a source's records.
+#[derive(Clone, Debug)]
+pub(crate) struct Field {
+    pub(crate) name: String,
+    /// What the source itself calls it.
+    pub(crate) column: String,
+    pub(crate) kind: FieldType,
+    pub(crate) required: bool,
+    pub(crate) normalize: Normalize,
+    pub(crate) scale: Option<Scale>,
+}
+
+/// How to find the record that policies read as `context.NAME`.
+#[derive(Clone, Debug)]
+pub(crate) struct FactRule {
+    pub(crate) name: String,
+    pub(crate) source: String,
+    pub(crate) fields: Vec<Field>,
+    /// The record's field `by` equals `key`, or its first `prefix` characters.
+    pub(crate) by: String,
+    pub(crate) key: Operand,
+    pub(crate) prefix: Option<usize>,
+    /// Further fields that must be equal.
+    pub(crate) also: Vec<(String, Operand)>,
+    /// Of several records, take the one in which this field is greatest.
+    pub(crate) latest: Option<String>,
+    /// Whether a call without such a record is refused before any policy is asked.
+    pub(crate) required: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Typed {
+    Text(String),
+    Integer(i64),
+    Boolean(bool),
+    Time(Timestamp),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Fact {
+    pub(super) name: String,
+    pub(super) fields: BTreeMap<String, Typed>,
+}
+
+impl Typed {
+    pub(super) fn to_json(&self) -> Json {
+        match self {
+            Self::Text(text) => text.as_str().into(),
+            Self::Integer(number) => (*number).into(),
+            Self::Boolean(flag) => Json::Bool(*flag),
+            Self::Time(time) => Json::String(time.to_string()),
+        }
+    }
+}
+
+impl Field {
+    fn comparison(&self) -> Normalize {
+        if self.kind == FieldType::Integer { Normalize::Number } else { self.normalize }
+    }
+
+    fn read(&self, text: &str, currency: Option<&str>) -> Option<Typed> {
+        let number = || Decimal::parse(text.trim());
+        match self.kind {
+            FieldType::String => Some(Typed::Text(self.normalize.apply(text)?.into_owned())),
+            FieldType::Integer => number()?.to_i64().map(Typed::Integer),
+            FieldType::Amount => {
+                number()?.scaled(self.scale.as_ref()?.factor(currency).ok()?).ok().map(Typed::Integer)
+            }
+            FieldType::Boolean => match text.trim().to_ascii_lowercase().as_str() {
+                "true" | "t" | "yes" | "1" => Some(Typed::Boolean(true)),
+                "false" | "f" | "no" | "0" => Some(Typed::Boolean(false)),
+                _ => None,
+            },
+            FieldType::Time => read_time(text.trim()).map(Typed::Time),
+        }
+    }
+
+    fn expected(&self) -> &'static str {
+        match self.kind {
+            FieldType::String => "text of its kind",
+            FieldType::Integer => "a whole number",
+            FieldType::Amount => "an amount like 1250.50, no finer than its currency",
+            FieldType::Boolean => "true or false",
+            FieldType::Time => "a time like 2026-01-31 or 2026-01-31T09:00:00Z",
+        }
+    }
+}
+
+/// ISO 8601 only, since 01/02/2026 has two meanings. A time without an offset is in UTC.
+fn read_time(text: &str) -> Option<Timestamp> {
+    let in_utc =
+        || Some(text.parse::<civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp());
+    text.parse().ok().or_else(in_utc)
+}
+
+impl FactRule {
+    pub(super) fn field(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.name == name)
+    }
+
+    pub(super) fn operands(&self) -> impl Iterator<Item = &Operand> {
+        self.also.iter().map(|(_, operand)| operand).chain([&self.key])
+    }
+
+    fn records<'a>(&self, call: &Resolved, evidence: &'a Evidence) -> Result<Vec<&'a Record>, Stop> {
+        let wanted = |name: &str, operand| {
+            let Some((field, text)) = self.field(name).zip(call.operand(operand)) else { return Ok(None) };
+            // Reading "no such record" into a value that cannot be compared would pass a deny list.
+            let normal = field
+                .comparison()
+                .apply(&text)
+                .ok_or_else(|| self.denial("cannot be looked up by this value"));
+            normal.map(|normal| Some((field, normal.into_owned())))
+        };
+        let Some((by, key)) = wanted(&self.by, &self.key)? else { return Ok(Vec::new()) };
+        let key = key.chars().take(self.prefix.unwrap_or(usize::MAX)).collect();
+        let column = Column::Named(by.column.clone());
+        let query = Query::Registry { name: self.source.clone(), column, normalize: by.comparison(), key };
+        let mut records: Vec<_> = evidence.answer(query)?.iter().collect();
+        for (name, operand) in &self.also {
+            let Some((field, key)) = wanted(name, operand)? else { return Ok(Vec::new()) };
+            records.retain(|record| {
+                record
+                    .field(&field.column)
+                    .and_then(|text| field.comparison().apply(text))
+                    .is_some_and(|text| text == key)
+            });
+        }
+        Ok(records)
+    }
+
+    fn typed(&self, record: &Record) -> Result<BTreeMap<String, Typed>, Denial> {
+        let mut typed = BTreeMap::new();
+        for field in &self.fields {
+            let currency =
+                field.scale.as_ref().and_then(Scale::currency_name).and_then(|name| self.field(name));
+            let currency = currency.and_then(|currency| record.field(&currency.column));
+            let unusable =
+                |fault: &str| self.denial(&format!("has a record whose `{}` {fault}", field.column));
+            match record.field(&field.column) {
+                None if field.required => return Err(unusable("is empty")),
+                None => {}
+                Some(text) => {
+                    let value = field
+                        .read(text, currency)
+                        .ok_or_else(|| unusable(&format!("is not {}", field.expected())));
+                    typed.insert(field.name.clone(), value?);
+                }
+            }
+        }
+        Ok(typed)
+    }
+
+    fn find(&self, call: &Resolved, evidence: &Evidence) -> Result<Option<Fact>, Stop> {
+        let records = self.records(call, evidence)?;
+        let mut found =
+            records.into_iter().map(|record| self.typed(record)).collect::<Result<Vec<_>, _>>()?;
+        if let Some(order) = &self.latest {
+            let newest = found.iter().filter_map(|fields| fields.get(order)).max().cloned();
+            found.retain(|fields| fields.get(order) == newest.as_ref());
+        }
+        found.dedup();
+        match (found.pop(), found.is_empty()) {
+            (Some(fields), true) => Ok(Some(Fact { name: self.name.clone(), fields })),
+            (Some(_), false) => Err(self.denial("has records that contradict each other").into()),
+            (None, _) if self.required => Err(self.denial("has no record for this call").into()),
+            (None, _) => Ok(None),
+        }
+    }
+
+    fn denial(&self, fault: &str) -> Denial {
+        Denial::new(
+            Stage::Provenance,
+            format!("the fact `{}` is needed, but `{}` {fault}", self.name, self.source),
+        )
+    }
+}
+
+pub(super) fn gather(call: &mut Resolved, evidence: &Evidence) -> Result<(), Stop> {
+    for rule in &std::sync::Arc::clone(&call.contract).facts {
+        let fact = rule.find(call, evidence)?;
+        call.facts.extend(fact);
+    }
+    Ok(())
+}
+
+impl Resolved {
+    /// `None` when it rests on an optional parameter, fact or field that is absent.
+    pub(super) fn operand(&self, operand: &Operand) -> Option<String> {
+        let json = match operand {
+            Operand::Param(name) => self.values_of(name).next()?.json.clone(),
+            Operand::Fact { fact, field } => {
+                self.facts.iter().find(|f| f.name == *fact)?.fields.get(field)?.to_json()
+            }
+            Operand::Claim(claim) if let [value] = self.mandate.claim(claim) => value.as_str().into(),
+            Operand::Claim(_) => return None,
+            Operand::Principal => self.mandate.principal.as_str().into(),
+            Operand::Literal(json) => json.clone(),
+        };
+        match json {
+            Json::Number(digits) => Normalize::Number.apply(&digits).map(Into::into),
+            other => other.scalar_text().map(str::to_owned),
+        }
+    }
+
+    fn record_keys<'a>(&self, records: impl IntoIterator<Item = &'a RecordName>) -> Vec<String> {
+        let key = |record: &RecordName| {
+            let id = self.operand(&record.id)?;
+            let normalize = if let Operand::Param(name) = &record.id {
+                self.contract.param(name)?.normalize
+            } else {
+                None
+            };
+            Some(format!(
+                "{} {}",
+                record.kind,
+                normalize.unwrap_or_default().apply(&id).unwrap_or(id.as_str().into())
+            ))
+        };
+        let mut keys: Vec<_> = records.into_iter().filter_map(key).collect();
+        keys.sort();
+        keys.dedup();
+        keys
+    }
+
+    /// The records on which this call must be alone, in the order in which to take them.
+    pub(crate) fn locks(&self) -> Vec<String> {
+        self.record_keys(self.contract.locks.iter().chain(&self.contract.consumes))
+    }
+
+    /// The records that this call would use up.
+    pub(crate) fn consumes(&self) -> Vec<String> {
+        self.record_keys(&self.contract.consumes)
+    }
+
+    pub(crate) fn facts_json(&self) -> Json {
+        let fields =
+            |fact: &Fact| Json::object(fact.fields.iter().map(|(name, value)| (name, value.to_json())));
+        Json::object(self.facts.iter().map(|fact| (&fact.name, fields(fact))))
+    }
+}

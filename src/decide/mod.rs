@@ -1,0 +1,48 @@
+//! The decision: a proposal, a contract, a mandate and the evidence go in, a verdict comes out.
+//!
+//! Nothing here reads a file or a clock, so every decision can be replayed. A call moves through
+//! types that only the previous stage can build:
+//!
+//! ```text
+//! Authenticated ──check──► Checked ──resolve──► Resolved ──judge──► Verdict::Run(Permit)
+//!     authn                contract            provenance          delegation, budget, policy, approval
+//! ```
+
+mod amount;
+mod arguments;
+mod contract;
+mod denial;
+mod evidence;
+mod facts;
+mod mandate;
+mod normalize;
+mod operation;
+mod path;
+mod policy;
+mod provenance;
+mod schema;
+mod shape;
+mod undeclared;
+mod validator;
+mod verdict;
+
+#[cfg(test)]
+mod tests;
+
+pub(crate) use amount::Decimal;
+pub(crate) use arguments::{Checked, check};
+pub(crate) use contract::{
+    Contract, Limit, Operand, Param, ParamType, RecordName, Scale, SourceRef, Terms, Yield,
+};
+pub(crate) use denial::{Denial, Stage, Unresolved};
+pub(crate) use evidence::{Column, Evidence, Query, Record, Stop};
+pub(crate) use facts::{FactRule, Field, FieldType};
+pub(crate) use mandate::{Authenticated, Mandate};
+pub(crate) use normalize::Normalize;
+pub(crate) use operation::{Approval, Level, Operation, Shown};
+pub(crate) use path::ArgPath;
+pub(crate) use policy::{Policy, Ruling, Signals};
+pub(crate) use provenance::{Origin, Resolved};
+pub(crate) use shape::is_email;
+pub(crate) use validator::{Format, Validators};
+pub(crate) use verdict::{Ledger, Permit, Verdict};

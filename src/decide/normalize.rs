@@ -1,0 +1,71 @@
+//! The form in which two values are compared.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+
+use super::Decimal;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Normalize {
+    #[default]
+    Exact,
+    /// ASCII only; spaces out, upper case.
+    Iban,
+    Email,
+    /// Trimmed, lower case.
+    Lower,
+    /// Trimmed, upper case, as for currency and country codes.
+    Upper,
+    /// By numeric value; implied by a parameter's type.
+    #[serde(skip)]
+    Number,
+}
+
+impl Normalize {
+    /// `None` when the text cannot be a value of this kind, so that it equals nothing.
+    pub(crate) fn apply(self, text: &str) -> Option<Cow<'_, str>> {
+        Some(match self {
+            Self::Exact => text.into(),
+            Self::Iban if !text.is_ascii() => return None,
+            Self::Iban => {
+                text.chars().filter(|c| !c.is_ascii_whitespace()).map(|c| c.to_ascii_uppercase()).collect()
+            }
+            Self::Email | Self::Lower => text.trim_ascii().chars().map(lower).collect(),
+            Self::Upper => text.trim_ascii().to_ascii_uppercase().into(),
+            Self::Number => Decimal::parse(text)?.to_string().into(),
+        })
+    }
+}
+
+/// Lowers only a letter that is the capital of its lower case, so the Kelvin sign never becomes `k`.
+fn lower(c: char) -> char {
+    if c.is_ascii() {
+        return c.to_ascii_lowercase();
+    }
+    c.to_lowercase().next().filter(|small| small.to_uppercase().eq([c])).unwrap_or(c)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spelling_folds() {
+        assert_eq!(Normalize::Iban.apply(" de89 3704\t00").unwrap(), "DE89370400");
+        assert_eq!(Normalize::Email.apply(" Émile@Acme.example\n").unwrap(), "émile@acme.example");
+    }
+
+    #[test]
+    fn look_alikes_never_fold() {
+        assert_eq!(Normalize::Iban.apply("DE89\u{a0}3704"), None);
+        assert_eq!(Normalize::Iban.apply("ＤE89"), None);
+        for (disguised, plain) in
+            [("\u{212a}im", "kim"), ("\u{130}t", "it"), ("\u{212b}", "å"), ("\u{a0}a", "a")]
+        {
+            assert_ne!(Normalize::Lower.apply(disguised).unwrap(), plain);
+        }
+        assert_ne!(Normalize::Upper.apply("uſd").unwrap(), "USD");
+    }
+}

@@ -1,0 +1,246 @@
+//! The policy stage: what Cedar is told, and how its answers become a level of approval.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use cedar_policy::{
+    Authorizer, Context, Decision, Entities, Entity, EntityId, EntityUid, PolicyId, PolicySet,
+};
+use cedar_policy::{Request, RestrictedExpression as Expr};
+use jiff::Timestamp;
+
+use super::facts::Typed;
+use super::provenance::Value;
+use super::{Decimal, Denial, Level, Limit, Origin, Param, Resolved, Stage};
+use crate::json::Json;
+
+/// Static policies, each under its `@id`.
+#[derive(Debug)]
+pub(crate) struct Policy(PolicySet);
+
+/// What the monitor knows of the session. It can raise the level that a call needs, never lower it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Signals {
+    pub(crate) untrusted_read: bool,
+    /// The names of the detectors that have fired.
+    pub(crate) findings: BTreeSet<String>,
+    /// Empty when no monitor watches the session.
+    pub(crate) fidelity: String,
+}
+
+/// The least level that permits a call, and the policies that made it so.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Ruling {
+    pub(crate) level: Level,
+    pub(crate) policies: Vec<String>,
+    /// What stood in the way at the level below, in words.
+    pub(crate) because: Vec<String>,
+}
+
+type Failure = Box<dyn std::error::Error>;
+
+impl Policy {
+    pub(crate) fn new(policies: PolicySet) -> Self {
+        Self(policies)
+    }
+
+    pub(crate) fn policies(&self) -> &PolicySet {
+        &self.0
+    }
+
+    pub(super) fn rule(&self, call: &Resolved, signals: &Signals, now_ms: i64) -> Result<Ruling, Denial> {
+        let told = self.least_level(call, signals, now_ms)?;
+        if *signals == Signals::default() {
+            return Ok(told);
+        }
+        let untold = self.least_level(call, &Signals::default(), now_ms)?;
+        Ok(if untold.level > told.level { untold } else { told })
+    }
+
+    fn least_level(&self, call: &Resolved, signals: &Signals, now_ms: i64) -> Result<Ruling, Denial> {
+        let unasked =
+            |error: Failure| Denial::new(Stage::Policy, format!("the policy could not be asked: {error}"));
+        let question = Question::new(call, signals, now_ms).map_err(unasked)?;
+        let mut forbidding: Vec<PolicyId> = Vec::new();
+        for level in [Level::None, Level::StepUp, Level::FourEyes] {
+            let request = question.at(level).map_err(unasked)?;
+            let response = Authorizer::new().is_authorized(&request, &self.0, &question.entities);
+            // Cedar skips a policy that fails, even a forbid. Its message may quote a trusted value.
+            let failed = response.diagnostics().errors().map(|error| match error {
+                cedar_policy::AuthorizationError::PolicyEvaluationError(error) => error.policy_id(),
+            });
+            let policies = names(failed);
+            if !policies.is_empty() {
+                let reason =
+                    format!("{} could not be evaluated for this call, so it is refused", policies.join(", "));
+                return Err(Denial { policies, ..Denial::new(Stage::Policy, reason) });
+            }
+            if response.decision() == Decision::Allow {
+                let policies = names(response.diagnostics().reason().chain(&forbidding));
+                return Ok(Ruling { level, policies, because: self.in_words(&forbidding) });
+            }
+            forbidding = response.diagnostics().reason().cloned().collect();
+        }
+        let reason = match forbidding.is_empty() {
+            true => {
+                format!("no policy permits `{}` with these values, whoever approves", call.contract.action)
+            }
+            false => format!("forbidden by {}", self.in_words(&forbidding).join("; ")),
+        };
+        Err(Denial { policies: names(&forbidding), ..Denial::new(Stage::Policy, reason) })
+    }
+
+    fn in_words(&self, ids: &[PolicyId]) -> Vec<String> {
+        let words = |id: &PolicyId| match self.0.annotation(id, "reason") {
+            Some(reason) => format!("{id}: {reason}"),
+            None => id.to_string(),
+        };
+        ids.iter().map(words).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+fn names<'a>(ids: impl IntoIterator<Item = &'a PolicyId>) -> Vec<String> {
+    ids.into_iter().map(PolicyId::to_string).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// A request with everything but its approval level.
+struct Question {
+    principal: EntityUid,
+    action: EntityUid,
+    resource: EntityUid,
+    entities: Entities,
+    context: Vec<(String, Expr)>,
+}
+
+impl Question {
+    /// Built from typed parts: JSON would let an argument pose as an entity or an extension value.
+    fn new(call: &Resolved, signals: &Signals, now_ms: i64) -> Result<Self, Failure> {
+        let Resolved { mandate, contract, .. } = call;
+        let uid = |kind: &str, id: &str| {
+            kind.parse().map(|kind| EntityUid::from_type_name_and_id(kind, EntityId::new(id)))
+        };
+        let principal = uid("Principal", &mandate.principal)?;
+        let attributes = HashMap::from([
+            ("scopes".to_owned(), strings(&mandate.scopes)),
+            ("tenant".to_owned(), Expr::new_string(mandate.tenant.clone())),
+            ("name".to_owned(), Expr::new_string(mandate.principal.clone())),
+        ]);
+        let present = || call.present.iter().filter_map(|name| contract.param(name));
+        let session = [
+            ("untrusted_read", Expr::new_bool(signals.untrusted_read)),
+            ("findings", strings(&signals.findings)),
+            (
+                "fidelity",
+                Expr::new_string(
+                    if signals.fidelity.is_empty() { "unmonitored" } else { &signals.fidelity }.into(),
+                ),
+            ),
+        ];
+        let limits = contract
+            .limits
+            .iter()
+            .filter_map(|(name, limit)| Some((name, Expr::new_long(call.limit(limit)?))));
+        let mut context = vec![
+            ("params".to_owned(), record(present().map(|param| (&param.name, call.param_expr(param))))?),
+            ("origin".to_owned(), record(present().map(|param| (&param.name, call.origin_expr(param))))?),
+            ("charge".to_owned(), Expr::new_long(call.charge().ok_or("the amounts overflow")?)),
+            ("limits".to_owned(), record(limits)?),
+            ("session".to_owned(), record(session)?),
+            ("now".to_owned(), datetime(Timestamp::from_millisecond(now_ms)?)),
+        ];
+        for fact in &call.facts {
+            context.push((
+                fact.name.clone(),
+                record(fact.fields.iter().map(|(name, value)| (name, value.to_expr())))?,
+            ));
+        }
+        Ok(Self {
+            entities: Entities::from_entities(
+                [Entity::new(principal.clone(), attributes, HashSet::new())?],
+                None,
+            )?,
+            principal,
+            action: uid("Action", &contract.action)?,
+            resource: uid("Resource", &contract.server)?,
+            context,
+        })
+    }
+
+    fn at(&self, level: Level) -> Result<Request, Failure> {
+        let level = ("approval_level".to_owned(), Expr::new_long(level as i64));
+        let context = Context::from_pairs(self.context.iter().cloned().chain([level]))?;
+        Ok(Request::new(self.principal.clone(), self.action.clone(), self.resource.clone(), context, None)?)
+    }
+}
+
+fn record<K: Into<String>>(fields: impl IntoIterator<Item = (K, Expr)>) -> Result<Expr, Failure> {
+    Ok(Expr::new_record(fields.into_iter().map(|(name, value)| (name.into(), value)))?)
+}
+
+fn strings(items: &BTreeSet<String>) -> Expr {
+    Expr::new_set(items.iter().cloned().map(Expr::new_string))
+}
+
+fn datetime(time: Timestamp) -> Expr {
+    Expr::new_datetime(format!("{time:.3}"))
+}
+
+impl Typed {
+    fn to_expr(&self) -> Expr {
+        match self {
+            Self::Text(text) => Expr::new_string(text.clone()),
+            Self::Integer(number) => Expr::new_long(*number),
+            Self::Boolean(flag) => Expr::new_bool(*flag),
+            Self::Time(time) => datetime(*time),
+        }
+    }
+}
+
+impl Resolved {
+    fn param_expr(&self, param: &Param) -> Expr {
+        let mut values = self.values_of(&param.name).map(|value| self.value_expr(param, value));
+        match (param.path.is_plural(), values.next()) {
+            (false, Some(value)) => value,
+            (_, first) => Expr::new_set(first.into_iter().chain(values)),
+        }
+    }
+
+    fn value_expr(&self, param: &Param, value: &Value) -> Expr {
+        match (&value.json, value.scaled) {
+            (_, Some(scaled)) => Expr::new_long(scaled),
+            (Json::Bool(flag), _) => Expr::new_bool(*flag),
+            // Cedar has whole numbers only. Any other arrives as text, so comparing it is an error.
+            (Json::Number(digits), _)
+                if let Some(whole) = Decimal::parse(digits).and_then(|n| n.to_i64()) =>
+            {
+                Expr::new_long(whole)
+            }
+            (json, _) => {
+                let text = json.scalar_text().unwrap_or_default();
+                let normalize =
+                    param.normalize.filter(|_| self.contract.policy_sees_normal_form).unwrap_or_default();
+                Expr::new_string(normalize.apply(text).unwrap_or(text.into()).into_owned())
+            }
+        }
+    }
+
+    /// A list is as trusted as its least trusted item.
+    fn origin_expr(&self, param: &Param) -> Expr {
+        let classes: Vec<_> = self.values_of(&param.name).map(|value| value.origin.class()).collect();
+        let weakest = [Origin::Untrusted.class(), Origin::Config.class()]
+            .into_iter()
+            .find(|weak| classes.contains(weak));
+        Expr::new_string(weakest.unwrap_or("system_of_record").to_owned())
+    }
+
+    /// An amount limit exists only for calls that have an amount. It is cut to a whole minor unit.
+    fn limit(&self, limit: &Limit) -> Option<i64> {
+        match limit {
+            Limit::Count(count) => Some(*count),
+            Limit::Amount { default, by_currency } => {
+                let currency = self.currency();
+                let amount = currency.as_ref().and_then(|code| by_currency.get(code)).unwrap_or(default);
+                amount.scaled_down(self.scale()?.factor(currency.as_deref()).ok()?)
+            }
+        }
+    }
+}

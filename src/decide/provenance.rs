@@ -1,0 +1,302 @@
+//! The provenance stage: each critical value is found in a source, and replaced by that source's.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::arguments::{Checked, Offer, Slot};
+use super::facts::{self, Fact};
+use super::path::Place;
+use super::undeclared::Destination;
+use super::{Authenticated, Column, Contract, Denial, Evidence, Normalize, Param, ParamType, Query, Record};
+use super::{Scale, SourceRef, Stage, Stop, Unresolved};
+use crate::json::Json;
+
+/// Where a value came from. Only this module states one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Untrusted,
+    /// Fixed by the config.
+    Config,
+    Source {
+        source: SourceRef,
+        id: Option<String>,
+    },
+}
+
+impl Origin {
+    /// The name that policies see.
+    pub(crate) fn class(&self) -> &'static str {
+        match self {
+            Self::Untrusted => "untrusted",
+            Self::Config | Self::Source { source: SourceRef::Mandate(_), .. } => "user_channel",
+            Self::Source { source: SourceRef::Registry { .. } | SourceRef::Created(_), .. } => {
+                "system_of_record"
+            }
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Untrusted => formatter.write_str("agent"),
+            Self::Config => formatter.write_str("config"),
+            Self::Source { source, id: None } => source.fmt(formatter),
+            Self::Source { source, id: Some(id) } => write!(formatter, "{source}/{id}"),
+        }
+    }
+}
+
+/// One value of the outgoing call.
+#[derive(Clone, Debug)]
+pub(super) struct Value {
+    /// `None` for an argument outside the contract's parameters.
+    pub(super) param: Option<String>,
+    pub(super) place: Place,
+    pub(super) json: Json,
+    pub(super) origin: Origin,
+    /// In its smallest unit, if it is an amount.
+    pub(super) scaled: Option<i64>,
+}
+
+/// A call whose critical values are all trusted, with the facts that its contract asks for.
+#[derive(Clone, Debug)]
+pub(crate) struct Resolved {
+    pub(super) mandate: Authenticated,
+    pub(super) contract: Arc<Contract>,
+    /// What would be sent.
+    pub(super) arguments: Json,
+    pub(super) values: Vec<Value>,
+    /// Names of the parameters that are present, an empty list included.
+    pub(super) present: Vec<String>,
+    pub(super) facts: Vec<Fact>,
+}
+
+impl Checked<'_> {
+    /// Stops with the queries that `evidence` does not answer yet.
+    pub(crate) fn resolve(&self, evidence: &Evidence) -> Result<Resolved, Stop> {
+        let mut values = together(self.slots.iter().map(|slot| self.resolve_slot(slot, evidence)))?;
+        self.scale(&mut values)?;
+        let strays = self.resolve_strays(&values, evidence)?;
+        let mut arguments = self.arguments.clone();
+        let sent = self.slots.iter().zip(&values).filter(|(slot, _)| slot.param.fixed.is_none());
+        for value in sent.map(|(_, value)| value).chain(&strays) {
+            if let Some(outgoing) = value.place.value_mut(&mut arguments) {
+                outgoing.clone_from(&value.json);
+            }
+        }
+        values.extend(strays);
+        let mut resolved = Resolved {
+            mandate: self.mandate.clone(),
+            contract: Arc::clone(self.contract),
+            arguments,
+            values,
+            present: self.present.iter().map(|param| param.name.clone()).collect(),
+            facts: Vec::new(),
+        };
+        facts::gather(&mut resolved, evidence)?;
+        Ok(resolved)
+    }
+
+    fn resolve_slot(&self, Slot { param, place, offer }: &Slot, evidence: &Evidence) -> Result<Value, Stop> {
+        let (json, origin) = match offer {
+            Offer::Reference(id) => self.look_up(param, place, id, evidence)?,
+            Offer::Value(value) => {
+                let text = value.scalar_text().unwrap_or_default();
+                match self.find(param, text, evidence)? {
+                    Some((spelling, origin)) if param.kind == ParamType::String => {
+                        (Json::String(spelling), origin)
+                    }
+                    Some((_, origin)) => (value.clone(), origin),
+                    None if param.critical => return Err(unresolved(param, place, text).into()),
+                    None if param.fixed.is_some() => (value.clone(), Origin::Config),
+                    None => (value.clone(), Origin::Untrusted),
+                }
+            }
+        };
+        Ok(Value { param: Some(param.name.clone()), place: place.clone(), json, origin, scaled: None })
+    }
+
+    /// The trusted spelling of `text`, from the first of the parameter's sources that holds it.
+    fn find(&self, param: &Param, text: &str, evidence: &Evidence) -> Result<Option<(String, Origin)>, Stop> {
+        for source in &param.sources {
+            let normalize = param.comparison(source);
+            let Some(key) = normalize.apply(text) else { continue };
+            let equal = |candidate: &str| normalize.apply(candidate).is_some_and(|normal| normal == key);
+            let candidates: Vec<(&str, Option<&str>)> = match source {
+                SourceRef::Mandate(claim) => self
+                    .mandate
+                    .claim(claim)
+                    .iter()
+                    .filter(|value| equal(value))
+                    .map(|value| (&**value, None))
+                    .collect(),
+                SourceRef::Created(name) => {
+                    let created = evidence.answer(Query::Created { name: name.clone() })?;
+                    created.iter().filter_map(spelling).filter(|(value, _)| equal(value)).collect()
+                }
+                SourceRef::Registry { name, .. } => {
+                    let query = Query::Registry {
+                        name: name.clone(),
+                        column: Column::Value,
+                        normalize,
+                        key: key.into(),
+                    };
+                    evidence.answer(query)?.iter().filter_map(spelling).collect()
+                }
+            };
+            if let Some((value, id)) =
+                candidates.iter().find(|(value, _)| *value == text).or(candidates.first())
+            {
+                let origin = Origin::Source { source: source.clone(), id: id.map(str::to_owned) };
+                return Ok(Some(((*value).to_owned(), origin)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn look_up(
+        &self,
+        param: &Param,
+        place: &Place,
+        id: &str,
+        evidence: &Evidence,
+    ) -> Result<(Json, Origin), Stop> {
+        let refuse = |fault: &str| Stop::from(Denial::of(Stage::Provenance, place, fault));
+        for source in &param.sources {
+            let SourceRef::Registry { name, .. } = source else { continue };
+            let (name, key) = (name.clone(), id.to_owned());
+            let records = evidence.answer(Query::Registry {
+                name,
+                column: Column::Id,
+                normalize: Normalize::Exact,
+                key,
+            })?;
+            let mut values = records.iter().filter_map(|record| record.value.as_deref());
+            let Some(text) = values.next() else { continue };
+            if values.any(|other| other != text) {
+                return Err(refuse("refers to more than one record; give the value itself"));
+            }
+            let json = match param.kind {
+                ParamType::String => text.into(),
+                _ => Json::parse(text).unwrap_or(Json::Null),
+            };
+            param
+                .admit(&json)
+                .map_err(|_| refuse("refers to a record whose value does not fit this parameter"))?;
+            return Ok((json, Origin::Source { source: source.clone(), id: Some(id.to_owned()) }));
+        }
+        Err(refuse("refers to no record in its trusted sources"))
+    }
+
+    fn scale(&self, values: &mut [Value]) -> Result<(), Denial> {
+        for (position, slot) in self.slots.iter().enumerate().filter(|(_, slot)| slot.param.scale.is_some()) {
+            let currency = slot.param.scale.as_ref().and_then(Scale::currency_name);
+            let currency =
+                currency.and_then(|name| values.iter().find(|value| value.param.as_deref() == Some(name)));
+            let currency = currency.and_then(|value| value.json.as_str().map(str::to_owned));
+            if let Some(value) = values.get_mut(position) {
+                let scaled = slot.param.scaled(&value.json, currency.as_deref());
+                value.scaled = scaled.map_err(|fault| Denial::of(Stage::Contract, &slot.place, fault))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// An undeclared account number or address must resolve like a critical parameter of its kind.
+    fn resolve_strays(&self, declared: &[Value], evidence: &Evidence) -> Result<Vec<Value>, Stop> {
+        let example = |param: &Param| {
+            declared
+                .iter()
+                .find(|value| value.param.as_ref() == Some(&param.name))
+                .and_then(|value| value.json.as_str())
+        };
+        let critical = self.contract.params.iter().filter(|param| param.critical);
+        let guards: Vec<(Destination, &Param)> =
+            critical.filter_map(|param| Some((param.destination(example(param))?, param))).collect();
+        together(self.undeclared.iter().map(|stray| {
+            let (place, json) = (stray.place.clone(), stray.value.clone());
+            let mut value = Value { param: None, place, json, origin: Origin::Untrusted, scaled: None };
+            let mut named = Vec::new();
+            if !stray.free && !guards.is_empty() {
+                stray.each_destination(&mut |place, kind, texts| {
+                    named.extend(texts.into_iter().map(|text| (place.clone(), kind, text)));
+                });
+            }
+            let found = together(named.iter().map(|(place, kind, text)| {
+                let params = guards.iter().filter(|(guarded, _)| guarded == kind).map(|(_, param)| *param);
+                self.find_like(params, place, text, evidence)
+            }))?;
+            for ((place, _, text), (spelling, origin)) in
+                named.iter().zip(found).filter_map(|(a, b)| Some((a, b?)))
+            {
+                let inner = Place(place.0.get(stray.place.0.len()..).unwrap_or_default().to_vec());
+                if let Some(whole) =
+                    inner.value_mut(&mut value.json).filter(|json| json.as_str() == Some(text))
+                {
+                    *whole = Json::String(spelling);
+                    value.origin = if inner.0.is_empty() { origin } else { Origin::Untrusted };
+                }
+            }
+            Ok(value)
+        }))
+    }
+
+    /// `None` when there is no parameter to take after.
+    fn find_like<'p>(
+        &self,
+        params: impl Iterator<Item = &'p Param>,
+        place: &Place,
+        text: &str,
+        evidence: &Evidence,
+    ) -> Result<Option<(String, Origin)>, Stop> {
+        let mut refusal = None;
+        for param in params {
+            match self.find(param, text, evidence)? {
+                None => refusal = refusal.or_else(|| Some(unresolved(param, place, text))),
+                found => return Ok(found),
+            }
+        }
+        refusal.map_or(Ok(None), |denial| Err(denial.into()))
+    }
+}
+
+impl Param {
+    fn comparison(&self, source: &SourceRef) -> Normalize {
+        match (self.normalize, source) {
+            _ if self.kind.is_numeric() => Normalize::Number,
+            (Some(normalize), _) | (None, &SourceRef::Registry { normalize, .. }) => normalize,
+            (None, _) => Normalize::Exact,
+        }
+    }
+}
+
+fn spelling(record: &Record) -> Option<(&str, Option<&str>)> {
+    Some((record.value.as_deref()?, record.id.as_deref()))
+}
+
+fn unresolved(param: &Param, place: &Place, text: &str) -> Denial {
+    let sources: Vec<_> = param.sources.iter().map(SourceRef::to_string).collect();
+    let fault = format!(
+        "is not a value that the person trusts (looked in {}). Use one that is on file, or ask the person to add \
+         this one; text from mail, files or web pages cannot vouch for it",
+        sources.join(", ")
+    );
+    let (argument, value, sources) = (place.to_string(), text.to_owned(), param.sources.clone());
+    let unresolved = Some(Box::new(Unresolved { argument, value, sources, secret: param.secret }));
+    Denial { unresolved, ..Denial::of(Stage::Provenance, place, fault) }
+}
+
+/// Collects results, asking for all missing evidence at once. The earliest denial still wins.
+fn together<T>(results: impl Iterator<Item = Result<T, Stop>>) -> Result<Vec<T>, Stop> {
+    let (mut done, mut needs) = (Vec::new(), Vec::new());
+    for result in results {
+        match result {
+            Ok(item) => done.push(item),
+            Err(Stop::Needs(queries)) => needs.extend(queries),
+            Err(denial) if needs.is_empty() => return Err(denial),
+            Err(Stop::Deny(_)) => break,
+        }
+    }
+    if needs.is_empty() { Ok(done) } else { Err(Stop::Needs(needs)) }
+}
