@@ -38,6 +38,39 @@ pub(crate) fn state_dir() -> io::Result<PathBuf> {
         .ok_or_else(|| io::Error::other("no home folder is known; set HOME or INTENTPLANE_HOME"))
 }
 
+/// The path with a leading `~` replaced by the home folder.
+pub(crate) fn expand_home(path: &Path) -> PathBuf {
+    let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(user_home()?.join(rest)));
+    in_home.unwrap_or_else(|| path.to_owned())
+}
+
+/// Where an absolute path leads once links and `..` are followed. Its end need not exist yet.
+pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
+    follow_links(PathBuf::from("/"), path)
+}
+
+/// The same for a path that may be relative to `real`, which has no links in it.
+pub(crate) fn follow_links(mut real: PathBuf, path: &Path) -> Option<PathBuf> {
+    /// Linux's own limit.
+    const MAX_LINKS: usize = 40;
+    let parts = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let (mut ahead, mut links) = (parts(path), 0);
+    while let Some(part) = ahead.pop() {
+        match part.as_encoded_bytes() {
+            b"." => continue,
+            b".." => drop(real.pop()),
+            bytes if bytes.contains(&0) => return None,
+            _ => real.push(&part),
+        }
+        if let Ok(target) = real.read_link() {
+            links += 1;
+            (links <= MAX_LINKS).then(|| real.pop())?;
+            ahead.extend(parts(&target));
+        }
+    }
+    Some(real)
+}
+
 /// Creates a folder, and its parents, that only the owner can enter.
 pub(crate) fn create_private_dir(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)

@@ -17,6 +17,8 @@ mod detect;
 
 mod disk;
 
+mod identity;
+
 mod config;
 
 mod store;

@@ -1,2 +1,193 @@
+//! TOML and Cedar files in, checked contracts out. A mistake is reported with its file and place.
+
+mod action;
+mod advice;
+mod binding;
 pub(crate) mod detection;
+mod document;
+mod load;
+mod pack;
+mod params;
+mod policy;
+mod registry;
 pub(crate) mod server;
+mod values;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+pub(crate) use advice::advice;
+pub(crate) use document::{Document, decode, read_limited};
+pub(crate) use pack::Pack;
+pub(crate) use registry::{Location, Owner, Patterns, Registry, column_name};
+pub(crate) use values::{Period, Texts, Window};
+
+use crate::decide::{Contract, Mandate};
+use server::{ServerConfig, Template};
+
+#[derive(Debug)]
+pub(crate) struct Config {
+    /// The file itself, with links resolved.
+    pub(crate) path: PathBuf,
+    /// Its folder, where paths start and servers run.
+    pub(crate) dir: PathBuf,
+    /// Every file that it was made from.
+    pub(crate) files: Vec<PathBuf>,
+    /// A hash of their contents.
+    pub(crate) digest: String,
+    pub(crate) mandate: MandateConfig,
+    pub(crate) servers: Vec<ServerConfig>,
+    /// A pack's sources are named `PACK.SOURCE`.
+    pub(crate) registries: BTreeMap<String, Registry>,
+    /// By server, then tool.
+    rules: BTreeMap<String, BTreeMap<String, Rule>>,
+    pub(crate) passthrough: BTreeSet<(String, String)>,
+    pub(crate) packs: Vec<String>,
+    pub(crate) approvals: Approvals,
+    pub(crate) receipts: Option<PathBuf>,
+    /// How long a person has to answer a question in their client.
+    pub(crate) ask_timeout: Duration,
+}
+
+/// How one tool is decided.
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub(crate) contract: Arc<Contract>,
+    pub(crate) step_up: Channel,
+}
+
+/// How the config treats a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    Decided,
+    Passthrough,
+    Hidden,
+}
+
+/// Who answers a step-up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Channel {
+    /// The person, in their MCP client.
+    Client,
+    /// An enrolled approver, outside the client.
+    Approver,
+}
+
+/// `[approvals]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Approvals {
+    step_up: Option<Channel>,
+    /// How long a request waits, and an approval then holds.
+    pub(crate) expires: Period,
+    pub(crate) webhook: Option<Template>,
+}
+
+impl Default for Approvals {
+    fn default() -> Self {
+        Self { step_up: None, expires: Period::seconds(4 * 24 * 60 * 60), webhook: None }
+    }
+}
+
+/// `[mandate]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct MandateConfig {
+    pub(crate) principal: String,
+    pub(crate) tenant: String,
+    pub(crate) budget: Option<u64>,
+    pub(crate) max_calls: Option<u64>,
+    pub(crate) budget_window: Window,
+    /// Every configured action, unless they are listed.
+    pub(crate) scopes: Option<BTreeSet<String>>,
+    pub(crate) claims: BTreeMap<String, Texts>,
+    /// A token to use in place of a mandate of our own.
+    pub(crate) token_file: Option<PathBuf>,
+    /// The Ed25519 public keys of those who may issue mandates, in hex.
+    pub(crate) issuers: Vec<String>,
+    /// What their tokens must carry as `aud`.
+    pub(crate) audience: Option<String>,
+}
+
+impl Default for MandateConfig {
+    fn default() -> Self {
+        Self {
+            principal: "user".to_owned(),
+            tenant: "default".to_owned(),
+            budget: None,
+            max_calls: None,
+            budget_window: Window::default(),
+            scopes: None,
+            claims: BTreeMap::new(),
+            token_file: None,
+            issuers: Vec::new(),
+            audience: None,
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn rule(&self, server: &str, tool: &str) -> Option<&Rule> {
+        self.rules.get(server)?.get(tool)
+    }
+
+    pub(crate) fn contracts(&self) -> impl Iterator<Item = &Arc<Contract>> {
+        self.rules.values().flat_map(BTreeMap::values).map(|rule| &rule.contract)
+    }
+
+    /// A tool that has a contract is decided, even if it is also listed as passthrough.
+    pub(crate) fn route(&self, server: &str, tool: &str) -> Route {
+        if self.rule(server, tool).is_some() {
+            Route::Decided
+        } else if self.passthrough.contains(&(server.to_owned(), tool.to_owned())) {
+            Route::Passthrough
+        } else {
+            Route::Hidden
+        }
+    }
+
+    /// A mandate on this config's terms. Times are in Unix seconds.
+    pub(crate) fn mandate(&self, id: String, issued: i64, expires: i64) -> Mandate {
+        let terms = &self.mandate;
+        let signed = |limit: u64| i64::try_from(limit).unwrap_or(i64::MAX);
+        let every_action = || self.contracts().map(|contract| contract.action.clone()).collect();
+        Mandate {
+            id,
+            principal: terms.principal.clone(),
+            tenant: terms.tenant.clone(),
+            scopes: terms.scopes.clone().unwrap_or_else(every_action),
+            claims: terms.claims.iter().map(|(name, values)| (name.clone(), values.0.clone())).collect(),
+            budget: terms.budget.map(signed),
+            max_calls: terms.max_calls.map(signed),
+            issued,
+            expires,
+            issuer: None,
+            audience: None,
+        }
+    }
+}
+
+/// Splits `server.tool`. Either name may hold dots, so the servers' names decide.
+fn split_tool(name: &str, servers: &[&str]) -> Result<(String, String), String> {
+    let tool_of = |server: &&str| {
+        Some(((*server).to_owned(), name.strip_prefix(server)?.strip_prefix('.')?.to_owned()))
+    };
+    let mut readings = servers.iter().filter_map(tool_of);
+    match (readings.next(), readings.next()) {
+        (Some(reading), None) => Ok(reading),
+        (Some((one, _)), Some((other, _))) => {
+            Err(format!("`{name}` could be a tool of `{one}` or of `{other}`"))
+        }
+        (None, _) => {
+            Err(format!("`{name}` must be `SERVER.TOOL`, with one of these servers: {}", servers.join(", ")))
+        }
+    }
+}

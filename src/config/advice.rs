@@ -1,0 +1,54 @@
+//! Things in a valid config that its author probably did not mean.
+
+use std::collections::BTreeSet;
+
+use super::{Config, Route};
+use crate::decide::{Contract, SourceRef};
+
+pub(crate) fn advice(config: &Config) -> Vec<String> {
+    let mut warnings: Vec<_> =
+        config.contracts().flat_map(|contract| about_contract(config, contract)).collect();
+    let decided =
+        config.passthrough.iter().filter(|(server, tool)| config.route(server, tool) == Route::Decided);
+    warnings.extend(
+        decided.map(|(server, tool)| format!("{server}.{tool} has a contract, so it is not passed through")),
+    );
+    if config.mandate.budget.is_some() && config.contracts().all(|contract| contract.budget_param.is_none()) {
+        warnings.push(
+            "the mandate has a budget, but no tool has a `budget_param`, so nothing is charged".to_owned(),
+        );
+    }
+    let actions: BTreeSet<_> = config.contracts().map(|contract| &contract.action).collect();
+    let idle = config.mandate.scopes.iter().flatten().filter(|scope| !actions.contains(scope));
+    warnings.extend(idle.map(|scope| format!("the scope `{scope}` is no tool's action")));
+    warnings
+}
+
+fn about_contract(config: &Config, contract: &Contract) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if !contract.closed {
+        warnings.push(
+            "arguments that are not declared travel on unchecked, except addresses and account numbers; list them in \
+             `free` and set `closed = true` to refuse any other"
+                .to_owned(),
+        );
+    }
+    for param in &contract.params {
+        if param.path.first_key().contains(['.', '[']) {
+            warnings.push(format!(
+                "`{}` is read as one key; for a nested argument, write `path = \"{0}\"`",
+                param.name
+            ));
+        }
+        let is_empty = |source: &SourceRef| matches!(source, SourceRef::Mandate(claim) if !config.mandate.claims.contains_key(claim));
+        if param.critical && config.mandate.token_file.is_none() && param.sources.iter().all(is_empty) {
+            let sources: Vec<_> = param.sources.iter().map(SourceRef::to_string).collect();
+            warnings.push(format!(
+                "`{}` trusts {}, which `[mandate.claims]` lacks",
+                param.name,
+                sources.join(", ")
+            ));
+        }
+    }
+    warnings.into_iter().map(|warning| format!("{}.{}: {warning}", contract.server, contract.tool)).collect()
+}

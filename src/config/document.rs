@@ -1,0 +1,98 @@
+//! A file that a person wrote, and errors that point into it.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use miette::{NamedSource, SourceSpan};
+use serde::de::DeserializeOwned;
+
+/// The largest config, pack or policy.
+const MAX_DOCUMENT_BYTES: u64 = 16 * 1024 * 1024;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Document {
+    pub(crate) name: String,
+    pub(crate) text: Arc<str>,
+}
+
+/// A mistake at one place in a document.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{place}: {cause}")]
+struct Mistake {
+    place: String,
+    cause: String,
+    #[source_code]
+    text: NamedSource<Arc<str>>,
+    #[label("here")]
+    span: SourceSpan,
+}
+
+impl Document {
+    pub(crate) fn new(name: impl Into<String>, text: &str) -> Self {
+        Self { name: name.into(), text: text.into() }
+    }
+
+    pub(crate) fn read(path: &Path) -> miette::Result<Self> {
+        let name = path.display().to_string();
+        let text = read_limited(path, MAX_DOCUMENT_BYTES).map_err(|error| error.to_string()).and_then(decode);
+        text.map(|text| Self::new(&name, &text)).map_err(|cause| miette::miette!("{name}: {cause}"))
+    }
+
+    pub(crate) fn toml<T: DeserializeOwned>(&self) -> miette::Result<T> {
+        toml::from_str(&self.text)
+            .map_err(|error| self.mistake(error.span().unwrap_or_default(), error.message()))
+    }
+
+    pub(crate) fn mistake(&self, span: Range<usize>, cause: impl AsRef<str>) -> miette::Report {
+        miette::Report::new(Mistake {
+            place: self.place(span.start),
+            cause: crate::text::printable(cause.as_ref().trim_end()).into_owned(),
+            text: NamedSource::new(&self.name, Arc::clone(&self.text)),
+            span: span.into(),
+        })
+    }
+
+    /// `file:line:column` of a byte.
+    pub(crate) fn place(&self, offset: usize) -> String {
+        let before = crate::text::head(&self.text, offset);
+        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+        format!("{}:{}:{column}", self.name, before.matches('\n').count() + 1)
+    }
+}
+
+/// Reads a regular file of at most `limit` bytes.
+pub(crate) fn read_limited(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    // Opening a pipe would wait for ever.
+    let metadata = path.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len().min(limit) as usize + 1);
+    std::fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("larger than the limit of {} MiB", limit >> 20)));
+    }
+    Ok(bytes)
+}
+
+/// Reads UTF-8, or the UTF-16 that a byte-order mark announces.
+pub(crate) fn decode(mut bytes: Vec<u8>) -> Result<String, String> {
+    match encoding_rs::Encoding::for_bom(&bytes) {
+        Some((encoding, mark)) if encoding == encoding_rs::UTF_8 => drop(bytes.drain(..mark)),
+        Some((encoding, _)) => {
+            let (text, malformed) = encoding.decode_with_bom_removal(&bytes);
+            return if malformed {
+                Err(format!("not valid {}", encoding.name()))
+            } else {
+                Ok(text.into_owned())
+            };
+        }
+        None => {}
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = error.as_bytes().get(..error.utf8_error().valid_up_to()).unwrap_or_default();
+        format!("line {} is not UTF-8; save the file as UTF-8", memchr::memchr_iter(b'\n', valid).count() + 1)
+    })
+}

@@ -1,0 +1,241 @@
+//! From a config file to a checked `Config`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use miette::miette;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use toml::Spanned;
+
+use super::action::{ActionEntry, Setting};
+use super::binding::PackEntry;
+use super::registry::{self, Location, Owner, RegistryEntry};
+use super::server::ServerConfig;
+use super::{Approvals, Channel, Config, Document, MandateConfig, Pack, Period, Route, Rule, policy};
+use crate::decide::{Contract, Policy, SourceRef};
+
+const ASK_TIMEOUT: Period = Period::seconds(5 * 60);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    mandate: MandateConfig,
+    #[serde(default)]
+    registries: BTreeMap<Spanned<String>, RegistryEntry>,
+    #[serde(default)]
+    servers: Vec<Spanned<ServerConfig>>,
+    #[serde(default)]
+    tools: Vec<Spanned<ActionEntry>>,
+    #[serde(default)]
+    packs: Vec<PackEntry>,
+    policy: Option<PolicyEntry>,
+    #[serde(default)]
+    approvals: Approvals,
+    #[serde(default)]
+    defaults: Defaults,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PolicyEntry {
+    file: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Defaults {
+    #[serde(default)]
+    passthrough: Vec<Spanned<String>>,
+    receipts: Option<PathBuf>,
+    ask_timeout: Option<Period>,
+}
+
+/// A config in the making.
+pub(super) struct Loader<'a> {
+    pub(super) document: &'a Document,
+    pub(super) config: Config,
+    /// The deployment's own policy.
+    pub(super) policy: Option<Arc<Policy>>,
+    policy_text: Arc<str>,
+    pub(super) step_up: Option<Channel>,
+}
+
+impl Config {
+    pub(crate) fn load(path: &Path) -> miette::Result<Self> {
+        let document = Document::read(path)?;
+        let path = path.canonicalize().map_err(|error| miette!("{}: {error}", path.display()))?;
+        Self::from_document(&document, path, &Pack::load)
+    }
+
+    /// `path` is where the document is taken to be.
+    pub(crate) fn from_document(
+        document: &Document,
+        path: PathBuf,
+        load_pack: &dyn Fn(&str, &Path) -> miette::Result<Pack>,
+    ) -> miette::Result<Self> {
+        let file: File = document.toml()?;
+        let tables: toml::Table = document.toml()?;
+        let entry_text =
+            |table, at: usize| tables.get(table).and_then(|list| list.get(at)).map(toml::Value::to_string);
+        let mut loader = Loader::new(document, path, &file)?;
+        let mut texts = vec![Arc::clone(&document.text)];
+        for (at, tool) in file.tools.iter().enumerate() {
+            loader.add_tool(tool, &entry_text("tools", at).unwrap_or_default())?;
+        }
+        for (at, entry) in file.packs.iter().enumerate() {
+            let pack = load_pack(entry.name.get_ref(), &loader.config.dir).map_err(|error| {
+                match error.source_code() {
+                    Some(_) => error,
+                    None => document.mistake(entry.name.span(), error.to_string()),
+                }
+            })?;
+            loader.bind_pack(entry, &pack, &entry_text("packs", at).unwrap_or_default())?;
+            if let Some(folder) = pack.folder {
+                loader.config.files.extend(["pack.toml", "policy.cedar"].map(|name| folder.join(name)));
+                texts.extend([pack.document.text, pack.policy.text]);
+            }
+        }
+        loader.add_passthrough(&file.defaults.passthrough)?;
+        loader.check_tool_sources()?;
+        loader.config.digest = loader.version(&texts.iter().map(|text| &**text).collect::<Vec<_>>());
+        Ok(loader.config)
+    }
+}
+
+impl<'a> Loader<'a> {
+    fn new(document: &'a Document, path: PathBuf, file: &File) -> miette::Result<Self> {
+        let dir = path.parent().unwrap_or(&path).to_owned();
+        let beside = |written: &PathBuf| registry::path(&dir, written);
+        let policy_path = file.policy.as_ref().map(|policy| beside(&policy.file));
+        let policy = policy_path.as_deref().map(Document::read).transpose()?;
+        let mandate = MandateConfig {
+            token_file: file.mandate.token_file.as_ref().map(beside),
+            ..file.mandate.clone()
+        };
+        let config = Config {
+            files: [path.clone()].into_iter().chain(policy_path).collect(),
+            mandate,
+            servers: file.servers.iter().map(|server| server.get_ref().clone()).collect(),
+            registries: BTreeMap::new(),
+            rules: BTreeMap::new(),
+            passthrough: BTreeSet::new(),
+            packs: Vec::new(),
+            approvals: file.approvals.clone(),
+            receipts: file.defaults.receipts.as_ref().map(beside),
+            ask_timeout: file.defaults.ask_timeout.unwrap_or(ASK_TIMEOUT).0,
+            digest: String::new(),
+            path,
+            dir,
+        };
+        let mut loader = Self {
+            document,
+            config,
+            policy: policy.as_ref().map(policy::parse_policy).transpose()?.map(Arc::new),
+            policy_text: policy.map(|policy| policy.text).unwrap_or_default(),
+            step_up: file.approvals.step_up,
+        };
+        let mut names = BTreeSet::new();
+        if let Some(twin) = file.servers.iter().find(|server| !names.insert(&server.get_ref().name)) {
+            return Err(
+                document.mistake(twin.span(), format!("two servers are named `{}`", twin.get_ref().name))
+            );
+        }
+        for (name, entry) in &file.registries {
+            let registry = entry.build(&loader.config.dir, &loader.server_names(), &[], Owner::Tenant);
+            let registry =
+                registry.map_err(|fault| document.mistake(name.span(), format!("`{name}`: {fault}")))?;
+            loader.config.registries.insert(name.get_ref().clone(), registry);
+        }
+        Ok(loader)
+    }
+
+    fn add_tool(&mut self, entry: &Spanned<ActionEntry>, text: &str) -> miette::Result<()> {
+        let (span, entry) = (entry.span(), entry.get_ref());
+        let here = |fault| self.document.mistake(span.clone(), fault);
+        let (server, tool) =
+            entry.server.as_ref().zip(entry.tool.clone()).ok_or_else(|| here("needs `server` and `tool`"))?;
+        let server = self.server(server)?;
+        let policy = self
+            .policy
+            .clone()
+            .ok_or_else(|| here("`[[tools]]` need a Cedar policy; name one in `[policy] file`"))?;
+        let registries = |name: &str| match self.config.registries.get(name) {
+            Some(registry) => {
+                Ok(Some(SourceRef::Registry { name: name.to_owned(), normalize: registry.normalize }))
+            }
+            None => Err(format!("there is no `[registries.{name}]`")),
+        };
+        let fact_sources = |_: &str| Err("facts need typed sources, which a pack declares".to_owned());
+        let setting = Setting {
+            document: self.document,
+            span: span.clone(),
+            registries: &registries,
+            fact_sources: &fact_sources,
+        };
+        let mut terms = entry.terms(
+            entry.action.clone().unwrap_or_else(|| format!("{server}.{tool}")),
+            policy,
+            &setting,
+        )?;
+        (terms.server, terms.tool, terms.version) = (server, tool, self.version(&[text]));
+        let contract = entry.contract(terms, &setting)?;
+        self.add_contract(contract, self.step_up.unwrap_or(Channel::Client), span)
+    }
+
+    pub(super) fn add_contract(
+        &mut self,
+        contract: Arc<Contract>,
+        step_up: Channel,
+        span: Range<usize>,
+    ) -> miette::Result<()> {
+        let twice = format!("`{}.{}` has two contracts", contract.server, contract.tool);
+        let tools = self.config.rules.entry(contract.server.clone()).or_default();
+        match tools.insert(contract.tool.clone(), Rule { contract, step_up }) {
+            Some(_) => Err(self.document.mistake(span, twice)),
+            None => Ok(()),
+        }
+    }
+
+    fn add_passthrough(&mut self, names: &[Spanned<String>]) -> miette::Result<()> {
+        for name in names {
+            let tool = super::split_tool(name.get_ref(), &self.server_names());
+            self.config.passthrough.insert(tool.map_err(|fault| self.document.mistake(name.span(), fault))?);
+        }
+        Ok(())
+    }
+
+    fn check_tool_sources(&self) -> miette::Result<()> {
+        self.config.registries.iter().try_for_each(|(name, registry)| match &registry.location {
+            Location::Tool { server, tool, .. } if self.config.route(server, tool) == Route::Decided => Err(miette!(
+                "{}: the source `{name}` calls `{server}.{tool}`, which has a contract; a source may only read",
+                self.document.name
+            )),
+            _ => Ok(()),
+        })
+    }
+
+    pub(super) fn server_names(&self) -> Vec<&str> {
+        self.config.servers.iter().map(|server| server.name.as_str()).collect()
+    }
+
+    pub(super) fn server(&self, name: &Spanned<String>) -> miette::Result<String> {
+        match self.server_names().contains(&name.get_ref().as_str()) {
+            true => Ok(name.get_ref().clone()),
+            false => {
+                Err(self.document.mistake(name.span(), format!("no `[[servers]]` entry is named `{name}`")))
+            }
+        }
+    }
+
+    /// A hash of the texts and the deployment's policy.
+    pub(super) fn version(&self, texts: &[&str]) -> String {
+        let texts = texts.iter().copied().chain([&*self.policy_text]);
+        hex::encode(
+            texts.fold(Sha256::new(), |hash, text| hash.chain_update(Sha256::digest(text))).finalize(),
+        )
+    }
+}

@@ -1,0 +1,132 @@
+//! A pack: one domain's actions, sources, limits and policy, bound to no server yet.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+use miette::miette;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::action::ActionEntry;
+use super::registry::Owner;
+use super::values::{Literal, Number};
+use super::{Channel, Document};
+use crate::decide::{Decimal, FieldType, Limit, Normalize};
+use crate::json::Json;
+
+static SHIPPED: Dir = include_dir!("$CARGO_MANIFEST_DIR/packs");
+
+#[derive(Clone, Debug)]
+pub(crate) struct Pack {
+    /// `None` for a pack that is compiled in.
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) document: Document,
+    pub(crate) policy: Document,
+    pub(crate) manifest: Manifest,
+}
+
+/// `pack.toml`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Manifest {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) step_up: Option<Channel>,
+    /// Tools of the pack's usual server that need no decision.
+    #[serde(default)]
+    pub(crate) passthrough: Vec<String>,
+    #[serde(default)]
+    pub(crate) limits: BTreeMap<String, LimitEntry>,
+    #[serde(default)]
+    pub(crate) sources: BTreeMap<String, SourceNeed>,
+    pub(crate) actions: BTreeMap<Spanned<String>, ActionEntry>,
+}
+
+/// A source that a pack needs.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SourceNeed {
+    pub(crate) description: String,
+    /// The fields that hold a record's `{"ref": id}` and its trusted value.
+    pub(crate) id: Option<String>,
+    pub(crate) value: Option<String>,
+    #[serde(default)]
+    pub(crate) owner: Owner,
+    pub(crate) required: Option<bool>,
+    #[serde(default)]
+    pub(crate) fields: BTreeMap<String, FieldEntry>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FieldEntry {
+    #[serde(rename = "type")]
+    pub(crate) kind: Option<FieldType>,
+    pub(crate) required: Option<bool>,
+    #[serde(default)]
+    pub(crate) normalize: Normalize,
+    pub(crate) scale: Option<u64>,
+    pub(crate) currency: Option<String>,
+}
+
+/// A whole number is a count. An amount is in quotes, or a table of amounts by currency.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Literal")]
+pub(crate) struct LimitEntry(pub(crate) Limit);
+
+impl TryFrom<Literal> for LimitEntry {
+    type Error = &'static str;
+
+    fn try_from(Literal(json): Literal) -> Result<Self, Self::Error> {
+        let amount = |json: &Json| {
+            let Number(amount) = Literal(json.clone()).try_into()?;
+            if Some(&amount) < Decimal::parse("0").as_ref() {
+                Err("an amount must not be negative")
+            } else {
+                Ok(amount)
+            }
+        };
+        Ok(Self(match &json {
+            Json::Number(digits) if let Ok(count) = digits.parse() => Limit::Count(count),
+            Json::Object(members) => {
+                let by_currency = members.iter().filter(|(code, _)| code != "default");
+                Limit::Amount {
+                    default: amount(json.get("default").ok_or("a table of amounts needs a `default`")?)?,
+                    by_currency: by_currency
+                        .map(|(code, value)| Ok((code.to_ascii_uppercase(), amount(value)?)))
+                        .collect::<Result<_, Self::Error>>()?,
+                }
+            }
+            other => Limit::Amount { default: amount(other)?, by_currency: BTreeMap::new() },
+        }))
+    }
+}
+
+impl Pack {
+    pub(crate) fn shipped_names() -> impl Iterator<Item = &'static str> {
+        SHIPPED.dirs().filter_map(|dir| dir.path().to_str())
+    }
+
+    /// A shipped pack by its name, or a folder relative to `dir`. A name wins, so a folder cannot pose as one.
+    pub(crate) fn load(name: &str, dir: &Path) -> miette::Result<Self> {
+        let is_shipped = Self::shipped_names().any(|shipped| shipped == name);
+        let folder = (!is_shipped).then(|| super::registry::path(dir, name.as_ref()));
+        if folder.as_ref().is_some_and(|folder| !folder.is_dir()) {
+            let shipped: Vec<_> = Self::shipped_names().collect();
+            return Err(miette!("`{name}` is neither a folder nor a shipped pack ({})", shipped.join(", ")));
+        }
+        let document = read(name, folder.as_deref(), "pack.toml")?;
+        let policy = read(name, folder.as_deref(), "policy.cedar")?;
+        Ok(Self { manifest: document.toml()?, folder, document, policy })
+    }
+}
+
+fn read(name: &str, folder: Option<&Path>, file: &str) -> miette::Result<Document> {
+    if let Some(folder) = folder {
+        return Document::read(&folder.join(file));
+    }
+    let text = SHIPPED.get_file(format!("{name}/{file}")).and_then(|file| file.contents_utf8());
+    text.map(|text| Document::new(format!("packs/{name}/{file}"), text))
+        .ok_or_else(|| miette!("`{name}` has no {file}"))
+}

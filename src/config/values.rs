@@ -1,0 +1,172 @@
+//! The small value types of configs and packs.
+
+use std::time::Duration;
+
+use jiff::{SpanRelativeTo, Timestamp, tz::TimeZone};
+use serde::Deserialize;
+
+use crate::decide::Decimal;
+use crate::json::Json;
+
+/// The longest time that can be configured: ten years.
+const LONGEST: Duration = Duration::from_secs(10 * 366 * 24 * 60 * 60);
+
+/// Any TOML value, as JSON.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "toml::Value")]
+pub(crate) struct Literal(pub(crate) Json);
+
+impl From<toml::Value> for Literal {
+    fn from(value: toml::Value) -> Self {
+        use toml::Value;
+        Self(match value {
+            Value::String(text) => Json::String(text),
+            Value::Integer(number) => number.into(),
+            Value::Float(number) if number.is_finite() => Json::Number(number.to_string()),
+            Value::Float(number) => Json::String(number.to_string()),
+            Value::Boolean(flag) => Json::Bool(flag),
+            Value::Datetime(time) => Json::String(time.to_string()),
+            Value::Array(items) => Json::List(items.into_iter().map(|item| Self::from(item).0).collect()),
+            Value::Table(members) => {
+                Json::object(members.into_iter().map(|(key, value)| (key, Self::from(value).0)))
+            }
+        })
+    }
+}
+
+/// One value or a list of them, each as text.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Literal")]
+pub(crate) struct Texts(pub(crate) Vec<String>);
+
+impl TryFrom<Literal> for Texts {
+    type Error = &'static str;
+
+    fn try_from(Literal(json): Literal) -> Result<Self, Self::Error> {
+        let items = if let Json::List(items) = json { items } else { vec![json] };
+        let texts: Option<_> = items.iter().map(|item| item.scalar_text().map(str::to_owned)).collect();
+        texts.map(Self).ok_or("expected a value, or a list of values")
+    }
+}
+
+/// A number, bare or in quotes.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Literal")]
+pub(crate) struct Number(pub(crate) Decimal);
+
+impl TryFrom<Literal> for Number {
+    type Error = &'static str;
+
+    fn try_from(Literal(json): Literal) -> Result<Self, Self::Error> {
+        json.scalar_text()
+            .and_then(Decimal::parse)
+            .map(Self)
+            .ok_or("expected a number like 1000 or \"1000.00\"")
+    }
+}
+
+/// A length of time such as `30s`, `12h` or `4d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Period(pub(crate) Duration);
+
+impl std::str::FromStr for Period {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let span =
+            text.parse::<jiff::Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let duration = span.ok().and_then(|span| Duration::try_from(span).ok());
+        let duration = duration.filter(|duration| !duration.is_zero() && *duration <= LONGEST);
+        duration.map(Self).ok_or("expected a length of time like \"30s\", \"12h\" or \"4d\"")
+    }
+}
+
+impl TryFrom<String> for Period {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl Period {
+    pub(crate) const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+
+    pub(crate) fn as_ms(self) -> i64 {
+        i64::try_from(self.0.as_millis()).unwrap_or(i64::MAX)
+    }
+}
+
+/// How long a config's mandate, and so its budget, lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) enum Window {
+    Lasts(Period),
+    /// Until midnight in the machine's time zone.
+    Day,
+    Month,
+    /// Each gateway process has a mandate of its own.
+    Session,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self::Lasts(Self::USUAL)
+    }
+}
+
+impl TryFrom<String> for Window {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.to_ascii_lowercase().as_str() {
+            "day" => Ok(Self::Day),
+            "month" => Ok(Self::Month),
+            "session" => Ok(Self::Session),
+            other => other
+                .parse()
+                .map(Self::Lasts)
+                .or(Err("expected \"day\", \"month\", \"session\" or a time like \"12h\"")),
+        }
+    }
+}
+
+impl Window {
+    const USUAL: Period = Period::seconds(12 * 60 * 60);
+
+    /// When a mandate issued now expires, in Unix seconds.
+    pub(crate) fn end(self, now_ms: i64, zone: impl FnOnce() -> TimeZone) -> Result<i64, jiff::Error> {
+        let today = || Timestamp::from_millisecond(now_ms).map(|now| now.to_zoned_datetime(zone()));
+        let after = |period: Period| Ok((now_ms + period.as_ms() + 999) / 1000);
+        let last_day = match self {
+            Self::Lasts(period) => return after(period),
+            Self::Session => return after(Self::USUAL),
+            Self::Day => today()?,
+            Self::Month => today()?.last_of_month()?,
+        };
+        Ok(last_day.tomorrow()?.start_of_day()?.timestamp().as_second())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::text::timestamp;
+
+    #[test]
+    fn windows_end_at_local_midnight_or_after_their_time() {
+        let now_ms = "2026-01-30T23:30:00Z".parse::<Timestamp>().unwrap().as_millisecond();
+        let end = |window: &str| {
+            let zone = || TimeZone::fixed(jiff::tz::offset(1));
+            timestamp(Window::try_from(window.to_owned()).unwrap().end(now_ms, zone).unwrap() * 1000)
+        };
+        assert_eq!(end("day"), "2026-01-31T23:00:00Z");
+        assert_eq!(end("Month"), "2026-01-31T23:00:00Z");
+        assert_eq!(end("2d"), "2026-02-01T23:30:00Z");
+        assert_eq!(end("session"), "2026-01-31T11:30:00Z");
+        assert!(Window::try_from("0s".to_owned()).is_err());
+    }
+}

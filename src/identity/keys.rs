@@ -1,0 +1,136 @@
+//! This installation's keys, created on first use in the state folder.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+use crate::event::short_hash;
+use crate::host;
+
+pub(crate) struct Keys {
+    master: Secret,
+    signing: SigningKey,
+    public: PublicKey,
+}
+
+/// A key for HMAC-SHA256.
+#[derive(Clone)]
+pub(crate) struct Secret([u8; 32]);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct PublicKey(VerifyingKey);
+
+impl Keys {
+    pub(crate) fn open(state_dir: &Path) -> io::Result<Self> {
+        let dir = state_dir.join("keys");
+        host::create_private_dir(&dir)?;
+        let master = Secret(seed(&dir.join("mandates.key"))?);
+        let signing = SigningKey::from_bytes(&seed(&dir.join("receipts.key"))?);
+        let public = PublicKey(signing.verifying_key());
+        // Public keys stay for good, so that old receipts verify after the signing key is replaced.
+        create_once(&dir.join(format!("receipts-{}.pub", public.id())), || Ok(public.to_string()))?;
+        Ok(Self { master, signing, public })
+    }
+
+    /// A key that serves one purpose in one deployment.
+    pub(crate) fn secret(&self, purpose: &str, deployment: &str) -> Secret {
+        Secret(self.master.tag(format!("{purpose}\0{deployment}").as_bytes()))
+    }
+
+    pub(crate) fn public(&self) -> &PublicKey {
+        &self.public
+    }
+
+    pub(super) fn sign(&self, message: &[u8]) -> String {
+        hex::encode(self.signing.sign(message).to_bytes())
+    }
+}
+
+fn seed(path: &Path) -> io::Result<[u8; 32]> {
+    let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+    create_once(path, || host::random::<32>().map(hex::encode)).map_err(named)?;
+    let mut seed = [0; 32];
+    hex::decode_to_slice(fs::read_to_string(path).map_err(named)?.trim(), &mut seed)
+        .map_err(|_| named(io::Error::other("a key is 64 hex digits; restore this one from a backup")))?;
+    Ok(seed)
+}
+
+/// The file appears whole or not at all, and of several processes the first wins.
+fn create_once(path: &Path, line: impl FnOnce() -> io::Result<String>) -> io::Result<()> {
+    let Some(dir) = path.parent().filter(|_| !path.exists()) else { return Ok(()) };
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    writeln!(file, "{}", line()?)?;
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
+        _ => fs::File::open(dir)?.sync_all(),
+    }
+}
+
+impl Secret {
+    fn mac(&self, message: &[u8]) -> Hmac<Sha256> {
+        // HMAC pads a key with zeros to its block size, so this is the 32-byte key, infallibly.
+        let block = std::array::from_fn::<u8, 64, _>(|at| self.0.get(at).copied().unwrap_or_default());
+        Hmac::<Sha256>::new(&block.into()).chain_update(message)
+    }
+
+    pub(super) fn tag(&self, message: &[u8]) -> [u8; 32] {
+        self.mac(message).finalize().into_bytes().into()
+    }
+
+    /// In constant time.
+    pub(super) fn verifies(&self, message: &[u8], tag: &[u8]) -> bool {
+        self.mac(message).verify_slice(tag).is_ok()
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl PublicKey {
+    /// Every key that has signed receipts in this state folder.
+    pub(crate) fn all_in(state_dir: &Path) -> io::Result<Vec<Self>> {
+        let mut keys = Vec::new();
+        for entry in fs::read_dir(state_dir.join("keys"))? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "pub") {
+                let key = fs::read_to_string(&path)?.parse();
+                keys.push(key.map_err(|fault| io::Error::other(format!("{}: {fault}", path.display())))?);
+            }
+        }
+        Ok(keys)
+    }
+
+    /// The name by which a receipt refers to it.
+    pub(crate) fn id(&self) -> String {
+        short_hash(self.0.as_bytes())
+    }
+
+    pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
+        Signature::from_slice(signature)
+            .is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())
+    }
+}
+
+impl std::str::FromStr for PublicKey {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut bytes = [0; 32];
+        let key = hex::decode_to_slice(text.trim(), &mut bytes)
+            .ok()
+            .and_then(|()| VerifyingKey::from_bytes(&bytes).ok());
+        key.map(Self).ok_or("an Ed25519 public key is 64 hex digits")
+    }
+}
+
+impl std::fmt::Display for PublicKey {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&hex::encode(self.0.as_bytes()))
+    }
+}
