@@ -23,6 +23,10 @@ mod config;
 
 mod store;
 
+mod sources;
+
+mod gateway;
+
 mod monitor;
 
 pub mod cli;

@@ -1,4 +1,12 @@
 //! The three programs: arguments in, text and an exit code out.
 
 pub mod agent;
+mod check;
+mod loosen;
+mod main;
+mod mandate;
 mod output;
+mod receipts;
+mod settle;
+
+pub use main::run as intentplane;

@@ -2,9 +2,12 @@
 //!
 //! SQL stays inside this module. Every method blocks.
 
+mod books;
 mod controls;
 mod events;
 mod findings;
+mod mandates;
+mod receipts;
 mod sessions;
 mod watching;
 
@@ -16,14 +19,20 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use crate::host;
 
+pub(crate) use books::{Account, Books, CallRecord, CallState};
 pub(crate) use controls::{Control, ControlKind, Reach};
 pub(crate) use events::{Entry, Sighting, scrub};
 pub(crate) use findings::StoredFinding;
+pub(crate) use mandates::Issued;
 pub(crate) use sessions::{Fidelity, SessionRecord, Standing, State};
 
 const FILE_NAME: &str = "store.sqlite";
 const SCHEMA_VERSION: i64 = 1;
-const SCHEMA: &[&str] = &[include_str!("schema/events.sql"), include_str!("schema/monitor.sql")];
+const SCHEMA: &[&str] = &[
+    include_str!("schema/events.sql"),
+    include_str!("schema/monitor.sql"),
+    include_str!("schema/books.sql"),
+];
 
 /// A write that finds the store locked by another process tries again this often, for about ten seconds.
 const BUSY_PAUSE: Duration = Duration::from_micros(500);
@@ -51,7 +60,7 @@ pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// What a commit must survive.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Survives {
+pub(crate) enum Survives {
     /// Flushed to the disk before the commit returns.
     PowerLoss,
     /// Handed to the operating system; the next flush carries it along.
@@ -66,6 +75,8 @@ struct Database {
 #[derive(Clone)]
 pub(crate) struct Store {
     database: Arc<Mutex<Database>>,
+    /// A connection of its own, so that a read never waits for a commit.
+    reader: Arc<Mutex<Connection>>,
 }
 
 impl Store {
@@ -87,21 +98,19 @@ impl Store {
             // SQLite gives its journals the mode of the main file.
             host::private_file().append(true).create(true).open(path)?;
         }
-        let mut connection = Connection::open(path)?;
-        connection.busy_handler(Some(|tries| {
-            std::thread::sleep(BUSY_PAUSE);
-            tries < BUSY_TRIES
-        }))?;
-        connection.set_prepared_statement_cache_capacity(64);
+        let mut connection = connect(path)?;
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON",
         )?;
         migrate(&mut connection, path)?;
-        Ok(Self { database: Arc::new(Mutex::new(Database { connection, survives: Survives::Crash })) })
+        Ok(Self {
+            database: Arc::new(Mutex::new(Database { connection, survives: Survives::Crash })),
+            reader: Arc::new(Mutex::new(connect(path)?)),
+        })
     }
 
     fn read<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        query(&host::lock(&self.database).connection)
+        query(&host::lock(&self.reader))
     }
 
     /// Runs `change` as one transaction, which holds the write lock from its start.
@@ -120,6 +129,16 @@ impl Store {
         transaction.commit()?;
         Ok(outcome)
     }
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    let mut connection = Connection::open(path)?;
+    connection.busy_handler(Some(|tries| {
+        std::thread::sleep(BUSY_PAUSE);
+        tries < BUSY_TRIES
+    }))?;
+    connection.set_prepared_statement_cache_capacity(128);
+    Ok(connection)
 }
 
 fn migrate(connection: &mut Connection, path: &Path) -> Result<()> {

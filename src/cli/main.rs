@@ -1,0 +1,101 @@
+//! The `intentplane` program.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use miette::miette;
+
+use super::{check, mandate, output, receipts, settle};
+use crate::gateway::Deployment;
+
+/// Set-up, approvals and audit for the intentplane gateway.
+#[derive(Parser)]
+#[command(name = "intentplane", version)]
+struct Program {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check a config, its policy and its registries
+    Check(check::Options),
+    /// Show, renew, revoke or issue a mandate
+    Mandate(mandate::Options),
+    /// Read and verify the signed record of decisions
+    Receipts(receipts::Options),
+    /// List calls of unknown outcome, or say what became of one
+    Settle(settle::Options),
+}
+
+/// The deployment that a command is about, and the form of its output.
+#[derive(Args)]
+pub(super) struct Target {
+    /// The gateway's config
+    #[arg(
+        long,
+        short,
+        global = true,
+        value_name = "FILE",
+        env = "INTENTPLANE_CONFIG",
+        default_value = "intentplane.toml"
+    )]
+    pub(super) config: PathBuf,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+}
+
+impl Target {
+    pub(super) fn open(&self) -> miette::Result<Deployment> {
+        Deployment::open(self.config_path()?)
+    }
+
+    pub(super) fn config_path(&self) -> miette::Result<&PathBuf> {
+        let missing = || {
+            miette!(
+                help = "name the gateway's config with --config FILE",
+                "{}: no such file",
+                self.config.display()
+            )
+        };
+        Some(&self.config).filter(|path| path.exists()).ok_or_else(missing)
+    }
+
+    /// Prints `value` as JSON if that was asked for, and else `text`.
+    pub(super) fn print(
+        &self,
+        value: &impl serde::Serialize,
+        text: impl std::fmt::Display,
+    ) -> miette::Result<ExitCode> {
+        match self.json {
+            true => output::json(value)?,
+            false => output::say(text),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Runs `intentplane` with the process's arguments.
+pub fn run() -> ExitCode {
+    let program = Program::parse();
+    output::start_logging();
+    output::finish(match program.command {
+        Command::Check(options) => check::run(&options),
+        Command::Mandate(options) => mandate::run(&options),
+        Command::Receipts(options) => receipts::run(&options),
+        Command::Settle(options) => settle::run(&options),
+    })
+}
+
+/// Runs a command's asynchronous part.
+pub(super) fn block_on<T>(work: impl Future<Output = T>) -> miette::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(|error| miette!("{error}"))?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    Ok(outcome)
+}

@@ -1,0 +1,169 @@
+//! `intentplane mandate`.
+
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use miette::{IntoDiagnostic, bail};
+use serde_json::json;
+
+use super::loosen;
+use super::main::Target;
+use crate::config::{Period, Window};
+use crate::decide::Mandate;
+use crate::gateway::Deployment;
+use crate::host;
+use crate::text::{printable, timestamp};
+
+#[derive(Args)]
+pub(super) struct Options {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the config's mandate and what it has spent
+    Show,
+    /// Replace it with a fresh one, which has its whole budget
+    Renew,
+    /// Stop every call under it, in every window, until it is renewed
+    Revoke {
+        /// Revoke the issued token with this id instead
+        #[arg(long)]
+        id: Option<String>,
+    },
+    /// Print a token for a mandate of its own, on the config's terms unless told otherwise
+    Issue(Issue),
+}
+
+#[derive(Args)]
+struct Issue {
+    /// Who the agent acts for. Another person gets none of the config's claims
+    #[arg(long)]
+    principal: Option<String>,
+    #[arg(long)]
+    tenant: Option<String>,
+    /// An action that it covers; may be repeated
+    #[arg(long = "scope", value_name = "ACTION")]
+    scopes: Vec<String>,
+    /// A value that it trusts; may be repeated
+    #[arg(long = "claim", value_name = "NAME=VALUE", value_parser = claim)]
+    claims: Vec<(String, String)>,
+    /// In scaled units, such as cents
+    #[arg(long, value_parser = clap::value_parser!(i64).range(0..))]
+    budget: Option<i64>,
+    #[arg(long, value_parser = clap::value_parser!(i64).range(0..))]
+    max_calls: Option<i64>,
+    /// How long it lasts
+    #[arg(long, value_name = "TIME", default_value = "12h")]
+    lasts: Period,
+}
+
+fn claim(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+pub(super) fn run(Options { command, target }: &Options) -> miette::Result<ExitCode> {
+    let deployment = target.open()?;
+    match command {
+        Command::Show => {}
+        Command::Renew if deployment.config.mandate.token_file.is_some() => {
+            bail!("this config takes its mandate from `token_file`; ask its issuer for a new token")
+        }
+        Command::Renew => {
+            loosen::deployment(&deployment, "mandate renew", json!({}))?;
+            deployment.renew_mandate()?;
+        }
+        Command::Revoke { id: None } => deployment.revoke_mandate(None)?,
+        Command::Revoke { id: Some(id) } => {
+            deployment.revoke_mandate(Some(id))?;
+            return target
+                .print(&json!({"id": id, "state": "revoked"}), format_args!("Revoked {}.", printable(id)));
+        }
+        Command::Issue(terms) => return issue(&deployment, terms, target),
+    }
+    show(&deployment, target)
+}
+
+fn issue(deployment: &Deployment, terms: &Issue, target: &Target) -> miette::Result<ExitCode> {
+    let now_ms = host::now_ms();
+    let id = host::random_id().into_diagnostic()?;
+    let usual = deployment.config.mandate(id, now_ms / 1000, (now_ms + terms.lasts.as_ms() + 999) / 1000);
+    let mut mandate = Mandate {
+        principal: terms.principal.clone().unwrap_or_else(|| usual.principal.clone()),
+        tenant: terms.tenant.clone().unwrap_or_else(|| usual.tenant.clone()),
+        budget: terms.budget.or(usual.budget),
+        max_calls: terms.max_calls.or(usual.max_calls),
+        ..usual.clone()
+    };
+    if let Some(unknown) =
+        terms.scopes.iter().find(|scope| !deployment.config.contracts().any(|known| known.action == **scope))
+    {
+        bail!("`{}` is no tool's action; `intentplane check` lists them", printable(unknown));
+    }
+    if !terms.scopes.is_empty() {
+        mandate.scopes = terms.scopes.iter().cloned().collect();
+    }
+    let is_config_s_person = (&mandate.principal, &mandate.tenant) == (&usual.principal, &usual.tenant);
+    mandate
+        .claims
+        .retain(|name, _| is_config_s_person && !terms.claims.iter().any(|(given, _)| given == name));
+    for (name, value) in &terms.claims {
+        mandate.claims.entry(name.clone()).or_default().push(value.clone());
+    }
+    loosen::deployment(deployment, "mandate issue", json!(mandate))?;
+    let token = deployment.issuers()?.issue(&mandate);
+    target
+        .print(&json!({"token": token, "id": mandate.id, "expires": timestamp(mandate.expires_ms())}), &token)
+}
+
+fn show(deployment: &Deployment, target: &Target) -> miette::Result<ExitCode> {
+    let current = deployment.current_mandate()?;
+    let terms = current.clone().unwrap_or_else(|| deployment.config.mandate(String::new(), 0, 0));
+    let usage = deployment.store.usage(&deployment.id, &terms.id).into_diagnostic()?;
+    let expires = current.as_ref().map(|mandate| timestamp(mandate.expires_ms()));
+    let (state, in_words) = match &expires {
+        None if deployment.config.mandate.budget_window == Window::Session => {
+            ("per_session", "each gateway process takes one of its own".to_owned())
+        }
+        None => ("due", "a fresh one is issued at the next call".to_owned()),
+        Some(_) if usage.revoked => {
+            ("revoked", "revoked; `intentplane mandate renew` starts a new one".to_owned())
+        }
+        Some(time) if terms.expires_ms() <= host::now_ms() => ("expired", format!("expired at {time}")),
+        Some(time) => ("active", format!("in force until {time}")),
+    };
+    let of = |used: i64, most: Option<i64>| {
+        most.map_or_else(|| format!("{used} (no limit)"), |most| format!("{used} of {most}"))
+    };
+    let lines = [
+        ("mandate", in_words),
+        ("principal", format!("{} of tenant {}", terms.principal, terms.tenant)),
+        ("spent", of(usage.spent, terms.budget)),
+        ("calls", of(usage.calls, terms.max_calls)),
+        ("scopes", terms.scopes.iter().cloned().collect::<Vec<_>>().join(", ")),
+    ];
+    let claims =
+        terms.claims.iter().map(|(name, values)| ("claim", format!("{name} = {}", values.join(", "))));
+    let text: Vec<_> = lines
+        .into_iter()
+        .chain(claims)
+        .map(|(label, text)| format!("{label:<11}{}", printable(&text)))
+        .collect();
+    let report = json!({
+        "id": current.map(|mandate| mandate.id),
+        "state": state,
+        "expires": expires,
+        "principal": terms.principal,
+        "tenant": terms.tenant,
+        "scopes": terms.scopes,
+        "claims": terms.claims,
+        "budget": terms.budget,
+        "spent": usage.spent,
+        "max_calls": terms.max_calls,
+        "calls": usage.calls,
+    });
+    target.print(&report, text.join("\n"))
+}

@@ -1,0 +1,214 @@
+//! `intentplane receipts`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use miette::{IntoDiagnostic, miette};
+use serde_json::json;
+
+use super::loosen::{DEFAULT_TENANT, MONITOR};
+use super::main::Target;
+use super::output;
+use crate::config::Document;
+use crate::gateway::verify_file;
+use crate::host;
+use crate::identity::{Chain, Checkpoint, Keys, PublicKey, Receipt};
+use crate::json::Json;
+use crate::store::{Account, Store};
+use crate::text::{excerpt, printable, timestamp};
+
+#[derive(Args)]
+pub(super) struct Options {
+    #[command(subcommand)]
+    command: Command,
+    /// Whose chain; the config's own tenant by default
+    #[arg(long, global = true)]
+    tenant: Option<String>,
+    /// The chain of the monitor's commands, which belongs to no config
+    #[arg(long, global = true, conflicts_with = "tenant")]
+    monitor: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the latest receipts, oldest first; with --json, one to a line
+    List {
+        #[arg(long, short = 'n', default_value_t = 50)]
+        limit: u32,
+    },
+    /// Show one receipt whole
+    Show { seq: i64 },
+    /// Check every hash, link and signature
+    Verify(Verify),
+    /// Print a signed statement of where the chain ends, to keep somewhere else
+    Checkpoint,
+    /// Print the public key that verifies new receipts
+    Key,
+}
+
+#[derive(Args)]
+struct Verify {
+    /// Verify this JSON Lines file and not the store; needs no config
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// Trust only this public key, in hex; may be repeated
+    #[arg(long = "key", value_name = "HEX")]
+    keys: Vec<PublicKey>,
+    /// Also check that the chain still holds this checkpoint's receipt
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+}
+
+/// One chain, and where it is kept.
+pub(super) struct Ledger {
+    pub(super) store: Store,
+    dir: PathBuf,
+    deployment: String,
+    tenant: String,
+}
+
+impl Ledger {
+    fn open(options: &Options) -> miette::Result<Self> {
+        if options.monitor {
+            let dir = host::state_dir().into_diagnostic()?;
+            let store = Store::open(&dir).into_diagnostic()?;
+            return Ok(Self {
+                store,
+                dir,
+                deployment: MONITOR.to_owned(),
+                tenant: DEFAULT_TENANT.to_owned(),
+            });
+        }
+        let deployment = options.target.open()?;
+        let tenant = deployment.account(options.tenant.as_deref()).tenant.to_owned();
+        Ok(Self { store: deployment.store, dir: deployment.dir, deployment: deployment.id, tenant })
+    }
+
+    pub(super) fn account(&self) -> Account<'_> {
+        Account { deployment: &self.deployment, tenant: &self.tenant }
+    }
+}
+
+pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
+    let target = &options.target;
+    let keys = |dir: &Path| Keys::open(dir).into_diagnostic();
+    match &options.command {
+        Command::List { limit } => list(&Ledger::open(options)?, *limit, target),
+        Command::Show { seq } => {
+            let ledger = Ledger::open(options)?;
+            let receipt = ledger.store.receipt(ledger.account(), *seq).into_diagnostic()?;
+            let receipt = receipt.ok_or_else(|| miette!("there is no receipt {seq}"))?;
+            let pretty = serde_json::to_string_pretty(&receipt).into_diagnostic()?;
+            target.print(&receipt, pretty.lines().map(printable).collect::<Vec<_>>().join("\n"))
+        }
+        Command::Verify(request) => match verify(request, options) {
+            Err(error) if target.json => {
+                output::json(&json!({"ok": false, "error": error.to_string()})).map(|()| ExitCode::FAILURE)
+            }
+            outcome => outcome,
+        },
+        Command::Checkpoint => {
+            let ledger = Ledger::open(options)?;
+            let head = ledger
+                .store
+                .head(ledger.account())
+                .into_diagnostic()?
+                .ok_or_else(|| miette!("there are no receipts yet"))?;
+            let checkpoint = Checkpoint::sign(
+                &ledger.deployment,
+                &ledger.tenant,
+                head,
+                host::now_ms(),
+                &keys(&ledger.dir)?,
+            );
+            output::json(&checkpoint).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Key => {
+            let keys = keys(&host::state_dir().into_diagnostic()?)?;
+            target.print(&json!({"id": keys.public().id(), "key": keys.public().to_string()}), keys.public())
+        }
+    }
+}
+
+fn list(ledger: &Ledger, limit: u32, target: &Target) -> miette::Result<ExitCode> {
+    let receipts = ledger.store.receipts_before(ledger.account(), i64::MAX, limit).into_diagnostic()?;
+    if receipts.is_empty() && !target.json {
+        output::say("No receipts yet.");
+    }
+    receipts.iter().rev().try_fold(ExitCode::SUCCESS, |_, receipt| target.print(receipt, summary(receipt)))
+}
+
+fn summary(receipt: &Receipt) -> String {
+    let first = |names: &[&str]| names.iter().find_map(|name| receipt.text(name)).unwrap_or_default();
+    let detail = match (receipt.text("stage"), receipt.value("reason").and_then(Json::as_str)) {
+        (Some(stage), reason) => format!("[{stage}] {}", reason.unwrap_or_default()),
+        (None, Some(reason)) => reason.to_owned(),
+        (None, None) => {
+            receipt.value("proposal").or(receipt.value("details")).map(Json::to_string).unwrap_or_default()
+        }
+    };
+    let (time, what) = (timestamp(receipt.ts.saturating_mul(1000)), first(&["decision", "outcome", "kind"]));
+    let line = format!(
+        "{:>5}  {time}  {what:<8}  {}  {}",
+        receipt.seq,
+        excerpt(first(&["action", "tool", "act"]), 60),
+        excerpt(&detail, 100)
+    );
+    line.trim_end().to_owned()
+}
+
+fn verify(request: &Verify, options: &Options) -> miette::Result<ExitCode> {
+    let ledger = request.file.is_none().then(|| Ledger::open(options)).transpose()?;
+    let keys = match request.keys.is_empty() {
+        false => request.keys.clone(),
+        true => (host::state_dir().and_then(|dir| PublicKey::all_in(&dir))).map_err(|error| {
+            miette!("this machine's public keys cannot be read ({error}); give one with --key")
+        })?,
+    };
+    let read = |path: &PathBuf| {
+        let text = Document::read(path)?.text;
+        serde_json::from_str::<Checkpoint>(&text)
+            .map_err(|error| miette!("{}: not a checkpoint: {error}", path.display()))
+    };
+    let checkpoint = request.checkpoint.as_ref().map(read).transpose()?;
+    let mut chain = Chain::new(&keys, checkpoint.as_ref()).into_diagnostic()?;
+    let foreign =
+        request.file.as_ref().map(|file| verify_file(file, &mut chain)).transpose()?.unwrap_or_default();
+    if let Some(ledger) = &ledger {
+        let push = |receipt| chain.push(&receipt).map_err(Box::<dyn std::error::Error>::from);
+        ledger.store.each_receipt(ledger.account(), i64::MIN, push).map_err(|error| miette!("{error}"))?;
+    }
+    chain.finish().into_diagnostic()?;
+
+    let notes = [
+        (chain.erased > 0, format!("{} of them have had their values erased.", chain.erased)),
+        (
+            foreign > 0,
+            format!(
+                "{foreign} lines are another writer's: unsigned by us, and unchanged since we took the file over."
+            ),
+        ),
+        (
+            chain.began_elsewhere,
+            "The chain began before this file; its earlier receipts are in the store.".to_owned(),
+        ),
+        (
+            checkpoint.is_none(),
+            "Only a checkpoint (--checkpoint) would show receipts cut off the end.".to_owned(),
+        ),
+    ];
+    let notes: String =
+        notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| format!("\n{note}")).collect();
+    let report = json!({
+        "ok": true,
+        "receipts": chain.count,
+        "head": chain.head,
+        "erased": chain.erased,
+        "foreign_lines": foreign,
+        "began_elsewhere": chain.began_elsewhere,
+    });
+    options.target.print(&report, format_args!("{} receipts verify.{notes}", chain.count))
+}

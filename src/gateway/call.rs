@@ -1,0 +1,74 @@
+//! What a caller hands to the gateway, and what it gets back.
+
+use std::sync::Arc;
+
+use super::Clearance;
+use crate::decide::Denial;
+use crate::json::{Json, JsonError};
+
+/// One call as the agent proposed it.
+pub(crate) struct Call {
+    /// The server's name in the config, and that server's own name for the tool.
+    pub(crate) server: String,
+    pub(crate) tool: String,
+    /// Arguments that did not parse are refused like any others, with a receipt.
+    pub(crate) arguments: Result<Json, Arc<JsonError>>,
+    /// The tool's pinned `inputSchema`.
+    pub(crate) schema: Option<Arc<Json>>,
+    pub(crate) caller: Caller,
+}
+
+/// What the client, and never the model, says about a call.
+#[derive(Clone, Default)]
+pub(crate) struct Caller {
+    /// A mandate token that came with the request. Without one the config's mandate applies.
+    pub(crate) token: Option<String>,
+    /// The client's id for the call, which the monitor and hooks see too.
+    pub(crate) call_id: Option<String>,
+    pub(crate) session_id: Option<String>,
+    /// Whether the client can put a question to the person.
+    pub(crate) can_ask: bool,
+}
+
+#[must_use]
+pub(crate) enum Step {
+    Refuse(Denial),
+    /// Put this to the person, then propose the same call again with the answer.
+    Ask(Question),
+    /// Send it, once, then settle it.
+    Run(Box<Clearance>),
+}
+
+pub(crate) struct Question {
+    /// Everything that will be sent, ready to show.
+    pub(crate) message: String,
+    /// Sealed by us, bound to this operation, single use and expiring. It may travel through the client.
+    pub(crate) ticket: String,
+}
+
+pub(crate) struct Answer {
+    pub(crate) ticket: String,
+    pub(crate) reply: Reply,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reply {
+    /// The form was accepted and `confirm` is `true`.
+    Confirmed,
+    Declined,
+    /// Dismissed, cancelled, failed or timed out.
+    Unanswered,
+}
+
+/// What became of a cleared call.
+#[derive(Clone)]
+pub(crate) enum Outcome {
+    /// The server's `result`, as JSON text.
+    Done(Arc<str>),
+    /// A JSON-RPC error, or a result with `isError`, as JSON text.
+    Failed(Arc<str>),
+    /// Not one byte reached the server. Says why.
+    NotSent(String),
+    /// It may have run: a time-out, a crash, a cancellation, an unreadable reply. Says which.
+    Unknown(String),
+}

@@ -1,0 +1,169 @@
+//! Finding the mandate that a call runs under, and issuing the config's own when it is due.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use jiff::tz::TimeZone;
+use miette::IntoDiagnostic;
+
+use super::notary::Page;
+use super::{Deployment, unrecorded};
+use crate::config::{Document, Window};
+use crate::decide::{Authenticated, Denial, Mandate, Stage};
+use crate::host;
+use crate::identity::{Draft, Issuers};
+use crate::json::Json;
+use crate::store::{Issued, StoreError, Survives};
+
+/// How many verified tokens are remembered.
+const MAX_REMEMBERED: usize = 1024;
+
+pub(super) struct Mandates {
+    deployment: Deployment,
+    issuers: Issuers,
+    /// Empty unless each process has a mandate of its own.
+    holder: String,
+    own: Mutex<Option<Arc<Mandate>>>,
+    verified: Mutex<HashMap<String, Arc<Mandate>>>,
+}
+
+impl Mandates {
+    pub(super) fn new(deployment: &Deployment, process: &str) -> miette::Result<Self> {
+        let per_process = deployment.config.mandate.budget_window == Window::Session;
+        Ok(Self {
+            deployment: deployment.clone(),
+            issuers: deployment.issuers()?,
+            holder: if per_process { process.to_owned() } else { String::new() },
+            own: Mutex::default(),
+            verified: Mutex::default(),
+        })
+    }
+
+    /// The mandate of a call that came with `token`, or without one.
+    pub(super) async fn of_call(self: &Arc<Self>, token: Option<&str>) -> Result<Authenticated, Denial> {
+        if let Some(token) = token {
+            return self.of_token(token);
+        }
+        let known = host::lock(&self.own).clone();
+        if let Some(mandate) = known.and_then(|mandate| self.in_force(mandate).ok()) {
+            return Ok(mandate);
+        }
+        let mandates = Arc::clone(self);
+        tokio::task::spawn_blocking(move || mandates.in_force(mandates.of_config()?))
+            .await
+            .map_err(unrecorded)?
+    }
+
+    pub(super) fn of_token(&self, token: &str) -> Result<Authenticated, Denial> {
+        self.in_force(self.verify(token)?)
+    }
+
+    fn verify(&self, token: &str) -> Result<Arc<Mandate>, Denial> {
+        let mut verified = host::lock(&self.verified);
+        if let Some(mandate) = verified.get(token) {
+            return Ok(Arc::clone(mandate));
+        }
+        let mandate = Arc::new(self.issuers.verify(token)?);
+        if verified.len() == MAX_REMEMBERED {
+            verified.clear();
+        }
+        verified.insert(token.to_owned(), Arc::clone(&mandate));
+        Ok(mandate)
+    }
+
+    fn in_force(&self, mandate: Arc<Mandate>) -> Result<Authenticated, Denial> {
+        let usage = self.deployment.store.usage(&self.deployment.id, &mandate.id).map_err(unrecorded)?;
+        Authenticated::new(mandate, usage.revoked, host::now_ms())
+    }
+
+    /// The config's token, or else its own mandate, which is issued now if one is due.
+    fn of_config(&self) -> Result<Arc<Mandate>, Denial> {
+        let Deployment { config, notary, .. } = &self.deployment;
+        if let Some(file) = &config.mandate.token_file {
+            let unreadable =
+                |error| Denial::new(Stage::Authn, format!("the mandate token cannot be read: {error}"));
+            return self.verify(Document::read(file).map_err(unreadable)?.text.trim());
+        }
+        let seal = notary.transact(&config.mandate.tenant, Survives::Crash, |page| {
+            match page.issued(&self.holder, host::now_ms())? {
+                Issued::Live { seal, .. } => Ok(seal),
+                Issued::Due => self.issue(page, &self.holder),
+            }
+        });
+        let mandate = Arc::new(self.unseal(&seal.map_err(unrecorded)?)?);
+        *host::lock(&self.own) = Some(Arc::clone(&mandate));
+        Ok(mandate)
+    }
+
+    /// The id and lifetime come from the seal and the terms from the config, so an edit resets nothing.
+    fn unseal(&self, seal: &str) -> Result<Mandate, Denial> {
+        let sealed = self.sealer().verify(seal)?;
+        Ok(self.deployment.config.mandate(sealed.id, sealed.issued, sealed.expires))
+    }
+
+    /// A key of its own keeps a seal in the store from serving as a bearer token.
+    fn sealer(&self) -> Issuers {
+        Issuers {
+            local: self.deployment.keys.secret("seal", &self.deployment.id),
+            external: Vec::new(),
+            audience: None,
+        }
+    }
+
+    fn issue(&self, page: &Page, holder: &str) -> Result<String, StoreError> {
+        let (config, now_ms) = (&self.deployment.config, host::now_ms());
+        let expires =
+            config.mandate.budget_window.end(now_ms, TimeZone::system).map_err(std::io::Error::other)?;
+        let mandate = config.mandate(host::random_id()?, now_ms / 1000, expires);
+        let seal = self.sealer().issue(&Mandate { claims: Default::default(), ..mandate.clone() });
+        page.add_config_mandate(&mandate, holder, &seal)?;
+        Ok(seal)
+    }
+}
+
+impl Deployment {
+    /// The mandate that the config's calls run under, if there is one yet. Issues nothing.
+    pub(crate) fn current_mandate(&self) -> miette::Result<Option<Mandate>> {
+        let mandates = Mandates::new(self, "")?;
+        let mandate = match &self.config.mandate.token_file {
+            Some(_) => mandates.of_config().map(|mandate| Some(Mandate::clone(&mandate))),
+            None => match self.store.issued(&self.id, "", host::now_ms()).into_diagnostic()? {
+                Issued::Live { seal, .. } => mandates.unseal(&seal).map(Some),
+                Issued::Due => Ok(None),
+            },
+        };
+        mandate.map_err(|denial| miette::miette!("{}", denial.reason))
+    }
+
+    /// Ends the config's mandate and starts a fresh one, with a whole budget.
+    pub(crate) fn renew_mandate(&self) -> miette::Result<()> {
+        // Under `session` nobody holds this one: it lifts a revocation, and each process then takes its own.
+        let mandates = Mandates::new(self, "renewal")?;
+        let renew =
+            |page: &Page| page.revoke_config_mandates().and_then(|()| mandates.issue(page, &mandates.holder));
+        self.notary
+            .transact(&self.config.mandate.tenant, Survives::PowerLoss, renew)
+            .map(drop)
+            .into_diagnostic()
+    }
+
+    /// Revokes the mandate with this id, or else the config's own.
+    pub(crate) fn revoke_mandate(&self, id: Option<&str>) -> miette::Result<()> {
+        let of_token_file = self.config.mandate.token_file.as_ref().filter(|_| id.is_none());
+        let of_token_file = of_token_file.map(|_| self.current_mandate()).transpose()?.flatten();
+        let id = id.or(of_token_file.as_ref().map(|mandate| mandate.id.as_str()));
+        let mandates = Mandates::new(self, "")?;
+        let revoke = |page: &Page| {
+            match id {
+                Some(id) => page.revoke(id)?,
+                // With none in force there must still be one to stay revoked.
+                None => mandates.issue(page, "revocation").and_then(|_| page.revoke_config_mandates())?,
+            }
+            page.record(Draft::new("revocation").with("mandate", id.map(Json::from)))
+        };
+        self.notary
+            .transact(&self.config.mandate.tenant, Survives::PowerLoss, revoke)
+            .map(drop)
+            .into_diagnostic()
+    }
+}

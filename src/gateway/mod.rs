@@ -1,0 +1,120 @@
+//! One call from start to finish: gather, decide, approve, reserve, and then settle.
+//!
+//! Nothing here knows MCP. The caller sends what a [`Clearance`] holds, and reports the outcome.
+
+mod call;
+mod decision;
+mod deployment;
+mod guard;
+mod journal;
+mod mandates;
+mod mirror;
+mod notary;
+mod question;
+mod settlement;
+mod setup;
+mod turns;
+mod verdict;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::watch;
+
+pub(crate) use call::{Answer, Call, Caller, Outcome, Question, Reply, Step};
+pub(crate) use deployment::Deployment;
+pub(crate) use mirror::verify_file;
+pub(crate) use notary::Notary;
+pub(crate) use settlement::Clearance;
+
+pub(crate) use crate::config::Route;
+pub(crate) use crate::sources::Tools;
+
+use crate::config::Config;
+use crate::decide::{Denial, Stage};
+use crate::host;
+use crate::store::StoreError;
+use decision::Attempt;
+use journal::Journal;
+use setup::Setup;
+use turns::Turns;
+
+pub(crate) struct Gateway {
+    /// Replaced as a whole when the config changes. A call keeps the one that it began with.
+    setup: Mutex<Arc<Setup>>,
+    reloaded: watch::Sender<()>,
+    tools: Arc<dyn Tools>,
+    turns: Arc<Turns>,
+    journal: Arc<Journal>,
+}
+
+impl Gateway {
+    pub(crate) fn new(deployment: Deployment, tools: Arc<dyn Tools>) -> miette::Result<Arc<Self>> {
+        let failed = |error: std::io::Error| miette::miette!("{}: {error}", deployment.dir.display());
+        let turns = Arc::new(Turns::new(&deployment.dir, &deployment.id).map_err(failed)?);
+        let journal = Journal::start(&deployment, turns.process()).map_err(failed)?;
+        let setup = Setup::new(deployment, Arc::clone(&tools), turns.process())?;
+        let setup = Mutex::new(Arc::new(setup));
+        Ok(Arc::new(Self { setup, reloaded: watch::Sender::new(()), tools, turns, journal }))
+    }
+
+    fn setup(&self) -> Arc<Setup> {
+        Arc::clone(&host::lock(&self.setup))
+    }
+
+    pub(crate) fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.setup().deployment.config)
+    }
+
+    /// Fires when a changed config has been taken up.
+    pub(crate) fn reloaded(&self) -> watch::Receiver<()> {
+        self.reloaded.subscribe()
+    }
+
+    /// Checks a mandate token, and gives its mandate's id.
+    pub(crate) fn authenticate(&self, token: &str) -> Result<String, Denial> {
+        self.setup().mandates.of_token(token).map(|mandate| mandate.id.clone())
+    }
+
+    /// Decides a call. `answer` is the person's reply to an earlier [`Step::Ask`] about it.
+    pub(crate) async fn propose(&self, call: &Call, answer: Option<Answer>) -> Step {
+        let attempt = Attempt::begin(self, call, answer);
+        match attempt.route() {
+            Route::Passthrough => attempt.pass().await,
+            Route::Decided | Route::Hidden => attempt.decide().await,
+        }
+    }
+
+    /// Lets a request through that is not a tool call, and that the config allows, as a passthrough tool would be.
+    pub(crate) async fn admit(&self, call: &Call) -> Step {
+        Attempt::begin(self, call, None).pass().await
+    }
+
+    /// Leaves a receipt for a refusal of the caller's own.
+    pub(crate) async fn refuse(&self, call: &Call, denial: Denial) -> Denial {
+        Attempt::begin(self, call, None).refuse(denial).await
+    }
+
+    /// Writes the events that are still queued.
+    pub(crate) fn flush(&self) {
+        self.journal.drain();
+    }
+}
+
+/// Runs work that waits for the disk where it holds up no other call.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
+) -> Result<T, StoreError> {
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
+}
+
+/// The agent learns that the store failed; the person learns how.
+fn unrecorded(error: impl std::fmt::Display) -> Denial {
+    tracing::error!("{error}");
+    Denial::new(
+        Stage::Receipt,
+        "the gateway cannot keep its records just now, so nothing runs; tell the person",
+    )
+}

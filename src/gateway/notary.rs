@@ -1,0 +1,142 @@
+//! Changing the books and signing the receipt for it, in one transaction.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use super::mirror::Mirror;
+use crate::event::short_hash;
+use crate::host;
+use crate::identity::{Draft, Head, Keys, Receipt};
+use crate::store::{Account, Books, Result, Store, Survives};
+
+pub(crate) struct Notary {
+    store: Store,
+    keys: Arc<Keys>,
+    deployment: String,
+    /// The file that mirrors a chain, and the tenant whose chain it is.
+    file: Option<(PathBuf, String)>,
+    mirrors: Mutex<HashMap<String, Arc<Mutex<Mirror>>>>,
+    /// Calls of this process whose outcome the store would not take.
+    lost: Mutex<HashSet<String>>,
+}
+
+/// The books, and a pen.
+pub(crate) struct Page<'a> {
+    books: &'a Books<'a>,
+    keys: &'a Keys,
+}
+
+impl<'a> std::ops::Deref for Page<'a> {
+    type Target = Books<'a>;
+
+    fn deref(&self) -> &Books<'a> {
+        self.books
+    }
+}
+
+impl Page<'_> {
+    pub(crate) fn record(&self, draft: Draft) -> Result<Receipt> {
+        self.record_after(self.head()?.as_ref(), draft)
+    }
+
+    fn record_after(&self, head: Option<&Head>, draft: Draft) -> Result<Receipt> {
+        let draft = draft.with("deployment", self.account.deployment).with("tenant", self.account.tenant);
+        let receipt = draft.sign(head, host::now_ms(), self.keys)?;
+        self.append(&receipt).map(|()| receipt)
+    }
+}
+
+impl Notary {
+    pub(crate) fn new(store: Store, keys: Arc<Keys>, deployment: &str) -> Self {
+        Self {
+            store,
+            keys,
+            deployment: deployment.to_owned(),
+            file: None,
+            mirrors: Mutex::default(),
+            lost: Mutex::default(),
+        }
+    }
+
+    pub(super) fn mirrored(self, file: Option<PathBuf>, tenant: &str) -> Self {
+        Self { file: file.map(|file| (file, tenant.to_owned())), ..self }
+    }
+
+    /// Writes one receipt, durably.
+    pub(crate) fn record(&self, tenant: &str, draft: Draft) -> Result<Receipt> {
+        self.transact(tenant, Survives::PowerLoss, |page| page.record(draft))
+    }
+
+    /// The store is the record: a mirror that cannot be written is reported, and catches up later.
+    pub(crate) fn transact<T>(
+        &self,
+        tenant: &str,
+        survives: Survives,
+        change: impl FnOnce(&Page) -> Result<T>,
+    ) -> Result<T> {
+        let account = Account { deployment: &self.deployment, tenant };
+        let Some(mirror) = self.mirror(tenant) else { return self.write(account, survives, change) };
+        let mut mirror = host::lock(&mirror);
+        let opened = self.open(&mut mirror, account);
+        let outcome = self.write(account, survives, change);
+        if let Err(error) = opened.and_then(|file| mirror.append_new(file, &self.store, account)) {
+            tracing::warn!("{}: {error}", mirror.path().display());
+        }
+        outcome
+    }
+
+    pub(super) fn give_up(&self, call: String) {
+        host::lock(&self.lost).insert(call);
+    }
+
+    pub(super) fn gave_up(&self, call: &str) -> bool {
+        host::lock(&self.lost).contains(call)
+    }
+
+    /// Brings the tenant's mirror up to date, or says why it cannot be written.
+    pub(super) fn catch_up(&self, tenant: &str) -> std::io::Result<()> {
+        let Some(mirror) = self.mirror(tenant) else { return Ok(()) };
+        let (mut mirror, account) = (host::lock(&mirror), Account { deployment: &self.deployment, tenant });
+        let outcome =
+            self.open(&mut mirror, account).and_then(|file| mirror.append_new(file, &self.store, account));
+        outcome.map_err(|error| std::io::Error::other(format!("{}: {error}", mirror.path().display())))
+    }
+
+    fn write<T>(
+        &self,
+        account: Account,
+        survives: Survives,
+        change: impl FnOnce(&Page) -> Result<T>,
+    ) -> Result<T> {
+        self.store.in_books(account, survives, |books| change(&Page { books, keys: &self.keys }))
+    }
+
+    /// If someone else wrote last, the chain goes on from their last line, with a hash of all that is there.
+    fn open(&self, mirror: &mut Mirror, account: Account) -> Result<std::fs::File> {
+        mirror.open(&self.store, account, |foreign| {
+            self.write(account, Survives::PowerLoss, |page| {
+                let ours = page.head()?;
+                let draft = Draft::new("adoption")
+                    .with("file_sha256", foreign.sha256.as_str())
+                    .with("resumes", ours.as_ref().map(|head| head.hash.as_str()));
+                let seq = foreign.last.iter().chain(&ours).map(|head| head.seq).max().unwrap_or_default();
+                let after = foreign.last.or(ours).map(|head| Head { seq, ..head });
+                page.record_after(after.as_ref(), draft)
+            })
+        })
+    }
+
+    /// Another tenant's file lies beside the config's, under a hash of its name.
+    fn mirror(&self, tenant: &str) -> Option<Arc<Mutex<Mirror>>> {
+        let (file, own_tenant) = self.file.as_ref()?;
+        let path = || match tenant == own_tenant {
+            true => file.clone(),
+            false => file.with_extension(format!("{}.jsonl", short_hash(tenant.as_bytes()))),
+        };
+        let mut mirrors = host::lock(&self.mirrors);
+        Some(Arc::clone(
+            mirrors.entry(tenant.to_owned()).or_insert_with(|| Arc::new(Mutex::new(Mirror::new(path())))),
+        ))
+    }
+}

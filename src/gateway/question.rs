@@ -1,0 +1,49 @@
+//! Putting an operation to a person.
+
+use std::fmt::Write;
+
+use crate::decide::{Denial, Operation, Ruling, Shown, Stage};
+use crate::text::printable;
+
+/// More than this, nobody reads, and so nobody can approve it in a prompt.
+const MAX_QUESTION_BYTES: usize = 256 * 1024;
+
+/// Every value is one line of JSON behind our own prefix, so the agent's text cannot pose as ours.
+pub(super) fn message(operation: &Operation, ruling: &Ruling) -> Result<String, Denial> {
+    let Operation { server, tool, principal, .. } = operation;
+    let mut text = format!(
+        "intentplane: send this call to {}.{} for {}?\n",
+        printable(server),
+        printable(tool),
+        printable(principal)
+    );
+    for reason in &ruling.because {
+        let _ = writeln!(text, "Asked because of {}", printable(reason));
+    }
+    let (trusted, untrusted): (Vec<_>, Vec<_>) = operation.values.iter().partition(|shown| shown.trusted);
+    section(&mut text, "From sources that you trust:", &trusted, |shown| {
+        format!("  {} ({})", entry(shown), printable(&shown.origin))
+    });
+    section(&mut text, "Written by the agent, from no trusted source:", &untrusted, |shown| {
+        format!("  > {}", entry(shown))
+    });
+    text.push_str("\nA yes holds for this one call, and makes no value trusted.");
+    if text.len() > MAX_QUESTION_BYTES {
+        return Err(Denial::new(
+            Stage::Approval,
+            "this call needs the person's approval, and is too long to show them; make it shorter",
+        ));
+    }
+    Ok(text)
+}
+
+fn section(text: &mut String, heading: &str, values: &[&Shown], line: impl Fn(&Shown) -> String) {
+    if !values.is_empty() {
+        let lines: Vec<_> = values.iter().map(|shown| line(shown)).collect();
+        let _ = writeln!(text, "\n{heading}\n{}", lines.join("\n"));
+    }
+}
+
+fn entry(shown: &Shown) -> String {
+    format!("{} = {}", shown.argument, printable(&shown.value.to_string()))
+}

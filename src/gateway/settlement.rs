@@ -1,0 +1,152 @@
+//! What became of a call that was cleared.
+
+use std::sync::Arc;
+
+use miette::{IntoDiagnostic, miette};
+
+use super::journal::{Happening, Thread};
+use super::notary::Page;
+use super::turns::{self, Turn};
+use super::{Deployment, Gateway, Notary, Outcome, blocking};
+use crate::decide::{Denial, Permit, Resolved, Stage};
+use crate::identity::Draft;
+use crate::json::Json;
+use crate::sources::structured_content;
+use crate::store::{CallRecord, CallState, Result, Survives};
+
+/// Leave to send one call, once. It must then be settled.
+pub(crate) struct Clearance {
+    pub(super) permit: Permit,
+    pub(super) thread: Arc<Thread>,
+    /// A passthrough call has none.
+    pub(super) booking: Option<Booking>,
+}
+
+/// A call's place in the books, and its turns on the records that it touches.
+pub(super) struct Booking {
+    pub(super) notary: Arc<Notary>,
+    /// Until it is settled.
+    pub(super) record: Option<CallRecord>,
+    pub(super) resolved: Resolved,
+    pub(super) _turns: Vec<Turn>,
+}
+
+impl Clearance {
+    pub(crate) fn server(&self) -> &str {
+        self.permit.server()
+    }
+
+    pub(crate) fn tool(&self) -> &str {
+        self.permit.tool()
+    }
+
+    pub(crate) fn arguments(&self) -> &Json {
+        self.permit.arguments()
+    }
+}
+
+impl Gateway {
+    /// Books the outcome. Where the server gave no answer, returns what to tell the agent.
+    pub(crate) async fn settle(&self, clearance: Box<Clearance>, outcome: Outcome) -> Option<String> {
+        let Clearance { thread, booking, .. } = *clearance;
+        let call = booking.as_ref().and_then(|booking| booking.record.as_ref());
+        let notice = match (&outcome, call) {
+            (Outcome::Done(_) | Outcome::Failed(_), _) => None,
+            (Outcome::NotSent(cause), _) => Some(
+                Denial::new(Stage::Execution, format!("{cause}; nothing was sent or charged")).to_string(),
+            ),
+            (Outcome::Unknown(cause), None) => Some(format!("intentplane: the call got no result: {cause}")),
+            (Outcome::Unknown(cause), Some(call)) => Some(format!(
+                "intentplane: the call was sent, and its outcome is unknown: {cause}. Do not retry. It stays charged until \
+                 the person has found out what happened and run `intentplane settle {}`",
+                call.id
+            )),
+        };
+        let secrets = booking.as_ref().map(|booking| booking.resolved.secrets()).unwrap_or_default();
+        if let Some(mut booking) = booking {
+            let outcome = outcome.clone();
+            if let Err(error) = blocking(move || booking.close(&outcome)).await {
+                tracing::error!("a call's outcome was not recorded, so it counts as unknown: {error}");
+            }
+        }
+        self.journal.note(&thread, Happening::Result(outcome, secrets));
+        notice
+    }
+}
+
+impl Booking {
+    /// Losing this commit to a power cut leaves the call unknown and charged, which is safe; so it waits for no flush.
+    fn close(&mut self, outcome: &Outcome) -> Result<()> {
+        let Some(call) = &self.record else { return Ok(()) };
+        let contract = self.resolved.contract();
+        let (name, state, cause) = match outcome {
+            Outcome::Done(_) => ("done", CallState::Charged, None),
+            Outcome::Failed(_) if contract.errors_mean_nothing_happened => {
+                ("error", CallState::Refunded, None)
+            }
+            Outcome::Failed(_) => ("error", CallState::Charged, None),
+            Outcome::NotSent(cause) => ("not_sent", CallState::Refunded, Some(cause)),
+            Outcome::Unknown(cause) => ("unknown", CallState::Unknown, Some(cause)),
+        };
+        let created = match outcome {
+            Outcome::Done(result) if !contract.creates.is_empty() => {
+                self.resolved.created(structured_content(result).ok().as_ref())
+            }
+            _ => Vec::new(),
+        };
+        let cause = cause.map(|cause| crate::event::redact::text(cause).into_owned());
+        let draft = outcome_receipt(call, name, state).with_value("reason", cause);
+        self.notary.transact(&call.tenant, Survives::Crash, |page| {
+            page.settle(call, state)?;
+            created.iter().try_for_each(|(name, value)| page.note_created(&call.mandate, name, value))?;
+            page.record(draft)
+        })?;
+        self.record = None;
+        Ok(())
+    }
+}
+
+/// A booking that is dropped unsettled, or whose settlement failed, must not look like a call still under way.
+impl Drop for Booking {
+    fn drop(&mut self) {
+        if let Err(error) = self.close(&Outcome::Unknown("the gateway lost track of it".to_owned())) {
+            tracing::error!("{error}");
+            self.notary.give_up(self.record.take().map(|call| call.id).unwrap_or_default());
+        }
+    }
+}
+
+fn outcome_receipt(call: &CallRecord, outcome: &str, state: CallState) -> Draft {
+    Draft::new("outcome")
+        .with("call", call.id.as_str())
+        .with("action", call.action.as_str())
+        .with("decision_seq", call.receipt)
+        .with("outcome", outcome)
+        .with("refunded", Json::Bool(state == CallState::Refunded))
+}
+
+impl Deployment {
+    /// Whether a call was sent and nobody is waiting for its answer any more.
+    pub(super) fn is_unsettled(&self, call: &CallRecord) -> bool {
+        call.state == CallState::Unknown
+            || self.notary.gave_up(&call.id)
+            || !turns::is_alive(&self.dir, &call.process)
+    }
+
+    pub(crate) fn unsettled_calls(&self) -> miette::Result<Vec<CallRecord>> {
+        let mut calls = self.store.open_calls(&self.id).into_diagnostic()?;
+        calls.retain(|call| self.is_unsettled(call));
+        Ok(calls)
+    }
+
+    /// Records what a person found out. A call that did not happen is refunded.
+    pub(crate) fn settle_by_hand(&self, call: &CallRecord, happened: bool) -> miette::Result<()> {
+        let (name, state) =
+            if happened { ("happened", CallState::Charged) } else { ("did_not_happen", CallState::Refunded) };
+        let settle = |page: &Page| {
+            page.settle(call, state)?.then(|| page.record(outcome_receipt(call, name, state))).transpose()
+        };
+        let receipt = self.notary.transact(&call.tenant, Survives::PowerLoss, settle).into_diagnostic()?;
+        receipt.map(drop).ok_or_else(|| miette!("call {} has been settled already", call.id))
+    }
+}

@@ -1,0 +1,85 @@
+//! All that follows from one version of the config, and taking up the next.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use miette::IntoDiagnostic;
+
+use super::guard::Guard;
+use super::mandates::Mandates;
+use super::{Deployment, Gateway, Tools};
+use crate::config::Config;
+use crate::host;
+use crate::identity::{Draft, Secret};
+use crate::sources::Sources;
+
+/// How often the config's files are looked at.
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(super) struct Setup {
+    pub(super) deployment: Deployment,
+    pub(super) mandates: Arc<Mandates>,
+    pub(super) sources: Sources,
+    pub(super) guard: Guard,
+    pub(super) ticket_key: Secret,
+    /// Turns secret arguments into hashes.
+    pub(super) secret_key: Secret,
+}
+
+impl Setup {
+    pub(super) fn new(deployment: Deployment, tools: Arc<dyn Tools>, process: &str) -> miette::Result<Self> {
+        deployment.notary.catch_up(&deployment.config.mandate.tenant).into_diagnostic()?;
+        Ok(Self {
+            mandates: Arc::new(Mandates::new(&deployment, process)?),
+            sources: Sources::new(Arc::clone(&deployment.config), tools),
+            guard: Guard::new(&deployment.config, &deployment.dir),
+            ticket_key: deployment.keys.secret("ticket", &deployment.id),
+            secret_key: deployment.keys.secret("conceal", &deployment.id),
+            deployment,
+        })
+    }
+}
+
+fn stamps(files: &[PathBuf]) -> Vec<Option<(u64, i64, i64)>> {
+    files
+        .iter()
+        .map(|file| file.metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec())))
+        .collect()
+}
+
+impl Gateway {
+    /// Takes up edits to the config and its policies for as long as it is awaited.
+    pub(crate) async fn follow_config(self: Arc<Self>) {
+        let (mut tried, mut seen) = (Vec::new(), Vec::new());
+        loop {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+            let now = stamps(&self.config().files);
+            // Files must stand still for a moment: the first half of a policy is often a valid one.
+            if now == seen && now != tried {
+                tried.clone_from(&now);
+                let gateway = Arc::clone(&self);
+                if let Ok(Err(error)) = tokio::task::spawn_blocking(move || gateway.reload()).await {
+                    tracing::error!("the edited config is not in use, and the last good one stays: {error}");
+                }
+            }
+            seen = now;
+        }
+    }
+
+    fn reload(&self) -> miette::Result<()> {
+        let current = &self.setup().deployment;
+        let config = Config::load(&current.config.path)?;
+        if config.digest == current.config.digest {
+            return Ok(());
+        }
+        let receipt = Draft::new("reload").with("digest", config.digest.as_str());
+        let setup = Setup::new(current.with_config(config), Arc::clone(&self.tools), self.turns.process())?;
+        setup.deployment.notary.record(&setup.deployment.config.mandate.tenant, receipt).into_diagnostic()?;
+        *host::lock(&self.setup) = Arc::new(setup);
+        self.reloaded.send_replace(());
+        tracing::info!("took up the edited config");
+        Ok(())
+    }
+}

@@ -1,0 +1,214 @@
+//! The part of a decision that reads and changes the books: one transaction, ending in a receipt.
+
+use std::sync::Arc;
+
+use super::journal::Thread;
+use super::notary::Page;
+use super::settlement::Booking;
+use super::setup::Setup;
+use super::turns::Turn;
+use super::{Answer, Clearance, Question, Reply, Step, question};
+use crate::config::Channel;
+use crate::decide::{Approval, Authenticated, Denial, Ledger, Level, Operation, Permit, Resolved, Ruling};
+use crate::decide::{Signals, Stage, Verdict};
+use crate::host;
+use crate::identity::{Draft, Ticket};
+use crate::json::Json;
+use crate::store::{CallRecord, CallState, Result, Survives};
+
+/// The channel that receipts name for a yes given in the MCP client.
+const IN_CLIENT: &str = "client";
+
+/// A resolved call, with all that is needed to judge it on another thread.
+pub(super) struct Case {
+    pub(super) setup: Arc<Setup>,
+    pub(super) process: String,
+    pub(super) thread: Arc<Thread>,
+    pub(super) mandate: Authenticated,
+    pub(super) resolved: Resolved,
+    pub(super) turns: Vec<Turn>,
+    pub(super) signals: Signals,
+    pub(super) step_up: Channel,
+    pub(super) can_ask: bool,
+    pub(super) answer: Option<Answer>,
+    pub(super) draft: Draft,
+}
+
+pub(super) struct Judged {
+    pub(super) step: Step,
+    pub(super) receipt: i64,
+}
+
+/// What the transaction came to.
+enum Entered {
+    Refused(Denial),
+    Asked(Question),
+    Reserved(Permit, CallRecord),
+}
+
+impl Case {
+    /// When this returns a clearance, its charge and its receipt are on the disk.
+    pub(super) fn judge(self) -> Result<Judged> {
+        let operation = self.resolved.operation(self.setup.secret_key.as_bytes());
+        let notary = Arc::clone(&self.setup.deployment.notary);
+        let (entered, receipt) = notary
+            .transact(&self.mandate.tenant, Survives::PowerLoss, |page| self.enter(page, &operation))?;
+        let step = match entered {
+            Entered::Refused(denial) => Step::Refuse(denial),
+            Entered::Asked(question) => Step::Ask(question),
+            Entered::Reserved(permit, record) => {
+                let booking =
+                    Booking { notary, record: Some(record), resolved: self.resolved, _turns: self.turns };
+                Step::Run(Box::new(Clearance { permit, thread: self.thread, booking: Some(booking) }))
+            }
+        };
+        Ok(Judged { step, receipt })
+    }
+
+    fn enter(&self, page: &Page, operation: &Operation) -> Result<(Entered, i64)> {
+        let draft = (self.draft.clone().with("operation", operation.hash()))
+            .with_value("resolved", Json::of(&operation.values))
+            .with_value(
+                "facts",
+                Some(self.resolved.facts_json()).filter(|facts| !facts.members().is_empty()),
+            );
+        let refuse = |draft, denial: Denial| {
+            Ok((Entered::Refused(denial.clone()), page.record(denied(draft, &denial))?.seq))
+        };
+        let approvals = match self.answered(page)? {
+            Ok(approval) => Vec::from_iter(approval),
+            Err(denial) => return refuse(draft, denial),
+        };
+        let (fingerprint, now_ms) = (operation.fingerprint(), host::now_ms());
+        let ledger = self.ledger(page, &fingerprint, &approvals)?;
+        match self.resolved.judge(operation, &ledger, &self.signals, &approvals, now_ms) {
+            Verdict::Deny(denial) => refuse(draft, denial),
+            Verdict::Ask(ruling) => match self.ask(operation, &ruling, now_ms)? {
+                Err(denial) => refuse(draft, Denial { policies: ruling.policies, ..denial }),
+                Ok(question) => {
+                    Ok((Entered::Asked(question), page.record(ruled(draft, "ask", &ruling))?.seq))
+                }
+            },
+            Verdict::Run { permit, ruling, approval } => {
+                approval.iter().try_for_each(|approval| page.use_approval(&approval.id))?;
+                let id = hex::encode(host::random::<8>()?);
+                let draft = ruled(draft, "allow", &ruling)
+                    .with("call", id.as_str())
+                    .with("charge", operation.charge)
+                    .with("currency", operation.currency.as_deref())
+                    .with("approvals", approval.map(|approval| Json::List(vec![Json::of(&approval)])));
+                let receipt = page.record(draft)?.seq;
+                let record = CallRecord {
+                    id,
+                    tenant: operation.tenant.clone(),
+                    mandate: self.mandate.id.clone(),
+                    fingerprint,
+                    action: operation.action.clone(),
+                    charge: operation.charge,
+                    time_ms: now_ms,
+                    process: self.process.clone(),
+                    state: CallState::Sent,
+                    receipt,
+                };
+                page.reserve(&self.mandate, &record, &self.resolved.consumes())?;
+                Ok((Entered::Reserved(permit, record), receipt))
+            }
+        }
+    }
+
+    /// The approval that the client's answer amounts to. Anything but a yes ends the call, and uses up its ticket.
+    fn answered(&self, page: &Page) -> Result<Result<Option<Approval>, Denial>> {
+        let Some(answer) = &self.answer else { return Ok(Ok(None)) };
+        let refuse = |reason| Ok(Err(Denial::new(Stage::Approval, reason)));
+        let ticket = Ticket::open(&answer.ticket, &self.setup.ticket_key)
+            .filter(|ticket| ticket.mandate == self.mandate.id);
+        let Some(Ticket { id, operation, expires_ms, .. }) = ticket else {
+            return refuse(
+                "the answer is not to a question that this gateway asked under this mandate; call again to ask",
+            );
+        };
+        let reason = match answer.reply {
+            Reply::Confirmed if self.step_up == Channel::Client => {
+                let (approver, channel) = (self.mandate.principal.clone(), IN_CLIENT.to_owned());
+                return Ok(Ok(Some(Approval {
+                    id,
+                    operation,
+                    approver,
+                    level: Level::StepUp,
+                    channel,
+                    expires_ms,
+                    proof: None,
+                })));
+            }
+            Reply::Confirmed => "this call can no longer be approved in the client; call again",
+            Reply::Declined => "the person declined this call; do not try it again unless they ask",
+            Reply::Unanswered => {
+                "this call needs the person's approval, and the question got no answer. They can approve it when it is \
+                 called again in an interactive session, or with `intentplane approvals` if `[approvals] step_up = \"approver\"`"
+            }
+        };
+        page.use_approval(&id)?;
+        refuse(reason)
+    }
+
+    fn ledger(&self, page: &Page, fingerprint: &str, approvals: &[Approval]) -> Result<Ledger> {
+        let usage = page.usage(&self.mandate.id)?;
+        let mut ledger =
+            Ledger { revoked: usage.revoked, spent: usage.spent, calls: usage.calls, ..Ledger::default() };
+        let mut twins = page.open_twins(fingerprint)?.into_iter();
+        ledger.unsettled = twins.find(|call| self.setup.deployment.is_unsettled(call)).map(|call| call.id);
+        for record in self.resolved.consumes() {
+            ledger.consumed = ledger.consumed.or(page.is_consumed(&record)?.then_some(record));
+        }
+        for approval in approvals {
+            ledger.used_approvals.extend(page.is_used(&approval.id)?.then(|| approval.id.clone()));
+        }
+        Ok(ledger)
+    }
+
+    fn ask(&self, operation: &Operation, ruling: &Ruling, now_ms: i64) -> Result<Result<Question, Denial>> {
+        let refuse = |reason| Ok(Err(Denial::new(Stage::Approval, reason)));
+        if ruling.level == Level::FourEyes {
+            return refuse(
+                "this call needs a second person's approval, which can never come from this client",
+            );
+        }
+        if self.step_up == Channel::Approver {
+            return refuse("this call needs the approval of an enrolled approver");
+        }
+        if self.answer.is_some() {
+            return refuse(
+                "the approval was for another operation, has been used, or has expired; call again to ask",
+            );
+        }
+        if !self.can_ask {
+            return refuse(
+                "this call needs the person's approval, and this client cannot ask them (it lacks MCP elicitation)",
+            );
+        }
+        let lifetime_ms =
+            i64::try_from(self.setup.deployment.config.ask_timeout.as_millis()).unwrap_or_default();
+        let ticket = Ticket {
+            id: host::random_id()?,
+            operation: operation.hash(),
+            mandate: self.mandate.id.clone(),
+            call: self.thread.call_id.clone(),
+            expires_ms: now_ms + lifetime_ms,
+        };
+        Ok(question::message(operation, ruling)
+            .map(|message| Question { message, ticket: ticket.seal(&self.setup.ticket_key) }))
+    }
+}
+
+fn ruled(draft: Draft, decision: &str, ruling: &Ruling) -> Draft {
+    draft
+        .with("decision", decision)
+        .with("approval_level", ruling.level as i64)
+        .with("policies", Json::of(&ruling.policies))
+}
+
+pub(super) fn denied(draft: Draft, denial: &Denial) -> Draft {
+    (draft.with("decision", "deny").with("stage", denial.stage.name()))
+        .with("policies", Json::of(&denial.policies))
+        .with_value("reason", crate::event::redact::text(&denial.reason).into_owned())
+}

@@ -1,0 +1,101 @@
+//! Which mandates exist, and what each has used.
+
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::Serialize;
+
+use super::{Books, Result, Store};
+use crate::decide::Mandate;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct Usage {
+    pub(crate) revoked: bool,
+    pub(crate) spent: i64,
+    pub(crate) calls: i64,
+}
+
+/// Where a config's own mandate stands.
+#[derive(Debug)]
+pub(crate) enum Issued {
+    /// Its seal, and whether it is revoked.
+    Live { seal: String, revoked: bool },
+    /// There is none in force, and a fresh one may be issued.
+    Due,
+}
+
+impl Store {
+    pub(crate) fn usage(&self, deployment: &str, mandate: &str) -> Result<Usage> {
+        self.read(|connection| usage(connection, deployment, mandate))
+    }
+
+    /// `holder` is the process that asks, if it may have a mandate of its own, else empty.
+    pub(crate) fn issued(&self, deployment: &str, holder: &str, now_ms: i64) -> Result<Issued> {
+        self.read(|connection| issued(connection, deployment, holder, now_ms))
+    }
+}
+
+fn usage(connection: &Connection, deployment: &str, mandate: &str) -> Result<Usage> {
+    let mut query = connection
+        .prepare_cached("SELECT revoked, spent, calls FROM mandates WHERE deployment = ? AND id = ?")?;
+    let usage =
+        |row: &rusqlite::Row| Ok(Usage { revoked: row.get(0)?, spent: row.get(1)?, calls: row.get(2)? });
+    Ok(query.query_row([deployment, mandate], usage).optional()?.unwrap_or_default())
+}
+
+/// The latest mandate stands for good if it is revoked: neither time nor a restart replaces it.
+fn issued(connection: &Connection, deployment: &str, holder: &str, now_ms: i64) -> Result<Issued> {
+    let live = |row: &rusqlite::Row| Ok(Issued::Live { seal: row.get(0)?, revoked: row.get(1)? });
+    let latest = connection
+        .prepare_cached("SELECT seal, revoked, holder, expires_ms FROM mandates WHERE deployment = ? AND holder IS NOT NULL ORDER BY seq DESC LIMIT 1")?
+        .query_row([deployment], |row| Ok((live(row)?, row.get::<_, String>(2)?, row.get::<_, i64>(3)?)))
+        .optional()?;
+    match latest {
+        None => return Ok(Issued::Due),
+        Some((revoked @ Issued::Live { revoked: true, .. }, ..)) => return Ok(revoked),
+        Some((shared, held_by, expires_ms)) if held_by.is_empty() && now_ms < expires_ms => {
+            return Ok(shared);
+        }
+        Some(_) => {}
+    }
+    let own = connection
+        .prepare_cached(
+            "SELECT seal, revoked FROM mandates WHERE deployment = ? AND holder IS NOT NULL AND holder = ?
+             AND revoked = 0 AND expires_ms > ? ORDER BY seq DESC LIMIT 1",
+        )?
+        .query_row(params![deployment, holder, now_ms], live);
+    Ok(own.optional()?.unwrap_or(Issued::Due))
+}
+
+impl Books<'_> {
+    pub(crate) fn usage(&self, mandate: &str) -> Result<Usage> {
+        usage(self.transaction, self.account.deployment, mandate)
+    }
+
+    pub(crate) fn issued(&self, holder: &str, now_ms: i64) -> Result<Issued> {
+        issued(self.transaction, self.account.deployment, holder, now_ms)
+    }
+
+    pub(crate) fn add_config_mandate(&self, mandate: &Mandate, holder: &str, seal: &str) -> Result<()> {
+        self.run(
+            "INSERT INTO mandates (deployment, id, holder, seal, expires_ms) VALUES (?, ?, ?, ?, ?)",
+            params![self.account.deployment, mandate.id, holder, seal, mandate.expires_ms()],
+        )
+        .map(drop)
+    }
+
+    /// Revokes the config's own mandates, whichever process holds them.
+    pub(crate) fn revoke_config_mandates(&self) -> Result<()> {
+        let update =
+            "UPDATE mandates SET revoked = 1 WHERE deployment = ? AND holder IS NOT NULL AND revoked = 0";
+        self.run(update, [self.account.deployment]).map(drop)
+    }
+
+    /// Revokes one mandate, whether or not it has been seen yet.
+    pub(crate) fn revoke(&self, mandate: &str) -> Result<()> {
+        self.run(
+            "INSERT INTO mandates (deployment, id, expires_ms, revoked) VALUES (?, ?, 0, 1)
+             ON CONFLICT (deployment, id) DO UPDATE SET revoked = 1",
+            [self.account.deployment, mandate],
+        )
+        .map(drop)
+    }
+}
