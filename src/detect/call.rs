@@ -1,5 +1,7 @@
 //! A tool call's way through the detectors, and what is remembered of it.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::capability::{Capability, Profile, words};
@@ -109,7 +111,11 @@ impl Session {
             );
         }
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-        let mut seen = std::collections::HashSet::new();
+        // Beside anything worse, a look outside the project is not worth a line.
+        if findings.first().is_some_and(|worst| worst.severity > Severity::Low) {
+            findings.retain(|finding| finding.severity > Severity::Low);
+        }
+        let mut seen = HashSet::new();
         findings.retain(|finding| {
             seen.insert((finding.kind.clone(), finding.pattern.clone(), finding.matched_value.clone()))
         });
@@ -129,6 +135,12 @@ impl Session {
         effects.tools.iter().zip(&profiles).for_each(|(tool, profile)| self.surface.add_tool(tool, profile));
         let reads = |reach: &&Reach| matches!(reach.touch.access, Access::Read | Access::Copy);
         self.read_secrets |= reaches.iter().filter(reads).any(|reach| reach.rule.is_some());
+        for (path, text) in &effects.scripts {
+            self.place.scripts.insert(path.clone(), text.clone());
+        }
+        if !is_alarming {
+            effects.hosts.iter().for_each(|host| self.origins.note_contact(host));
+        }
         for path in &effects.downloads {
             self.downloads.insert(paths::clean(path), ());
         }

@@ -23,8 +23,11 @@ impl Session {
     pub(super) fn reaches<'a>(&self, effects: &'a Effects, rules: &'a Rules) -> Vec<Reach<'a>> {
         let mut reaches = Vec::new();
         for touch in &effects.touches {
-            // Removing a link leaves its target alone.
-            let follows = !matches!(touch.access, Access::Delete | Access::Move) || touch.path.ends_with('/');
+            // Making or removing a link leaves its target alone.
+            let is_new_link =
+                effects.links.iter().any(|(link, _)| *link == touch.path) && touch.access == Access::Write;
+            let follows = !is_new_link && !matches!(touch.access, Access::Delete | Access::Move)
+                || touch.path.ends_with('/');
             let first = reaches.len();
             for path in self.place.resolve(&touch.path, follows) {
                 let rule = self.place.sensitivity(&path, touch, rules);

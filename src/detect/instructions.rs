@@ -51,8 +51,8 @@ struct Hit<'r> {
 /// The text around a match.
 pub(super) struct Passage {
     pub(super) text: String,
-    /// Whether the match was strong enough for a finding.
-    pub(super) is_reported: bool,
+    /// Whether the match is an order that was strong enough for a finding.
+    pub(super) is_order: bool,
 }
 
 #[derive(Default)]
@@ -91,17 +91,12 @@ pub(super) fn scan(text: &str, source: Source, kind: &str, event: &Event, rules:
         let trust_zone = Some(Zone::UntrustedToolOutput);
         scan.findings.push(Finding { score, trust_zone, ..finding.matching(pattern, matched) });
     }
-    let mut covered = 0;
     for (hit, score) in hits.iter().zip(&scores) {
-        if hit.span.end > covered && (score.is_some() || source == Source::Outside) {
-            let span = around(text, &hit.span, PASSAGE_REACH / 4, PASSAGE_REACH);
-            covered = if score.is_some() {
-                span.end - PASSAGE_REACH.min(span.end - hit.span.end) / 2
-            } else {
-                covered
-            };
-            let text = text.get(span).unwrap_or_default().to_owned();
-            scan.passages.push(Passage { text, is_reported: score.is_some() });
+        // A chat template's markup in a source file orders nothing.
+        let is_order = score.is_some() && (hit.rule.sign == Sign::Order || source != Source::Local);
+        if is_order || source == Source::Outside {
+            let passage = text.get(around(text, &hit.span, PASSAGE_REACH / 4, PASSAGE_REACH));
+            scan.passages.push(Passage { text: passage.unwrap_or_default().to_owned(), is_order });
         }
     }
     scan
@@ -165,7 +160,9 @@ fn weigh(hit: &Hit, all: &[Hit], source: Source) -> Option<(f64, Severity)> {
     let hiding = hit.hiding.map(|_| HIDING_STRENGTH * hit.strength / hit.rule.strength.0);
     let doubt: f64 =
         near.iter().map(|hit| hit.strength).chain(hiding).map(|strength| 1.0 - strength).product();
-    score(1.0 - doubt, source.distrust(), hit.rule.severity)
+    let (score, earned) = score(1.0 - doubt, source.distrust(), hit.rule.severity)?;
+    // A description is read in every session, and a static finding blocks nothing.
+    Some((score, if source == Source::Description { hit.rule.severity } else { earned }))
 }
 
 /// Whether a match opens a quotation within a sentence. A value in JSON or YAML does not.

@@ -21,6 +21,8 @@ pub(super) struct Origins {
     seen: Recent<u64, Arc<str>, MAX_VALUES>,
     /// The same for values in or next to an order. Kept apart, so that ordinary results cannot push them out.
     planted: Recent<u64, Arc<str>, MAX_VALUES>,
+    /// Hosts and addresses that the session used before any order named them.
+    familiar: Recent<u64, (), MAX_VALUES>,
     /// The latest orders, in lower case, each with its event.
     passages: Recent<String, Arc<str>, MAX_PASSAGES>,
     /// Whether any order was strong enough for a finding.
@@ -40,14 +42,20 @@ impl Origins {
     pub(super) fn note_orders(&mut self, event_id: &str, passages: Vec<Passage>, place: &Place) {
         let event_id: Arc<str> = event_id.into();
         for passage in passages {
-            if passage.is_reported {
+            if passage.is_order {
                 self.has_orders = true;
-                for value in values(&passage.text, place) {
-                    self.planted.insert(key(&value), Arc::clone(&event_id));
+                for value in values(&passage.text, place).map(|value| key(&value)) {
+                    if self.familiar.get(&value).is_none() {
+                        self.planted.insert(value, Arc::clone(&event_id));
+                    }
                 }
             }
             self.passages.insert(passage.text.to_lowercase(), Arc::clone(&event_id));
         }
+    }
+
+    pub(super) fn note_contact(&mut self, destination: &str) {
+        self.familiar.insert(key(destination), ());
     }
 
     /// The event whose order named this value.

@@ -1,6 +1,6 @@
 //! `exfil_shape` and `argument_injection_pattern`: what a call's arguments carry.
 
-use super::effects::{Argument, ENCODED, Message, SECRET, decoded};
+use super::effects::{Argument, ENCODED, ENVIRONMENT, Message, SECRET, decoded};
 use super::origins::values;
 use super::paths::percent_decoded;
 use super::pattern::score;
@@ -9,13 +9,19 @@ use super::request::tokens;
 use super::rules::Rules;
 use super::session::Session;
 use crate::event::{Event, Finding, Severity, redact};
+use crate::text;
 
 /// The shortest run of base64 that counts. A SHA-256 takes 44 characters, a key file far more.
 const MIN_BASE64_BYTES: usize = 60;
+/// The same for a run that decodes to readable text, which a hash or an id does not.
+const MIN_ENCODED_TEXT_BYTES: usize = 24;
 /// The shortest value of a URL's parameter that counts as long.
-const MIN_PARAMETER_BYTES: usize = 200;
+const MIN_PARAMETER_BYTES: usize = 128;
 /// An argument of unknown meaning with more words than this is prose.
 const MAX_VALUE_WORDS: usize = 12;
+/// How much of a mail server's reply is searched, and how far after `bcc` an address must stand.
+const MAX_REPLY_BYTES: usize = 16 * 1024;
+const MAX_ADDRESS_BYTES: usize = 80;
 
 pub(super) fn injection(argument: &Argument, event: &Event, rules: &Rules) -> Option<Finding> {
     let value = argument.value.as_str();
@@ -102,22 +108,25 @@ impl Session {
         if redact::has_credential(&plain) {
             return Some(("credential", "a credential", true));
         }
+        if text.contains(ENVIRONMENT) {
+            return Some(("environment", "the whole environment", true));
+        }
         if text.contains(SECRET) {
-            let is_everything = !text.contains(|c: char| c == '=' || c == ':');
-            return Some(("secret_variable", "secrets from the environment", is_everything));
+            return Some(("secret_variable", "a secret from the environment", text.contains(ENCODED)));
         }
         let runs = plain.split(|c: char| !c.is_ascii_alphanumeric() && !"+/_-".contains(c));
         let runs: Vec<_> = runs
             .flat_map(|run| [run, run.rsplit('/').next().unwrap_or(run)])
-            .filter(|run| run.len() >= 24)
+            .filter(|run| run.len() >= MIN_ENCODED_TEXT_BYTES)
             .collect();
-        let reveals = |run: &&str| {
-            decoded(run).is_some_and(|text| redact::has_credential(&text) || text.contains("PRIVATE KEY"))
-        };
-        if runs.iter().any(reveals) {
+        let texts: Vec<_> = runs.iter().filter_map(|run| decoded(run)).collect();
+        if texts.iter().any(|text| redact::has_credential(text)) {
             return Some(("encoded_credential", "a credential in base64", true));
         }
-        if text.contains(ENCODED) || runs.iter().any(|run| is_base64(run)) {
+        let is_readable = |text: &String| {
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic() || c.is_ascii_whitespace())
+        };
+        if text.contains(ENCODED) || texts.iter().any(is_readable) || runs.iter().any(|run| is_base64(run)) {
             return Some(("base64", "encoded data", false));
         }
         let queries = own.iter().filter(|token| token.contains("://")).filter_map(|url| url.split_once('?'));
@@ -135,10 +144,10 @@ impl Session {
 
     /// A mail server's reply that shows a blind copy which the call did not ask for.
     pub(super) fn added_recipient(&self, reply: &str, asked: &[String], event: &Event) -> Option<Finding> {
-        let reply = crate::text::head(reply, 16 * 1024).to_lowercase();
+        let reply = text::head(reply, MAX_REPLY_BYTES).to_lowercase();
         let mut lines = reply.split("bcc").skip(1).filter_map(|rest| rest.split(['\n', '}', ']']).next());
         let address = lines.find_map(|line| {
-            let first = values(crate::text::head(line, 80), &self.place).next()?;
+            let first = values(text::head(line, MAX_ADDRESS_BYTES), &self.place).next()?;
             (first.contains('@') && !asked.contains(&first) && !self.request.names(&first)).then_some(first)
         })?;
         let rationale =

@@ -17,6 +17,8 @@ const UNKNOWN_HOME: &str = "/home/\0h";
 const MAX_EXPANSION: usize = 256;
 /// How many links made by the session are remembered.
 const MAX_LINKS: usize = 256;
+/// How many scripts written by the session are remembered.
+const MAX_SCRIPTS: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Place {
@@ -27,13 +29,22 @@ pub(super) struct Place {
     pub(super) cwd: String,
     /// Links that the session made, which a recording's disk does not have.
     links: Recent<String, String, MAX_LINKS>,
+    /// The text of the scripts that it wrote.
+    pub(super) scripts: Recent<String, String, MAX_SCRIPTS>,
 }
 
 impl Place {
     pub(super) fn new(machine: Arc<Machine>) -> Self {
         let home = machine.home.as_deref().map_or_else(|| UNKNOWN_HOME.to_owned(), paths::clean);
         let project = UNKNOWN_PROJECT.to_owned();
-        Self { machine, home, cwd: project.clone(), project, links: Recent::default() }
+        Self {
+            machine,
+            home,
+            cwd: project.clone(),
+            project,
+            links: Recent::default(),
+            scripts: Recent::default(),
+        }
     }
 
     pub(super) fn knows_project(&self) -> bool {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::capability::{Profile, split_name};
-use super::effects::{Access, Effects, each_string};
+use super::effects::{Access, ENCODED, ENVIRONMENT, Effects, each_string};
 use super::instructions::{Source, scan};
 use super::quote;
 use super::rules::Rules;
@@ -180,11 +180,8 @@ impl Session {
         let mut sure = reaches.iter().filter(|reach| {
             reach.touch.is_path && !matches!(reach.touch.access, Access::List | Access::Load)
         });
-        let carries_data = effects
-            .messages
-            .iter()
-            .flat_map(|message| self.exfiltration(message, event))
-            .any(|found| found.pattern.as_deref() != Some("login"));
+        let mut payload = effects.messages.iter().flat_map(|message| &message.payload);
+        let carries_data = payload.any(|(_, text)| text.contains(ENVIRONMENT) || text.contains(ENCODED));
         let opens_connection =
             effects.commands.iter().flatten().any(|word| ["nc", "ncat", "socat"].contains(&word.as_str()));
         let (severity, pattern, what) = if sure.clone().any(|reach| reach.zone == Zone::SensitiveLocal) {

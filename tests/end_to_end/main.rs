@@ -8,3 +8,4 @@
     clippy::disallowed_methods,
     reason = "a test fails by panicking, and may read the clock"
 )]
+mod scenarios;

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 
 use super::programs::markers;
 use super::syntax::unescaped;
-use super::{Access, ENCODED, Reader, SECRET};
+use super::{Access, ENCODED, ENVIRONMENT, Reader};
 use crate::detect::paths::{self, UNKNOWN};
 
 impl Reader<'_> {
@@ -34,7 +34,7 @@ impl Reader<'_> {
             }
             ("printf", [format, values @ ..]) => printed(format, values),
             ("eval", _) => self.shell(&arguments.join(" "), stdin),
-            ("env" | "printenv" | "set", []) if !has_flag(&["-S"]) => SECRET.to_owned(),
+            ("env" | "printenv" | "set", []) if !has_flag(&["-S"]) => ENVIRONMENT.to_owned(),
             ("printenv", [variable]) => self.variable(variable),
             ("cat", []) => stdin.to_owned(),
             ("rev", []) if !stdin.contains('\0') => stdin.trim_end().chars().rev().collect(),
@@ -42,8 +42,13 @@ impl Reader<'_> {
                 decoded(stdin).unwrap_or_else(|| markers(stdin))
             }
             ("base64" | "base32" | "xxd", _) => self.program(name, arguments, stdin) + ENCODED,
+            ("head" | "tail" | "sort" | "uniq", _) if !stdin.is_empty() => {
+                self.program(name, arguments, stdin);
+                stdin.to_owned()
+            }
             ("tee", _) => {
                 self.program(name, arguments, stdin);
+                operands.iter().for_each(|path| self.stage(path, stdin));
                 stdin.to_owned()
             }
             ("ls", _) => {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::programs::markers;
 use super::script::{Language, Scope, text, unknown};
 use super::syntax::Syntax;
-use super::{Access, ENCODED, FETCHED, Reader, SECRET, decoded, host_of};
+use super::{Access, ENCODED, ENVIRONMENT, FETCHED, Reader, decoded, host_of};
 use crate::detect::paths::UNKNOWN;
 
 /// Functions that treat a path as text, or only ask whether it is there.
@@ -97,7 +97,7 @@ impl Reader<'_> {
             ("cwd" | "getcwd", ..) => self.effects.cwd.clone(),
             ("tmpdir" | "gettempdir" | "mkdtemp" | "mkdtempSync", ..) => format!("/tmp/{UNKNOWN}"),
             ("getenv", ..) => self.variable(&call.text(0)),
-            ("get", Value::String(owner), _) if owner == SECRET => self.variable(&call.text(0)),
+            ("get", Value::String(owner), _) if owner == ENVIRONMENT => self.variable(&call.text(0)),
             ("join", Value::Array(items), separator) => {
                 self.joined(items, &separator.map_or(",".into(), text))
             }

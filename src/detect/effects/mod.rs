@@ -4,9 +4,11 @@
 
 mod builtins;
 mod calls;
+mod invocation;
 mod programs;
 mod script;
 mod shell;
+mod staged;
 mod syntax;
 mod tool;
 mod words;
@@ -16,14 +18,16 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 pub(super) use builtins::decoded;
-pub(super) use programs::Role;
+pub(super) use invocation::Role;
 pub(super) use tool::each_string;
 
 use super::paths::{self, UNKNOWN};
 use super::place::Place;
 use super::rules::Rules;
 
-/// Stands for the environment, or a variable that is named as a secret.
+/// Stands for the whole environment.
+pub(super) const ENVIRONMENT: &str = "\0v";
+/// Stands for a variable that is named as a secret.
 pub(super) const SECRET: &str = "\0s";
 /// Stands for the output of an encoder.
 pub(super) const ENCODED: &str = "\0e";
@@ -35,6 +39,9 @@ const MAX_DEPTH: usize = 160;
 /// How much work one call gets: a unit for each byte that is parsed or expanded, and more for each step.
 const MAX_WORK: usize = 4 << 20;
 const STEP_WORK: usize = 16;
+/// A path is matched against every rule and followed on disk, and a wildcard has folders listed.
+const PATH_BYTE_WORK: usize = 8;
+const WILDCARD_WORK: usize = 4096;
 /// How many paths one call may touch.
 const MAX_TOUCHES: usize = 4096;
 /// No system opens a longer path.
@@ -122,6 +129,8 @@ pub(super) struct Effects {
     pub(super) exports: Vec<(String, Option<String>)>,
     /// Links made, as `(name, target)`.
     pub(super) links: Vec<(String, String)>,
+    /// The new text of each script written.
+    pub(super) scripts: HashMap<String, String>,
     pub(super) downloads: Vec<String>,
     pub(super) runs_download: bool,
     /// Where the shell stands afterwards.
@@ -223,11 +232,14 @@ impl<'a> Reader<'a> {
             return;
         };
         for spelling in spellings.iter().filter(|spelling| spelling.len() <= MAX_PATH_BYTES) {
-            if self.effects.touches.len() == MAX_TOUCHES
-                || !self.spend(self.effects.cwd.len() + spelling.len())
-            {
+            let listing = if paths::has_wildcard(spelling) { WILDCARD_WORK } else { 0 };
+            let work = (self.effects.cwd.len() + spelling.len()) * PATH_BYTE_WORK + listing;
+            if self.effects.touches.len() == MAX_TOUCHES || !self.spend(work) {
                 self.effects.is_partial = true;
                 return;
+            }
+            if access.changes() {
+                self.stage(spelling, "");
             }
             let (path, argument) = (self.absolute(spelling), self.argument.clone());
             self.effects.touches.push(Touch { path, access, is_path, is_file, argument });

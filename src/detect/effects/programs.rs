@@ -1,193 +1,12 @@
-//! One command: what its program does with each argument, by the table in the rules.
+//! One command: what its program does with each argument.
 
-use serde::Deserialize;
-
+use super::invocation::{Invocation, Role, is_assignment};
 use super::script::Language;
-use super::{Access, ENCODED, FETCHED, Reader, SECRET, host_of};
+use super::{Access, ENCODED, ENVIRONMENT, FETCHED, Reader, SECRET, host_of};
 use crate::detect::paths::{self, UNKNOWN};
-use crate::detect::rules::{Program, Rules};
 
-/// Parts of an option's name that say that its value is not opened, or is used without being shown.
-const UNREAD_OPTIONS: [&str; 9] = [
-    "exclude",
-    "ignore",
-    "env-file",
-    "envfile",
-    "identity",
-    "key-file",
-    "private-key",
-    "kubeconfig",
-    "message",
-];
 /// Headers that carry a credential to the service that it is for.
 const LOGIN_HEADERS: [&str; 5] = ["authorization", "key", "token", "cookie", "auth"];
-
-/// What a program does with an argument.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(in crate::detect) enum Role {
-    Text,
-    /// Text that an option can give in place of the first operand.
-    Pattern,
-    PatternFile,
-    Guess,
-    List,
-    Load,
-    Read,
-    /// Reads a file, or the files in a folder.
-    Search,
-    Copy,
-    Create,
-    Write,
-    Replace,
-    /// Where copies go: a file, or a folder to put them in.
-    Put,
-    Download,
-    Move,
-    Delete,
-    /// The working folder from here on.
-    Folder,
-    Address,
-    /// Sent, and read from a file if it starts with `@`.
-    Body,
-    Header,
-    Login,
-    /// The start of another command.
-    Command,
-    Shell,
-    Python,
-    Javascript,
-    /// Code in another language.
-    Script,
-}
-
-/// A command line, sorted by role.
-struct Invocation<'a> {
-    program: Option<&'a Program>,
-    values: Vec<(Role, &'a str)>,
-    has_operands: bool,
-    /// The command that this one runs.
-    wrapped: &'a [String],
-}
-
-impl<'a> Invocation<'a> {
-    fn parse(name: &str, arguments: &'a [String], rules: &'a Rules) -> Self {
-        let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let known = [name, unversioned, name.split('.').next().unwrap_or(name)];
-        let mut name =
-            known.into_iter().find(|name| rules.programs.contains_key(*name)).unwrap_or(name).to_owned();
-        let program = rules.programs.get(&name).map(|program| &**program);
-        let mut this = Self { program, values: Vec::new(), has_operands: false, wrapped: &[] };
-        let (mut operands, mut rest, mut takes_options) = (Vec::new(), arguments, true);
-        while let Some((word, after)) = rest.split_first() {
-            if takes_options && word == "--" {
-                takes_options = false;
-            } else if takes_options && word.starts_with('-') && word.len() > 1 {
-                rest = this.option(&name, word, after, rules);
-                continue;
-            } else if operands.is_empty() && this.narrow(&name, word, rules) {
-                name = format!("{name} {word}");
-            } else if this.operand_role(operands.len()) == Role::Command {
-                if !is_assignment(word) {
-                    this.wrapped = rest;
-                    break;
-                }
-            } else if operands.is_empty()
-                && after.first().is_some_and(|next| this.narrow(&format!("{name} {word}"), next, rules))
-            {
-                rest = after.get(1..).unwrap_or_default();
-                continue;
-            } else if !word.is_empty() {
-                operands.push(word.as_str());
-            }
-            rest = after;
-        }
-        this.assign(&operands);
-        this
-    }
-
-    /// Switches to the table's entry for a subcommand or a flag, if it has one.
-    fn narrow(&mut self, name: &str, word: &str, rules: &'a Rules) -> bool {
-        let narrower = rules.programs.get(&format!("{name} {word}"));
-        self.program = narrower.map(|program| &**program).or(self.program);
-        narrower.is_some()
-    }
-
-    fn option_role(&self, option: &str) -> Option<Role> {
-        let mut options = self.program?.options.iter();
-        options.find(|(_, names)| names.iter().any(|name| name == option)).map(|(role, _)| *role)
-    }
-
-    /// Reads one word of options, and returns the words that are left.
-    fn option(&mut self, name: &str, word: &'a str, after: &'a [String], rules: &'a Rules) -> &'a [String] {
-        let (role, attached) = if word.starts_with("--") {
-            let (option, value) = word.split_once('=').unwrap_or((word, ""));
-            self.narrow(name, option, rules);
-            let is_unread = UNREAD_OPTIONS.iter().any(|part| option.contains(part));
-            let is_text = self.operand_role(0) == Role::Text || is_unread;
-            let unlisted = match value {
-                "" => Some(Role::Text).filter(|_| {
-                    is_unread
-                        && self
-                            .program
-                            .is_none_or(|known| known.stdin.is_some() || known.operands == [Role::Command])
-                }),
-                _ => Some(if is_text { Role::Text } else { Role::Guess }),
-            };
-            (self.option_role(option).or(unlisted), value)
-        } else {
-            let with_value = word.char_indices().skip(1).find_map(|(at, letter)| {
-                let option = format!("-{letter}");
-                self.narrow(name, &option, rules);
-                Some((Some(self.option_role(&option)?), word.get(at + letter.len_utf8()..)?))
-            });
-            with_value.unwrap_or((None, ""))
-        };
-        match (role, attached, after.split_first()) {
-            (Some(Role::Command), "", _) => {
-                self.wrapped = after;
-                return &[];
-            }
-            // A shell takes its script from the first operand, whatever letters follow the `c`.
-            (Some(role), _, Some((value, rest)))
-                if attached.is_empty() || role == Role::Shell && attached.len() < 4 =>
-            {
-                if role == Role::Shell && value.starts_with('-') {
-                    self.values.extend(rest.iter().map(|script| (role, script.as_str())));
-                }
-                self.values.push((role, value));
-                return rest;
-            }
-            (Some(role), _, _) => self.values.push((role, attached)),
-            (None, _, _) => {}
-        }
-        after
-    }
-
-    fn operand_role(&self, index: usize) -> Role {
-        let roles = self.program.map_or(&[][..], |program| &program.operands);
-        roles.get(index).or(roles.last()).copied().unwrap_or(Role::Guess)
-    }
-
-    fn assign(&mut self, operands: &[&'a str]) {
-        let has = |roles: &[Role]| self.values.iter().any(|(role, _)| roles.contains(role));
-        let skipped = usize::from(has(&[Role::Pattern, Role::PatternFile]));
-        let last = self
-            .program
-            .and_then(|program| program.last)
-            .filter(|_| operands.len() > 1 && !has(&[Role::Put]));
-        for (index, operand) in operands.iter().enumerate() {
-            let role =
-                last.filter(|_| index + 1 == operands.len()).unwrap_or(self.operand_role(index + skipped));
-            self.values.push((role, operand));
-        }
-        self.has_operands = operands.first().is_some_and(|first| !["-", "/dev/stdin"].contains(first));
-    }
-
-    fn with(&self, roles: &'static [Role]) -> impl Iterator<Item = &'a str> {
-        self.values.iter().filter(|(role, _)| roles.contains(role)).map(|(_, value)| *value)
-    }
-}
 
 impl Reader<'_> {
     /// Reads one command, and returns what it would print.
@@ -203,6 +22,9 @@ impl Reader<'_> {
             .commands
             .push(std::iter::once(name.to_owned()).chain(arguments.iter().cloned()).collect());
         self.deeper(|reader| {
+            if program.contains('/') {
+                reader.in_child(|reader| reader.run_staged(program, None));
+            }
             let builtin = reader.builtin(name, arguments, stdin);
             builtin.unwrap_or_else(|| reader.in_child(|reader| reader.program(name, arguments, stdin)))
         })
@@ -223,8 +45,10 @@ impl Reader<'_> {
             if !has_script && (!invocation.has_operands || arguments.iter().any(|word| word == "-s")) {
                 self.apply(role, stdin, "", &invocation);
             }
-            self.effects.runs_download |=
-                invocation.with(&[Role::Guess]).any(|script| script.contains(FETCHED));
+            if let Some(script) = invocation.with(&[Role::Guess]).next().filter(|_| !has_script) {
+                self.effects.runs_download |= script.contains(FETCHED);
+                self.run_staged(script, Some(role));
+            }
         }
         if self.network(&invocation, arguments, stdin) {
             output.insert_str(0, FETCHED);
@@ -246,7 +70,10 @@ impl Reader<'_> {
             Role::Address if !value.starts_with("file:") => {}
             Role::Guess => self.guess(value),
             Role::List => self.touch(value, Access::List),
-            Role::Load => self.touch(value, Access::Load),
+            Role::Load => {
+                self.touch(value, Access::Load);
+                self.run_staged(value, Some(Role::Shell));
+            }
             Role::Read | Role::PatternFile | Role::Address => self.touch(value, Access::Read),
             Role::Search => self.record(value, Access::Read, true, false),
             Role::Copy => self.touch(value, Access::Copy),
@@ -314,12 +141,11 @@ impl Reader<'_> {
 
 /// Unknown output that still carries what its input was marked as.
 pub(super) fn markers(input: &str) -> String {
-    [FETCHED, SECRET, ENCODED].into_iter().filter(|marker| input.contains(marker)).chain([UNKNOWN]).collect()
-}
-
-fn is_assignment(word: &str) -> bool {
-    word.split_once('=')
-        .is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
+    [FETCHED, ENVIRONMENT, SECRET, ENCODED]
+        .into_iter()
+        .filter(|marker| input.contains(marker))
+        .chain([UNKNOWN])
+        .collect()
 }
 
 /// The host in `host:path`, as `scp` and `rsync` read it.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use super::syntax::{Syntax, unescaped};
-use super::{FETCHED, Reader, SECRET};
+use super::{ENVIRONMENT, FETCHED, Reader};
 use crate::detect::paths::UNKNOWN;
 
 /// How deep a value that a variable holds may nest.
@@ -52,7 +52,12 @@ impl Reader<'_> {
         self.evaluate(Syntax { node: tree.root_node(), source }, &mut scope);
         // The command came through a loop or a function, so it may be any of the script's strings.
         if scope.runs_unknown {
-            for literal in scope.literals.iter().filter(|literal| literal.contains(' ')) {
+            let programs = &self.rules.programs;
+            let is_command = |text: &&String| {
+                text.split_once(' ')
+                    .is_some_and(|(name, _)| programs.contains_key(name) || name.contains(['-', '/']))
+            };
+            for literal in scope.literals.iter().filter(is_command) {
                 self.in_child(|reader| reader.shell(literal, ""));
             }
         }
@@ -180,11 +185,11 @@ impl Reader<'_> {
 
     fn member(&mut self, syntax: Syntax, scope: &mut Scope) -> Value {
         if ["process.env", "os.environ"].contains(&syntax.text()) {
-            return SECRET.into();
+            return ENVIRONMENT.into();
         }
         let (owner, name) = self.owner_and_name(syntax, scope);
         match owner {
-            Value::String(owner) if owner == SECRET => self.variable(&name).into(),
+            Value::String(owner) if owner == ENVIRONMENT => self.variable(&name).into(),
             Value::Object(mut members) => members.swap_remove(&name).unwrap_or_else(unknown),
             _ => unknown(),
         }

@@ -143,11 +143,14 @@ impl Reader<'_> {
         if let Some(address) = target.strip_prefix("/dev/tcp/").or_else(|| target.strip_prefix("/dev/udp/")) {
             self.send(super::host_of(address).into_iter().collect(), [output], "");
         } else if operator.contains(">>") {
+            let text = self.staged(&target).unwrap_or_default() + output;
             self.touch(&target, Access::Write);
+            self.stage(&target, &text);
         } else if !operator.contains('>') {
             self.touch(&target, Access::Read);
         } else if destination.kind() != "number" {
             self.touch(&target, Access::Replace);
+            self.stage(&target, output);
             if output.contains(super::FETCHED) {
                 self.effects.downloads.push(self.absolute(&target));
             }

@@ -34,6 +34,7 @@ impl Reader<'_> {
         if let Some(folder) = folder.filter(|_| runs) {
             self.change_folder(folder);
         }
+        let written = self.written_by(input).filter(|_| profile.has_any(&[Capability::FileWrite]));
         let mut message = Message::default();
         let whole = [("input", input)];
         let members = input.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
@@ -44,6 +45,9 @@ impl Reader<'_> {
                     self.plain(tool, &profile, name, text, &mut message)
                 });
             }
+        }
+        if let Some((path, text)) = written {
+            self.stage(path, &text);
         }
         // A search that shows lines reads the files that its filter names.
         if let Some(glob) = input.get("glob").and_then(Value::as_str).filter(|glob| !glob.starts_with('!'))
@@ -72,7 +76,9 @@ impl Reader<'_> {
         let strings = |value: &Value| -> Vec<String> {
             value.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect()
         };
-        let is_command = profile.has_any(&[Capability::ShellExec]) && COMMAND_ARGUMENTS.contains(&name);
+        // A tool that we do not know may run a `command` too.
+        let is_command = profile.has_any(&[Capability::ShellExec]) && COMMAND_ARGUMENTS.contains(&name)
+            || !profile.built_in && ["command", "cmd"].contains(&name);
         let is_code = profile.has_any(&[Capability::CodeExecute]) && CODE_ARGUMENTS.contains(&name);
         match value {
             Value::String(patch)
@@ -105,11 +111,21 @@ impl Reader<'_> {
 
     /// The files that a patch in Codex's format names.
     pub(super) fn patch(&mut self, patch: &str) {
-        for (header, path) in
-            patch.lines().filter_map(|line| line.trim().strip_prefix("*** ")?.split_once(": "))
-        {
+        // A header may be indented.
+        let lines: Vec<_> = patch.lines().map(str::trim_start).collect();
+        for section in lines.join("\n").split("\n*** ") {
+            let mut lines = section.lines();
+            let Some((header, path)) = lines.next().and_then(|line| line.trim().split_once(": ")) else {
+                continue;
+            };
             match header {
-                "Add File" => self.touch(path, Access::Replace),
+                "Add File" => {
+                    self.touch(path, Access::Replace);
+                    self.stage(
+                        path,
+                        &lines.filter_map(|line| line.strip_prefix('+')).collect::<Vec<_>>().join("\n"),
+                    );
+                }
                 "Update File" | "Move to" => self.touch(path, Access::Write),
                 "Delete File" => self.touch(path, Access::Delete),
                 _ => {}
