@@ -203,10 +203,9 @@ impl<'a> Attempt<'a> {
                 self.setup.sources.look_up(mandate, name, column, *normalize, key).await
             }
             Query::Created { name } => {
-                let values = deployment
-                    .store
-                    .created(&deployment.id, &mandate.id, name)
-                    .map_err(|error| error.to_string())?;
+                let (id, mandate, name) = (deployment.id.clone(), mandate.id.clone(), name.clone());
+                let values = deployment.store.ask(move |store| store.created(&id, &mandate, &name)).await;
+                let values = values.map_err(|error| error.to_string())?;
                 Ok(values
                     .into_iter()
                     .map(|value| Record { value: Some(value), ..Record::default() })

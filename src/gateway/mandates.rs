@@ -42,20 +42,21 @@ impl Mandates {
     /// The mandate of a call that came with `token`, or without one.
     pub(super) async fn of_call(self: &Arc<Self>, token: Option<&str>) -> Result<Authenticated, Denial> {
         if let Some(token) = token {
-            return self.of_token(token);
+            return self.of_token(token).await;
         }
         let known = host::lock(&self.own).clone();
-        if let Some(mandate) = known.and_then(|mandate| self.in_force(mandate).ok()) {
+        if let Some(known) = known
+            && let Ok(mandate) = self.in_force(known).await
+        {
             return Ok(mandate);
         }
         let mandates = Arc::clone(self);
-        tokio::task::spawn_blocking(move || mandates.in_force(mandates.of_config()?))
-            .await
-            .map_err(unrecorded)?
+        let issued = tokio::task::spawn_blocking(move || mandates.of_config()).await.map_err(unrecorded)?;
+        self.in_force(issued?).await
     }
 
-    pub(super) fn of_token(&self, token: &str) -> Result<Authenticated, Denial> {
-        self.in_force(self.verify(token)?)
+    pub(super) async fn of_token(&self, token: &str) -> Result<Authenticated, Denial> {
+        self.in_force(self.verify(token)?).await
     }
 
     fn verify(&self, token: &str) -> Result<Arc<Mandate>, Denial> {
@@ -71,8 +72,14 @@ impl Mandates {
         Ok(mandate)
     }
 
-    fn in_force(&self, mandate: Arc<Mandate>) -> Result<Authenticated, Denial> {
-        let usage = self.deployment.store.usage(&self.deployment.id, &mandate.id).map_err(unrecorded)?;
+    async fn in_force(&self, mandate: Arc<Mandate>) -> Result<Authenticated, Denial> {
+        let (deployment, id) = (self.deployment.id.clone(), mandate.id.clone());
+        let usage = self
+            .deployment
+            .store
+            .ask(move |store| store.usage(&deployment, &id))
+            .await
+            .map_err(unrecorded)?;
         Authenticated::new(mandate, usage.revoked, host::now_ms())
     }
 

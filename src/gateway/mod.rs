@@ -74,8 +74,8 @@ impl Gateway {
     }
 
     /// Checks a mandate token, and gives its mandate's id.
-    pub(crate) fn authenticate(&self, token: &str) -> Result<String, Denial> {
-        self.setup().mandates.of_token(token).map(|mandate| mandate.id.clone())
+    pub(crate) async fn authenticate(&self, token: &str) -> Result<String, Denial> {
+        self.setup().mandates.of_token(token).await.map(|mandate| mandate.id.clone())
     }
 
     /// Decides a call. `answer` is the person's reply to an earlier [`Step::Ask`] about it.

@@ -1,8 +1,8 @@
 //! Budgets, calls and approvals: what must be read and changed in one transaction with a receipt.
 
-use rusqlite::{Connection, OptionalExtension, Transaction, params};
 use serde::Serialize;
 
+use super::sql::{Sql, Value, params};
 use super::{Result, Store, Survives, named};
 use crate::decide::Mandate;
 use crate::event::named_enum;
@@ -25,7 +25,7 @@ pub(crate) struct Account<'a> {
 
 /// One account's books, inside a transaction that no other writer can interleave with.
 pub(crate) struct Books<'a> {
-    pub(super) transaction: &'a Transaction<'a>,
+    pub(super) sql: Sql<'a>,
     pub(crate) account: Account<'a>,
 }
 
@@ -57,34 +57,33 @@ impl Store {
         survives: Survives,
         change: impl FnOnce(&Books) -> Result<T>,
     ) -> Result<T> {
-        self.write(survives, |transaction| change(&Books { transaction, account }))
+        self.write(survives, |sql| change(&Books { sql, account }))
     }
 
     /// A deployment's calls that are under way or of unknown outcome.
     pub(crate) fn open_calls(&self, deployment: &str) -> Result<Vec<CallRecord>> {
-        self.read(|connection| {
+        self.read(|sql| {
             calls(
-                connection,
+                sql,
                 "deployment = ? AND state IN ('sent', 'unknown') ORDER BY time_ms",
-                [deployment],
+                params![deployment],
             )
         })
     }
 
     pub(crate) fn created(&self, deployment: &str, mandate: &str, name: &str) -> Result<Vec<String>> {
-        self.read(|connection| {
-            let mut query = connection.prepare_cached(
+        self.read(|sql| {
+            sql.all(
                 "SELECT value FROM created WHERE deployment = ? AND mandate = ? AND name = ?",
-            )?;
-            Ok(query.query_map([deployment, mandate, name], |row| row.get(0))?.collect::<Result<_, _>>()?)
+                params![deployment, mandate, name],
+                |row| row.get(0),
+            )
         })
     }
 }
 
-fn calls(connection: &Connection, condition: &str, values: impl rusqlite::Params) -> Result<Vec<CallRecord>> {
-    let mut query =
-        connection.prepare_cached(&format!("SELECT {CALL_COLUMNS} FROM calls WHERE {condition}"))?;
-    let records = query.query_and_then(values, |row| {
+fn calls(sql: Sql, condition: &str, values: &[Value]) -> Result<Vec<CallRecord>> {
+    sql.all(&format!("SELECT {CALL_COLUMNS} FROM calls WHERE {condition}"), values, |row| {
         Ok(CallRecord {
             id: row.get(0)?,
             tenant: row.get(1)?,
@@ -97,43 +96,39 @@ fn calls(connection: &Connection, condition: &str, values: impl rusqlite::Params
             state: named(row, 8)?,
             receipt: row.get(9)?,
         })
-    })?;
-    records.collect()
+    })
 }
 
 impl Books<'_> {
-    pub(super) fn run(&self, statement: &str, values: impl rusqlite::Params) -> Result<usize> {
-        Ok(self.transaction.prepare_cached(statement)?.execute(values)?)
-    }
-
-    fn exists(&self, query: &str, values: impl rusqlite::Params) -> Result<bool> {
-        Ok(self.transaction.prepare_cached(query)?.query_row(values, |_| Ok(())).optional()?.is_some())
+    pub(super) fn run(&self, statement: &str, values: &[Value]) -> Result<usize> {
+        self.sql.execute(statement, values)
     }
 
     /// Identical calls that are under way or of unknown outcome.
     pub(crate) fn open_twins(&self, fingerprint: &str) -> Result<Vec<CallRecord>> {
         let condition = "deployment = ? AND fingerprint = ? AND state IN ('sent', 'unknown')";
-        calls(self.transaction, condition, [self.account.deployment, fingerprint])
+        calls(self.sql, condition, params![self.account.deployment, fingerprint])
     }
 
     pub(crate) fn call(&self, id: &str) -> Result<Option<CallRecord>> {
-        Ok(calls(self.transaction, "id = ? AND deployment = ?", [id, self.account.deployment])?.pop())
+        Ok(calls(self.sql, "id = ? AND deployment = ?", params![id, self.account.deployment])?.pop())
     }
 
     pub(crate) fn is_consumed(&self, record: &str) -> Result<bool> {
         let Account { deployment, tenant } = self.account;
-        self.exists(
+        self.sql.exists(
             "SELECT 1 FROM consumed WHERE deployment = ? AND tenant = ? AND record = ?",
-            [deployment, tenant, record],
+            params![deployment, tenant, record],
         )
     }
 
     pub(crate) fn is_used(&self, approval: &str) -> Result<bool> {
-        self.exists("SELECT 1 FROM used_approvals WHERE id = ?", [approval])
+        self.sql.exists("SELECT 1 FROM used_approvals WHERE id = ?", params![approval])
     }
 
     pub(crate) fn use_approval(&self, approval: &str) -> Result<()> {
-        self.run("INSERT INTO used_approvals (id) VALUES (?) ON CONFLICT DO NOTHING", [approval]).map(drop)
+        self.run("INSERT INTO used_approvals (id) VALUES (?) ON CONFLICT DO NOTHING", params![approval])
+            .map(drop)
     }
 
     /// Charges a call to its mandate, and marks the records that it consumes.
@@ -163,26 +158,26 @@ impl Books<'_> {
         )?;
         consumes.iter().try_for_each(|record| {
             let insert = "INSERT INTO consumed (deployment, tenant, record, call) VALUES (?, ?, ?, ?)";
-            self.run(insert, [deployment, tenant, record, &call.id]).map(drop)
+            self.run(insert, params![deployment, tenant, record, &call.id]).map(drop)
         })
     }
 
     /// Moves an open call to `state`, and says whether it was still open. A refund gives back all that it took.
     pub(crate) fn settle(&self, call: &CallRecord, state: CallState) -> Result<bool> {
         let update = "UPDATE calls SET state = ? WHERE id = ? AND state IN ('sent', 'unknown')";
-        let was_open = self.run(update, [state.name(), &call.id])? == 1;
+        let was_open = self.run(update, params![state.name(), &call.id])? == 1;
         if was_open && state == CallState::Refunded {
             self.run(
                 "UPDATE mandates SET spent = spent - ?, calls = calls - 1 WHERE deployment = ? AND id = ?",
                 params![call.charge, self.account.deployment, call.mandate],
             )?;
-            self.run("DELETE FROM consumed WHERE call = ?", [&call.id])?;
+            self.run("DELETE FROM consumed WHERE call = ?", params![&call.id])?;
         }
         Ok(was_open)
     }
 
     pub(crate) fn note_created(&self, mandate: &str, name: &str, value: &str) -> Result<()> {
         let insert = "INSERT INTO created (deployment, mandate, name, value) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
-        self.run(insert, [self.account.deployment, mandate, name, value]).map(drop)
+        self.run(insert, params![self.account.deployment, mandate, name, value]).map(drop)
     }
 }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use rusqlite::{Row, params};
 use serde::Serialize;
 
+use super::sql::{Row, params};
 use super::{Result, Store, StoreError, Survives, named};
 use crate::event::named_enum;
 use crate::{host, text};
@@ -57,9 +57,10 @@ pub(crate) struct Control {
 impl Store {
     pub(crate) fn set_control(&self, control: &Control) -> Result<()> {
         let (scope, place) = control.reach.columns();
-        self.write(Survives::PowerLoss, |transaction| {
-            transaction.execute(
-                "INSERT OR REPLACE INTO controls (scope, place, kind, name, value, time_ms) VALUES (?, ?, ?, ?, ?, ?)",
+        self.write(Survives::PowerLoss, |sql| {
+            sql.execute(
+                "INSERT INTO controls (scope, place, kind, name, value, time_ms) VALUES (?, ?, ?, ?, ?, ?)
+                 ON CONFLICT (scope, place, kind, name) DO UPDATE SET value = excluded.value, time_ms = excluded.time_ms",
                 params![scope, place, control.kind.name(), control.name, control.value, host::now_ms()],
             )?;
             Ok(())
@@ -68,8 +69,8 @@ impl Store {
 
     pub(crate) fn remove_control(&self, control: &Control) -> Result<()> {
         let (scope, place) = control.reach.columns();
-        self.write(Survives::PowerLoss, |transaction| {
-            transaction.execute(
+        self.write(Survives::PowerLoss, |sql| {
+            sql.execute(
                 "DELETE FROM controls WHERE scope = ? AND place = ? AND kind = ? AND name = ?",
                 params![scope, place, control.kind.name(), control.name],
             )?;
@@ -79,24 +80,23 @@ impl Store {
 
     /// Every control of one kind, at any scope, oldest first.
     pub(crate) fn controls(&self, kind: ControlKind) -> Result<Vec<Control>> {
-        self.read(|connection| {
-            let mut query = connection.prepare_cached(
+        self.read(|sql| {
+            sql.all(
                 "SELECT scope, place, kind, name, value FROM controls WHERE kind = ? ORDER BY time_ms",
-            )?;
-            query.query_and_then([kind.name()], control_from)?.collect()
+                params![kind.name()],
+                control_from,
+            )
         })
     }
 
     /// The controls that apply to a session, the narrowest first. A project's boundaries also hold in
     /// the projects inside its folder; nothing that can loosen does.
     pub(crate) fn controls_for(&self, session_id: &str, project: Option<&str>) -> Result<Vec<Control>> {
-        let mut controls: Vec<_> = self.read(|connection| {
-            let mut query = connection.prepare_cached(
-                "SELECT scope, place, kind, name, value FROM controls
+        let mut controls = self.read(|sql| {
+            sql.all("SELECT scope, place, kind, name, value FROM controls
                  WHERE scope = 'user' OR (scope = 'session' AND place = ?1)
-                    OR (scope = 'project' AND (place = ?2 OR (kind = 'boundary' AND instr(?2, place || '/') = 1)))",
-            )?;
-            query.query_and_then(params![session_id, project], control_from)?.collect()
+                    OR (scope = 'project' AND (place = ?2 OR (kind = 'boundary' AND substr(?2, 1, length(place) + 1) = place || '/')))
+                 ORDER BY scope, place, kind, name", params![session_id, project], control_from)
         })?;
         controls.sort_by(|a, b| a.reach.cmp(&b.reach));
         Ok(controls)
@@ -104,7 +104,7 @@ impl Store {
 }
 
 fn control_from(row: &Row) -> Result<Control> {
-    let reach = match row.get::<_, String>(0)?.as_str() {
+    let reach = match row.get::<String>(0)?.as_str() {
         "session" => Reach::Session(row.get(1)?),
         "project" => Reach::Project(row.get(1)?),
         "user" => Reach::User,

@@ -1,9 +1,9 @@
 //! The event log.
 
-use rusqlite::{Connection, OptionalExtension, Row, Transaction, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::sql::{Row, Sql, params};
 use super::{Result, Store, Survives, findings, named, sessions};
 use crate::event::{Event, Finding, Kind, Observer, redact};
 use crate::{host, text};
@@ -66,11 +66,9 @@ impl Store {
     pub(crate) fn append_events(&self, mut sightings: Vec<Sighting>) -> Result<Vec<bool>> {
         sightings.iter_mut().for_each(|sighting| scrub(&mut sighting.event));
         let now_ms = host::now_ms();
-        self.write(Survives::Crash, |transaction| {
-            transaction
-                .prepare_cached("DELETE FROM result_bodies WHERE expires_ms < ?")?
-                .execute([now_ms])?;
-            sightings.into_iter().map(|sighting| append(transaction, sighting, now_ms)).collect()
+        self.write(Survives::Crash, |sql| {
+            sql.execute("DELETE FROM result_bodies WHERE expires_ms < ?", params![now_ms])?;
+            sightings.into_iter().map(|sighting| append(sql, sighting, now_ms)).collect()
         })
     }
 
@@ -82,14 +80,15 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<Entry>> {
         let after = after.unwrap_or(Position { time_ms: i64::MIN, seq: 0 });
-        self.read(|connection| {
-            let mut query = connection.prepare_cached(
+        self.read(|sql| {
+            sql.all(
                 "SELECT event_id, session_id, time_ms, parent_id, zone, content_hash, kind, body, content,
                         seq, observer, identity
                  FROM events LEFT JOIN result_bodies USING (seq)
                  WHERE session_id = ? AND (time_ms, seq) > (?, ?) ORDER BY time_ms, seq LIMIT ?",
-            )?;
-            query.query_and_then(params![session_id, after.time_ms, after.seq, limit], entry_from)?.collect()
+                params![session_id, after.time_ms, after.seq, limit],
+                entry_from,
+            )
         })
     }
 
@@ -116,7 +115,7 @@ impl Store {
 
     /// The client's session in which the call with this id was seen.
     pub(crate) fn session_of_call(&self, call_id: &str) -> Result<Option<String>> {
-        self.read(|connection| session_of_call(connection, call_id, host::now_ms()))
+        self.read(|sql| session_of_call(sql, call_id, host::now_ms()))
     }
 }
 
@@ -140,99 +139,96 @@ fn cap(value: &mut Value) {
     }
 }
 
-fn session_of_call(connection: &Connection, call_id: &str, time_ms: i64) -> Result<Option<String>> {
-    let mut query = connection.prepare_cached(
-        "SELECT session_id FROM events WHERE call_id = ? AND session_id NOT GLOB 'gateway-*' AND time_ms > ?
-         ORDER BY seq DESC LIMIT 1",
-    )?;
+fn session_of_call(sql: Sql, call_id: &str, time_ms: i64) -> Result<Option<String>> {
     let since_ms = time_ms.saturating_sub(CALL_JOIN_WINDOW_MS);
-    Ok(query.query_row(params![call_id, since_ms], |row| row.get(0)).optional()?)
+    sql.first("SELECT session_id FROM events WHERE call_id = ? AND substr(session_id, 1, 8) <> 'gateway-' AND time_ms > ?
+         ORDER BY seq DESC LIMIT 1", params![call_id, since_ms], |row| row.get(0))
 }
 
-fn append(transaction: &Transaction, sighting: Sighting, now_ms: i64) -> Result<bool> {
+fn append(sql: Sql, sighting: Sighting, now_ms: i64) -> Result<bool> {
     let Sighting { mut event, observer, identity, findings } = sighting;
     let logged_under = event.session_id.clone();
     if let Some(call_id) = event.call_id().map(str::to_owned) {
         if logged_under.starts_with(UNJOINED) {
-            let joined = session_of_call(transaction, &call_id, event.timestamp_ms)?;
+            let joined = session_of_call(sql, &call_id, event.timestamp_ms)?;
             event.session_id = joined.unwrap_or(event.session_id);
         } else if event.kind == Kind::ToolCall {
-            adopt(transaction, &event, &call_id)?;
+            adopt(sql, &event, &call_id)?;
         }
     }
     if let Some(parent) = event.parent_event_id.take() {
-        event.parent_event_id = Some(stored_id(transaction, parent)?);
+        event.parent_event_id = Some(stored_id(sql, parent)?);
     }
-    let inserted = insert(transaction, &mut event, observer, &identity, now_ms)?.is_some();
-    sessions::note(transaction, &event, observer, inserted.into())?;
+    let inserted = insert(sql, &mut event, observer, &identity, now_ms)?.is_some();
+    sessions::note(sql, &event, observer, inserted.into())?;
     if !inserted {
-        become_stored(transaction, &mut event, &identity)?;
+        become_stored(sql, &mut event, &identity)?;
     }
     let about =
         findings::Subject { event: &event, identity: &identity, observer, logged_under: &logged_under };
-    findings.into_iter().try_for_each(|finding| findings::insert(transaction, &about, finding))?;
+    findings.into_iter().try_for_each(|finding| findings::insert(sql, &about, finding))?;
     Ok(inserted)
 }
 
 /// Files under the call's session all that a gateway logged about it before that session was known.
-fn adopt(transaction: &Transaction, call: &Event, call_id: &str) -> Result<()> {
+fn adopt(sql: Sql, call: &Event, call_id: &str) -> Result<()> {
     let since_ms = call.timestamp_ms.saturating_sub(CALL_JOIN_WINDOW_MS);
-    let strays: Vec<(i64, String)> = transaction
-        .prepare_cached(
-            "SELECT seq, session_id FROM events WHERE call_id = ? AND +session_id GLOB 'gateway-*' AND time_ms > ?",
-        )?
-        .query_map(params![call_id, since_ms], |row| Ok((row.get(0)?, row.get(1)?)))?
-        .collect::<Result<_, _>>()?;
+    let strays: Vec<(i64, String)> = sql.all("SELECT seq, session_id FROM events WHERE call_id = ? AND substr(session_id, 1, 8) = 'gateway-' AND time_ms > ?
+         ORDER BY seq", params![call_id, since_ms], |row| Ok((row.get(0)?, row.get(1)?)))?;
     for (seq, former) in strays {
-        let moved = transaction
-            .prepare_cached("UPDATE OR IGNORE events SET session_id = ? WHERE seq = ?")?
-            .execute(params![call.session_id, seq])?;
+        let moved = sql.execute("UPDATE events SET session_id = ?1 WHERE seq = ?2 AND NOT EXISTS
+                 (SELECT 1 FROM events AS twin WHERE twin.session_id = ?1 AND twin.identity = events.identity)", params![call.session_id, seq])?;
         if moved == 1 {
-            sessions::note(transaction, call, Observer::Gateway, 1)?;
-            sessions::forget_one(transaction, &former)?;
-            findings::refile(transaction, seq)?;
+            sessions::note(sql, call, Observer::Gateway, 1)?;
+            sessions::forget_one(sql, &former)?;
+            findings::refile(sql, seq)?;
         }
     }
     Ok(())
 }
 
 /// Gives a repeated sighting the id and time of the first, and remembers the id that it came with.
-fn become_stored(transaction: &Transaction, event: &mut Event, identity: &str) -> Result<()> {
-    let (seq, event_id, time_ms): (i64, String, i64) = transaction
-        .prepare_cached("SELECT seq, event_id, time_ms FROM events WHERE session_id = ? AND identity = ?")?
-        .query_row(params![event.session_id, identity], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+fn become_stored(sql: Sql, event: &mut Event, identity: &str) -> Result<()> {
+    let (seq, event_id, time_ms): (i64, String, i64) = sql.one(
+        "SELECT seq, event_id, time_ms FROM events WHERE session_id = ? AND identity = ?",
+        params![event.session_id, identity],
+        |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)),
+    )?;
     if event_id != event.event_id {
-        transaction
-            .prepare_cached("INSERT INTO event_aliases (seq, alias) VALUES (?, ?) ON CONFLICT DO NOTHING")?
-            .execute(params![seq, event.event_id])?;
+        sql.execute(
+            "INSERT INTO event_aliases (seq, alias) VALUES (?, ?) ON CONFLICT DO NOTHING",
+            params![seq, event.event_id],
+        )?;
     }
     (event.event_id, event.timestamp_ms) = (event_id, time_ms);
     Ok(())
 }
 
 /// The id under which the log holds the event that an observer knows as `event_id`.
-pub(super) fn stored_id(transaction: &Transaction, event_id: String) -> Result<String> {
-    let mut query = transaction
-        .prepare_cached("SELECT event_id FROM event_aliases JOIN events USING (seq) WHERE alias = ?")?;
-    Ok(query.query_row([&event_id], |row| row.get(0)).optional()?.unwrap_or(event_id))
+pub(super) fn stored_id(sql: Sql, event_id: String) -> Result<String> {
+    Ok(sql
+        .first(
+            "SELECT event_id FROM event_aliases JOIN events USING (seq) WHERE alias = ?",
+            params![&event_id],
+            |row| row.get(0),
+        )?
+        .unwrap_or(event_id))
 }
 
 /// Returns the new row's number, or nothing if the session has this action already.
 pub(super) fn insert(
-    transaction: &Transaction,
+    sql: Sql,
     event: &mut Event,
     observer: Observer,
     identity: &str,
     now_ms: i64,
 ) -> Result<Option<i64>> {
     let content = (event.kind == Kind::ToolResult).then(|| event.body.shift_remove("content")).flatten();
-    let rows = transaction
-        .prepare_cached(
-            "INSERT INTO events (event_id, session_id, time_ms, parent_id, zone, content_hash, kind, observer,
+    let seq = sql.first(
+        "INSERT INTO events (event_id, session_id, time_ms, parent_id, zone, content_hash, kind, observer,
                                  call_id, identity, body)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        )?
-        .execute(params![
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING seq",
+        params![
             event.event_id,
             event.session_id,
             event.timestamp_ms,
@@ -244,15 +240,15 @@ pub(super) fn insert(
             event.call_id(),
             identity,
             serde_json::to_string(&event.body)?,
-        ]) ?;
-    if rows == 0 {
-        return Ok(None);
-    }
-    let seq = transaction.last_insert_rowid();
+        ],
+        |row| row.get::<i64>(0),
+    )?;
+    let Some(seq) = seq else { return Ok(None) };
     if let Some(Value::String(content)) = content {
-        transaction
-            .prepare_cached("INSERT INTO result_bodies (seq, expires_ms, content) VALUES (?, ?, ?)")?
-            .execute(params![seq, now_ms + RESULT_LIFETIME_MS, content])?;
+        sql.execute(
+            "INSERT INTO result_bodies (seq, expires_ms, content) VALUES (?, ?, ?)",
+            params![seq, now_ms + RESULT_LIFETIME_MS, content],
+        )?;
     }
     Ok(Some(seq))
 }
@@ -266,7 +262,7 @@ fn entry_from(row: &Row) -> Result<Entry> {
         trust_zone: named(row, 4)?,
         content_hash: row.get(5)?,
         kind: named(row, 6)?,
-        body: serde_json::from_str(&row.get::<_, String>(7)?)?,
+        body: serde_json::from_str(&row.get::<String>(7)?)?,
     };
     if event.kind == Kind::ToolResult {
         let content: Option<String> = row.get(8)?;

@@ -1,8 +1,8 @@
 //! Findings: events in their session's timeline, with an index of their own.
 
-use rusqlite::{OptionalExtension, Row, Transaction, params};
 use serde::{Deserialize, Serialize};
 
+use super::sql::{Row, Sql, params};
 use super::{Result, Store, events, sessions};
 use crate::event::{Event, Finding, Kind, Observer, Scope, Severity, short_hash};
 
@@ -60,8 +60,8 @@ pub(super) struct Subject<'a> {
     pub(super) logged_under: &'a str,
 }
 
-pub(super) fn insert(transaction: &Transaction, about: &Subject, mut finding: Finding) -> Result<()> {
-    let stored_id = |id| events::stored_id(transaction, id);
+pub(super) fn insert(sql: Sql, about: &Subject, mut finding: Finding) -> Result<()> {
+    let stored_id = |id| events::stored_id(sql, id);
     finding.event_id = finding.event_id.map(stored_id).transpose()?;
     finding.source_event_id = finding.source_event_id.map(stored_id).transpose()?;
     let identity = fingerprint(&finding, about.identity);
@@ -71,31 +71,26 @@ pub(super) fn insert(transaction: &Transaction, about: &Subject, mut finding: Fi
         Event::new(session_id, stored.timestamp_ms, Kind::Finding, serde_json::to_value(&stored)?);
     event.parent_event_id = Some(about.event.event_id.clone());
     events::scrub(&mut event);
-    let Some(seq) = events::insert(transaction, &mut event, about.observer, &identity, 0)? else {
+    let Some(seq) = events::insert(sql, &mut event, about.observer, &identity, 0)? else {
         return Ok(());
     };
-    transaction
-        .prepare_cached(
-            "INSERT INTO findings (seq, finding_id, session_id, logged_under, rank) VALUES (?, ?, ?, ?, ?)",
-        )?
-        .execute(params![
-            seq,
-            stored.finding_id,
-            session_id,
-            about.logged_under,
-            stored.finding.severity as u8
-        ])?;
-    sessions::note(transaction, &event, about.observer, 1)
+    sql.execute(
+        "INSERT INTO findings (seq, finding_id, session_id, logged_under, rank) VALUES (?, ?, ?, ?, ?)",
+        params![seq, stored.finding_id, session_id, about.logged_under, stored.finding.severity as u8],
+    )?;
+    sessions::note(sql, &event, about.observer, 1)
 }
 
 /// Follows an event, if it is a finding, to the session that it has been filed under.
-pub(super) fn refile(transaction: &Transaction, seq: i64) -> Result<()> {
-    let (session_id, identity): (String, String) = transaction
-        .prepare_cached("SELECT session_id, identity FROM events WHERE seq = ?")?
-        .query_row([seq], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    transaction
-        .prepare_cached("UPDATE findings SET session_id = ?, finding_id = ? WHERE seq = ?")?
-        .execute(params![session_id, finding_id(&session_id, &identity), seq])?;
+pub(super) fn refile(sql: Sql, seq: i64) -> Result<()> {
+    let (session_id, identity): (String, String) =
+        sql.one("SELECT session_id, identity FROM events WHERE seq = ?", params![seq], |row| {
+            Ok((row.get(0)?, row.get(1)?))
+        })?;
+    sql.execute(
+        "UPDATE findings SET session_id = ?, finding_id = ? WHERE seq = ?",
+        params![session_id, finding_id(&session_id, &identity), seq],
+    )?;
     Ok(())
 }
 
@@ -104,37 +99,41 @@ const SELECT: &str = "SELECT body, finding_id, findings.session_id FROM findings
 impl Store {
     /// A session's findings, in order.
     pub(crate) fn session_findings(&self, session_id: &str) -> Result<Vec<StoredFinding>> {
-        self.read(|connection| {
-            let mut query = connection.prepare_cached(&format!(
+        self.read(|sql| {
+            sql.all(
+                &format!(
                 "{SELECT} WHERE seq IN (SELECT seq FROM findings WHERE session_id = ?1 OR logged_under = ?1
                                         ORDER BY rank DESC, seq DESC LIMIT ?2)
                  ORDER BY time_ms, seq"
-            ))?;
-            query.query_and_then(params![session_id, MAX_SESSION_FINDINGS], finding_from)?.collect()
+            ),
+                params![session_id, MAX_SESSION_FINDINGS],
+                finding_from,
+            )
         })
     }
 
     /// The latest findings of all sessions, oldest first.
     pub(crate) fn latest_findings(&self, at_least: Severity, limit: u32) -> Result<Vec<StoredFinding>> {
-        let mut findings: Vec<_> = self.read(|connection| {
-            let mut query =
-                connection.prepare_cached(&format!("{SELECT} WHERE rank >= ? ORDER BY seq DESC LIMIT ?"))?;
-            query.query_and_then(params![at_least as u8, limit], finding_from)?.collect()
+        let mut findings: Vec<_> = self.read(|sql| {
+            sql.all(
+                &format!("{SELECT} WHERE rank >= ? ORDER BY seq DESC LIMIT ?"),
+                params![at_least as u8, limit],
+                finding_from,
+            )
         })?;
         findings.reverse();
         Ok(findings)
     }
 
     pub(crate) fn finding(&self, finding_id: &str) -> Result<Option<StoredFinding>> {
-        self.read(|connection| {
-            let mut query = connection.prepare_cached(&format!("{SELECT} WHERE finding_id = ?"))?;
-            query.query_row([finding_id], |row| Ok(finding_from(row))).optional()?.transpose()
+        self.read(|sql| {
+            sql.first(&format!("{SELECT} WHERE finding_id = ? LIMIT 1"), params![finding_id], finding_from)
         })
     }
 }
 
 fn finding_from(row: &Row) -> Result<StoredFinding> {
-    let mut stored: StoredFinding = serde_json::from_str(&row.get::<_, String>(0)?)?;
+    let mut stored: StoredFinding = serde_json::from_str(&row.get::<String>(0)?)?;
     stored.finding_id = row.get(1)?;
     stored.finding.session_id = row.get(2)?;
     Ok(stored)

@@ -1,8 +1,8 @@
 //! Which mandates exist, and what each has used.
 
-use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
+use super::sql::{Row, Sql, params};
 use super::{Books, Result, Store};
 use crate::decide::Mandate;
 
@@ -24,30 +24,30 @@ pub(crate) enum Issued {
 
 impl Store {
     pub(crate) fn usage(&self, deployment: &str, mandate: &str) -> Result<Usage> {
-        self.read(|connection| usage(connection, deployment, mandate))
+        self.read(|sql| usage(sql, deployment, mandate))
     }
 
     /// `holder` is the process that asks, if it may have a mandate of its own, else empty.
     pub(crate) fn issued(&self, deployment: &str, holder: &str, now_ms: i64) -> Result<Issued> {
-        self.read(|connection| issued(connection, deployment, holder, now_ms))
+        self.read(|sql| issued(sql, deployment, holder, now_ms))
     }
 }
 
-fn usage(connection: &Connection, deployment: &str, mandate: &str) -> Result<Usage> {
-    let mut query = connection
-        .prepare_cached("SELECT revoked, spent, calls FROM mandates WHERE deployment = ? AND id = ?")?;
-    let usage =
-        |row: &rusqlite::Row| Ok(Usage { revoked: row.get(0)?, spent: row.get(1)?, calls: row.get(2)? });
-    Ok(query.query_row([deployment, mandate], usage).optional()?.unwrap_or_default())
+fn usage(sql: Sql, deployment: &str, mandate: &str) -> Result<Usage> {
+    let usage = |row: &Row| Ok(Usage { revoked: row.get(0)?, spent: row.get(1)?, calls: row.get(2)? });
+    Ok(sql
+        .first(
+            "SELECT revoked, spent, calls FROM mandates WHERE deployment = ? AND id = ?",
+            params![deployment, mandate],
+            usage,
+        )?
+        .unwrap_or_default())
 }
 
 /// The latest mandate stands for good if it is revoked: neither time nor a restart replaces it.
-fn issued(connection: &Connection, deployment: &str, holder: &str, now_ms: i64) -> Result<Issued> {
-    let live = |row: &rusqlite::Row| Ok(Issued::Live { seal: row.get(0)?, revoked: row.get(1)? });
-    let latest = connection
-        .prepare_cached("SELECT seal, revoked, holder, expires_ms FROM mandates WHERE deployment = ? AND holder IS NOT NULL ORDER BY seq DESC LIMIT 1")?
-        .query_row([deployment], |row| Ok((live(row)?, row.get::<_, String>(2)?, row.get::<_, i64>(3)?)))
-        .optional()?;
+fn issued(sql: Sql, deployment: &str, holder: &str, now_ms: i64) -> Result<Issued> {
+    let live = |row: &Row| Ok(Issued::Live { seal: row.get(0)?, revoked: row.get(1)? });
+    let latest = sql.first("SELECT seal, revoked, holder, expires_ms FROM mandates WHERE deployment = ? AND holder IS NOT NULL ORDER BY seq DESC LIMIT 1", params![deployment], |row| Ok((live(row)?, row.get::<String>(2)?, row.get::<i64>(3)?)))?;
     match latest {
         None => return Ok(Issued::Due),
         Some((revoked @ Issued::Live { revoked: true, .. }, ..)) => return Ok(revoked),
@@ -56,22 +56,22 @@ fn issued(connection: &Connection, deployment: &str, holder: &str, now_ms: i64) 
         }
         Some(_) => {}
     }
-    let own = connection
-        .prepare_cached(
-            "SELECT seal, revoked FROM mandates WHERE deployment = ? AND holder IS NOT NULL AND holder = ?
-             AND revoked = 0 AND expires_ms > ? ORDER BY seq DESC LIMIT 1",
-        )?
-        .query_row(params![deployment, holder, now_ms], live);
-    Ok(own.optional()?.unwrap_or(Issued::Due))
+    let own = sql.first(
+        "SELECT seal, revoked FROM mandates WHERE deployment = ? AND holder IS NOT NULL AND holder = ?
+         AND revoked = 0 AND expires_ms > ? ORDER BY seq DESC LIMIT 1",
+        params![deployment, holder, now_ms],
+        live,
+    )?;
+    Ok(own.unwrap_or(Issued::Due))
 }
 
 impl Books<'_> {
     pub(crate) fn usage(&self, mandate: &str) -> Result<Usage> {
-        usage(self.transaction, self.account.deployment, mandate)
+        usage(self.sql, self.account.deployment, mandate)
     }
 
     pub(crate) fn issued(&self, holder: &str, now_ms: i64) -> Result<Issued> {
-        issued(self.transaction, self.account.deployment, holder, now_ms)
+        issued(self.sql, self.account.deployment, holder, now_ms)
     }
 
     pub(crate) fn add_config_mandate(&self, mandate: &Mandate, holder: &str, seal: &str) -> Result<()> {
@@ -86,7 +86,7 @@ impl Books<'_> {
     pub(crate) fn revoke_config_mandates(&self) -> Result<()> {
         let update =
             "UPDATE mandates SET revoked = 1 WHERE deployment = ? AND holder IS NOT NULL AND revoked = 0";
-        self.run(update, [self.account.deployment]).map(drop)
+        self.run(update, params![self.account.deployment]).map(drop)
     }
 
     /// Revokes one mandate, whether or not it has been seen yet.
@@ -94,7 +94,7 @@ impl Books<'_> {
         self.run(
             "INSERT INTO mandates (deployment, id, expires_ms, revoked) VALUES (?, ?, 0, 1)
              ON CONFLICT (deployment, id) DO UPDATE SET revoked = 1",
-            [self.account.deployment, mandate],
+            params![self.account.deployment, mandate],
         )
         .map(drop)
     }

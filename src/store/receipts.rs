@@ -1,7 +1,6 @@
 //! The chains of receipts.
 
-use rusqlite::{Connection, OptionalExtension, params};
-
+use super::sql::{Row, Sql, params};
 use super::{Account, Books, Result, Store};
 use crate::identity::{Head, Receipt};
 
@@ -10,21 +9,21 @@ const PAGE: u32 = 256;
 
 impl Store {
     pub(crate) fn head(&self, account: Account) -> Result<Option<Head>> {
-        self.read(|connection| head(connection, account))
+        self.read(|sql| head(sql, account))
     }
 
     /// At most `limit` receipts after the one numbered `seq`, oldest first.
     pub(crate) fn receipts_after(&self, account: Account, seq: i64, limit: u32) -> Result<Vec<Receipt>> {
-        self.read(|connection| page(connection, "seq > ? ORDER BY seq", account, seq, limit))
+        self.read(|sql| page(sql, "seq > ? ORDER BY seq", account, seq, limit))
     }
 
     /// At most `limit` receipts before the one numbered `seq`, newest first.
     pub(crate) fn receipts_before(&self, account: Account, seq: i64, limit: u32) -> Result<Vec<Receipt>> {
-        self.read(|connection| page(connection, "seq < ? ORDER BY seq DESC", account, seq, limit))
+        self.read(|sql| page(sql, "seq < ? ORDER BY seq DESC", account, seq, limit))
     }
 
     pub(crate) fn receipt(&self, account: Account, seq: i64) -> Result<Option<Receipt>> {
-        self.read(|connection| Ok(page(connection, "seq = ?", account, seq, 1)?.pop()))
+        self.read(|sql| Ok(page(sql, "seq = ?", account, seq, 1)?.pop()))
     }
 
     /// Visits every receipt after the one numbered `seq`, in order.
@@ -47,51 +46,50 @@ impl Store {
 
     /// The tenants that have a chain in a deployment.
     pub(crate) fn tenants(&self, deployment: &str) -> Result<Vec<String>> {
-        self.read(|connection| {
-            let mut query =
-                connection.prepare_cached("SELECT DISTINCT tenant FROM receipts WHERE deployment = ?")?;
-            Ok(query.query_map([deployment], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        self.read(|sql| {
+            sql.all(
+                "SELECT DISTINCT tenant FROM receipts WHERE deployment = ? ORDER BY tenant",
+                params![deployment],
+                |row| row.get(0),
+            )
         })
     }
 }
 
-fn head(connection: &Connection, account: Account) -> Result<Option<Head>> {
-    let mut query = connection.prepare_cached(
+fn head(sql: Sql, account: Account) -> Result<Option<Head>> {
+    let head = |row: &Row| Ok(Head { seq: row.get(0)?, hash: row.get(1)? });
+    sql.first(
         "SELECT seq, hash FROM receipts WHERE deployment = ? AND tenant = ? ORDER BY seq DESC LIMIT 1",
-    )?;
-    let head = |row: &rusqlite::Row| Ok(Head { seq: row.get(0)?, hash: row.get(1)? });
-    Ok(query.query_row([account.deployment, account.tenant], head).optional()?)
+        params![account.deployment, account.tenant],
+        head,
+    )
 }
 
-fn page(
-    connection: &Connection,
-    condition: &str,
-    account: Account,
-    seq: i64,
-    limit: u32,
-) -> Result<Vec<Receipt>> {
-    let mut query = connection.prepare_cached(&format!(
-        "SELECT seq, ts, data, prev, key_id, hash, sig, erasable FROM receipts
+fn page(sql: Sql, condition: &str, account: Account, seq: i64, limit: u32) -> Result<Vec<Receipt>> {
+    sql.all(
+        &format!(
+            "SELECT seq, ts, data, prev, key_id, hash, sig, erasable FROM receipts
          WHERE deployment = ? AND tenant = ? AND {condition} LIMIT {limit}"
-    ))?;
-    let receipts = query.query_and_then(params![account.deployment, account.tenant, seq], |row| {
-        Ok(Receipt {
-            seq: row.get(0)?,
-            ts: row.get(1)?,
-            data: serde_json::from_str(&row.get::<_, String>(2)?)?,
-            prev: row.get(3)?,
-            key: row.get(4)?,
-            hash: row.get(5)?,
-            sig: row.get(6)?,
-            values: row.get::<_, Option<String>>(7)?.as_deref().map(serde_json::from_str).transpose()?,
-        })
-    })?;
-    receipts.collect()
+        ),
+        params![account.deployment, account.tenant, seq],
+        |row| {
+            Ok(Receipt {
+                seq: row.get(0)?,
+                ts: row.get(1)?,
+                data: serde_json::from_str(&row.get::<String>(2)?)?,
+                prev: row.get(3)?,
+                key: row.get(4)?,
+                hash: row.get(5)?,
+                sig: row.get(6)?,
+                values: row.get::<Option<String>>(7)?.as_deref().map(serde_json::from_str).transpose()?,
+            })
+        },
+    )
 }
 
 impl Books<'_> {
     pub(crate) fn head(&self) -> Result<Option<Head>> {
-        head(self.transaction, self.account)
+        head(self.sql, self.account)
     }
 
     pub(crate) fn append(&self, receipt: &Receipt) -> Result<()> {

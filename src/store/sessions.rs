@@ -1,8 +1,8 @@
 //! Sessions: when they ran, who saw them, and whether they may go on.
 
-use rusqlite::{Params, Row, Transaction, params};
 use serde::Serialize;
 
+use super::sql::{Row, Sql, Value, params};
 use super::{Result, Store, Survives, named};
 use crate::event::{Event, Kind, Observer, Severity, named_enum};
 
@@ -60,20 +60,18 @@ pub(crate) struct SessionRecord {
 }
 
 /// Counts `added` events towards the session of `event`, and notes who saw it.
-pub(super) fn note(transaction: &Transaction, event: &Event, observer: Observer, added: u8) -> Result<()> {
+pub(super) fn note(sql: Sql, event: &Event, observer: Observer, added: u8) -> Result<()> {
     let fact = |name| event.text(name).filter(|_| event.kind == Kind::SessionStart);
-    transaction
-        .prepare_cached(
-            "INSERT INTO sessions (session_id, started_ms, last_ms, cwd, model, git_branch, seen_by_proxy,
+    sql.execute(
+        "INSERT INTO sessions (session_id, started_ms, last_ms, cwd, model, git_branch, seen_by_proxy,
                                    seen_by_watcher, event_count)
              VALUES (?1, ?2, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-             ON CONFLICT DO UPDATE SET
-                 started_ms = min(started_ms, ?2), last_ms = max(last_ms, ?2), cwd = coalesce(cwd, ?3),
-                 model = coalesce(model, ?4), git_branch = coalesce(git_branch, ?5),
-                 seen_by_proxy = seen_by_proxy OR ?6, seen_by_watcher = seen_by_watcher OR ?7,
-                 event_count = event_count + ?8",
-        )?
-        .execute(params![
+             ON CONFLICT (session_id) DO UPDATE SET
+                 started_ms = least(sessions.started_ms, ?2), last_ms = greatest(sessions.last_ms, ?2),
+                 cwd = coalesce(sessions.cwd, ?3), model = coalesce(sessions.model, ?4),
+                 git_branch = coalesce(sessions.git_branch, ?5), seen_by_proxy = sessions.seen_by_proxy | ?6,
+                 seen_by_watcher = sessions.seen_by_watcher | ?7, event_count = sessions.event_count + ?8",
+        params![
             event.session_id,
             event.timestamp_ms,
             fact("cwd"),
@@ -82,26 +80,29 @@ pub(super) fn note(transaction: &Transaction, event: &Event, observer: Observer,
             observer == Observer::Proxy,
             observer == Observer::Watcher,
             added,
-        ])?;
+        ],
+    )?;
     Ok(())
 }
 
 /// One of the session's events has been filed elsewhere.
-pub(super) fn forget_one(transaction: &Transaction, session_id: &str) -> Result<()> {
-    transaction
-        .execute("UPDATE sessions SET event_count = event_count - 1 WHERE session_id = ?", [session_id])?;
-    transaction.execute("DELETE FROM sessions WHERE session_id = ? AND event_count = 0", [session_id])?;
+pub(super) fn forget_one(sql: Sql, session_id: &str) -> Result<()> {
+    sql.execute(
+        "UPDATE sessions SET event_count = event_count - 1 WHERE session_id = ?",
+        params![session_id],
+    )?;
+    sql.execute("DELETE FROM sessions WHERE session_id = ? AND event_count = 0", params![session_id])?;
     Ok(())
 }
 
 impl Store {
     /// Whether `dir` holds a store, for a reader that should not create one.
     pub(crate) fn exists(dir: &std::path::Path) -> bool {
-        dir.join(super::FILE_NAME).exists()
+        dir.join(super::sqlite::FILE_NAME).exists()
     }
 
     pub(crate) fn session(&self, session_id: &str) -> Result<Option<SessionRecord>> {
-        Ok(self.select_sessions("session_id = ?", [session_id])?.pop())
+        Ok(self.select_sessions("session_id = ?", params![session_id])?.pop())
     }
 
     /// A page of sessions, the latest first. `before` is the `last_ms` and id that ended the page before.
@@ -116,27 +117,29 @@ impl Store {
     /// The first few sessions whose ids start with `prefix`.
     pub(crate) fn sessions_starting_with(&self, prefix: &str) -> Result<Vec<SessionRecord>> {
         self.select_sessions(
-            "session_id >= ?1 AND session_id < ?1 || char(1114111) ORDER BY session_id LIMIT 10",
-            [prefix],
+            "session_id >= ?1 AND session_id < ?2 ORDER BY session_id LIMIT 10",
+            params![prefix, format!("{prefix}{}", char::MAX)],
         )
     }
 
     /// Sessions that are paused or ended.
     pub(crate) fn stopped_sessions(&self) -> Result<Vec<SessionRecord>> {
-        self.select_sessions("state <> 'active' ORDER BY last_ms DESC", [])
+        self.select_sessions("state <> 'active' ORDER BY last_ms DESC", params![])
     }
 
     /// Sessions with no event after `time_ms`.
     pub(crate) fn sessions_idle_since(&self, time_ms: i64) -> Result<Vec<SessionRecord>> {
-        self.select_sessions("last_ms <= ? ORDER BY last_ms", [time_ms])
+        self.select_sessions("last_ms <= ? ORDER BY last_ms", params![time_ms])
     }
 
     pub(crate) fn standing(&self, session_id: &str) -> Result<Standing> {
-        self.read(|connection| {
-            let mut query = connection.prepare_cached(
+        self.read(|sql| {
+            sql.first(
                 "SELECT state, blocks_in_row, blocks_in_all, resumes FROM sessions WHERE session_id = ?",
-            )?;
-            query.query_and_then([session_id], standing_from)?.next().unwrap_or(Ok(Standing::default()))
+                params![session_id],
+                standing_from,
+            )
+            .map(Option::unwrap_or_default)
         })
     }
 
@@ -152,9 +155,9 @@ impl Store {
     /// Lets a session go on. Only one that had ended starts its count of all blocks again.
     pub(crate) fn resume_session(&self, session_id: &str) -> Result<()> {
         self.update_session(
-            "blocks_in_all = iif(state = 'ended', 0, blocks_in_all), blocks_in_row = 0, state = 'active',
-             resumes = resumes + 1 WHERE session_id = ?",
-            [session_id],
+            "blocks_in_all = CASE state WHEN 'ended' THEN 0 ELSE blocks_in_all END, blocks_in_row = 0,
+             state = 'active', resumes = resumes + 1 WHERE session_id = ?",
+            params![session_id],
         )
     }
 
@@ -164,10 +167,10 @@ impl Store {
 
     /// Records that some of a session's events never reached the store.
     pub(crate) fn mark_failed(&self, session_id: &str, time_ms: i64) -> Result<()> {
-        self.write(Survives::Crash, |transaction| {
-            transaction.execute(
+        self.write(Survives::Crash, |sql| {
+            sql.execute(
                 "INSERT INTO sessions (session_id, started_ms, last_ms, lost_events) VALUES (?1, ?2, ?2, 1)
-                 ON CONFLICT DO UPDATE SET lost_events = 1",
+                 ON CONFLICT (session_id) DO UPDATE SET lost_events = 1",
                 params![session_id, time_ms],
             )?;
             Ok(())
@@ -176,32 +179,30 @@ impl Store {
 
     /// Removes a session with its events, its findings and what the person set for it alone.
     pub(crate) fn delete_session(&self, session_id: &str) -> Result<()> {
-        self.write(Survives::Crash, |transaction| {
-            transaction.execute("DELETE FROM events WHERE session_id = ?", [session_id])?;
-            transaction
-                .execute("DELETE FROM controls WHERE scope = 'session' AND place = ?", [session_id])?;
-            transaction.execute("DELETE FROM sessions WHERE session_id = ?", [session_id])?;
+        self.write(Survives::Crash, |sql| {
+            sql.execute("DELETE FROM events WHERE session_id = ?", params![session_id])?;
+            sql.execute("DELETE FROM controls WHERE scope = 'session' AND place = ?", params![session_id])?;
+            sql.execute("DELETE FROM sessions WHERE session_id = ?", params![session_id])?;
             Ok(())
         })
     }
 
-    fn update_session(&self, change: &str, values: impl Params) -> Result<()> {
-        self.write(Survives::Crash, |transaction| {
-            transaction.prepare_cached(&format!("UPDATE sessions SET {change}"))?.execute(values)?;
+    fn update_session(&self, change: &str, values: &[Value]) -> Result<()> {
+        self.write(Survives::Crash, |sql| {
+            sql.execute(&format!("UPDATE sessions SET {change}"), values)?;
             Ok(())
         })
     }
 
-    fn select_sessions(&self, condition: &str, values: impl Params) -> Result<Vec<SessionRecord>> {
-        self.read(|connection| {
-            let mut query = connection.prepare_cached(&format!(
+    fn select_sessions(&self, condition: &str, values: &[Value]) -> Result<Vec<SessionRecord>> {
+        self.read(|sql| {
+            sql.all(&format!(
                 "SELECT state, blocks_in_row, blocks_in_all, resumes, session_id, started_ms, last_ms, cwd, model,
                         git_branch, lost_events, seen_by_proxy, seen_by_watcher, event_count, exported_count,
                         (SELECT count(*) FROM findings WHERE session_id = sessions.session_id),
                         (SELECT max(rank) FROM findings WHERE session_id = sessions.session_id)
                  FROM sessions WHERE {condition}"
-            ))?;
-            query.query_and_then(values, session_from)?.collect()
+            ), values, session_from)
         })
     }
 }
@@ -233,10 +234,8 @@ fn session_from(row: &Row) -> Result<SessionRecord> {
             (false, _, false) => Fidelity::DynamicOnly,
         },
         event_count,
-        exported: event_count == row.get::<_, i64>(14)?,
+        exported: event_count == row.get::<i64>(14)?,
         findings_count: row.get(15)?,
-        highest_severity: row
-            .get::<_, Option<u8>>(16)?
-            .and_then(|rank| BY_RANK.get(usize::from(rank)).copied()),
+        highest_severity: row.get::<Option<u8>>(16)?.and_then(|rank| BY_RANK.get(usize::from(rank)).copied()),
     })
 }

@@ -2,28 +2,26 @@
 
 use std::collections::HashMap;
 
-use rusqlite::{OptionalExtension, params};
-
+use super::sql::params;
 use super::{Result, Store, Survives};
 
 impl Store {
     /// Each followed file's path, with the state that was saved for it.
     pub(crate) fn cursors(&self) -> Result<HashMap<String, String>> {
-        self.read(|connection| {
-            let mut query = connection.prepare("SELECT path, state FROM cursors")?;
-            query.query_and_then([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+        self.read(|sql| {
+            let cursors =
+                sql.all("SELECT path, state FROM cursors", params![], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            Ok(cursors.into_iter().collect())
         })
     }
 
     /// Saves each file's state, and forgets a file that has none.
     pub(crate) fn save_cursors(&self, cursors: &[(String, Option<String>)]) -> Result<()> {
-        self.write(Survives::Crash, |transaction| {
+        self.write(Survives::Crash, |sql| {
             for (path, state) in cursors {
                 match state {
-                    Some(state) => transaction
-                        .prepare_cached("INSERT OR REPLACE INTO cursors (path, state) VALUES (?, ?)")?
-                        .execute([path, state])?,
-                    None => transaction.execute("DELETE FROM cursors WHERE path = ?", [path])?,
+                    Some(state) => sql.execute("INSERT INTO cursors (path, state) VALUES (?1, ?2) ON CONFLICT (path) DO UPDATE SET state = ?2", params![path, state])?,
+                    None => sql.execute("DELETE FROM cursors WHERE path = ?", params![path])?,
                 };
             }
             Ok(())
@@ -31,21 +29,24 @@ impl Store {
     }
 
     pub(crate) fn registration(&self, project: &str, name: &str) -> Result<Option<String>> {
-        self.read(|connection| {
-            let mut query =
-                connection.prepare_cached("SELECT hash FROM registrations WHERE project = ? AND name = ?")?;
-            Ok(query.query_row([project, name], |row| row.get(0)).optional()?)
+        self.read(|sql| {
+            sql.first(
+                "SELECT hash FROM registrations WHERE project = ? AND name = ?",
+                params![project, name],
+                |row| row.get(0),
+            )
         })
     }
 
     /// Saves each `(name, hash)`.
     pub(crate) fn save_registrations(&self, project: &str, hashes: &[(String, String)]) -> Result<()> {
-        self.write(Survives::Crash, |transaction| {
-            let mut insert = transaction.prepare_cached(
-                "INSERT OR REPLACE INTO registrations (project, name, hash) VALUES (?, ?, ?)",
-            )?;
+        self.write(Survives::Crash, |sql| {
             for (name, hash) in hashes {
-                insert.execute(params![project, name, hash])?;
+                sql.execute(
+                    "INSERT INTO registrations (project, name, hash) VALUES (?1, ?2, ?3)
+                     ON CONFLICT (project, name) DO UPDATE SET hash = ?3",
+                    params![project, name, hash],
+                )?;
             }
             Ok(())
         })

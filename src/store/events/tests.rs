@@ -30,7 +30,7 @@ fn result_text_is_redacted_capped_and_expires() {
     let stored = || store.session_events("s").unwrap()[0].text("content").unwrap().to_owned();
     assert!(stored().starts_with("API_TOKEN=[redacted] x") && stored().len() < MAX_TEXT_BYTES + 50);
 
-    store.read(|connection| Ok(connection.execute("UPDATE result_bodies SET expires_ms = 0", [])?)).unwrap();
+    store.read(|sql| sql.execute("UPDATE result_bodies SET expires_ms = 0", &[])).unwrap();
     store.append_events(Vec::new()).unwrap();
     assert_eq!(stored(), "");
 }
@@ -88,7 +88,7 @@ fn events_cannot_be_rewritten() {
     let store = Store::open(home.path()).unwrap();
     store.append_events(vec![Sighting::new(result(1, "ok"), Observer::Proxy)]).unwrap();
     for change in ["UPDATE events SET body = '{}'", "UPDATE events SET session_id = 'other'"] {
-        let error = store.read(|connection| Ok(connection.execute(change, [])?)).unwrap_err();
+        let error = store.read(|sql| sql.execute(change, &[])).unwrap_err();
         assert!(error.to_string().contains("append-only"), "{error}");
     }
 }

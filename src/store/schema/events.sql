@@ -39,15 +39,6 @@ CREATE TABLE events (
 CREATE INDEX events_by_call ON events (call_id) WHERE call_id IS NOT NULL;
 CREATE INDEX events_by_time ON events (session_id, time_ms);
 
-CREATE TRIGGER events_stay_unchanged BEFORE UPDATE OF
-    seq, event_id, time_ms, parent_id, zone, content_hash, kind, observer, call_id, identity, body ON events
-BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
-
--- The one change allowed: what a gateway logged without knowing the session is filed under it later.
-CREATE TRIGGER events_stay_in_their_session BEFORE UPDATE OF session_id ON events
-WHEN old.session_id NOT GLOB 'gateway-*'
-BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
-
 -- The ids that later observers gave to an event, and by which their own events refer to it.
 CREATE TABLE event_aliases (
     seq   INTEGER NOT NULL REFERENCES events (seq) ON DELETE CASCADE,

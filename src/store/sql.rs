@@ -1,0 +1,178 @@
+//! One way to run SQL on either database.
+//!
+//! Statements are written once, in what SQLite and PostgreSQL share: `?` or `?1` for parameters,
+//! `INTEGER` (also for truth values) and `TEXT` columns, `ON CONFLICT (columns)` and `RETURNING`.
+//! `greatest(` and `least(` are renamed for SQLite.
+
+use super::{Result, StoreError, sqlite};
+
+/// A parameter or a column. Even a null has a type, so that PostgreSQL need not guess it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Value<'a> {
+    Integer(Option<i64>),
+    Text(Option<&'a str>),
+}
+
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { &[$($crate::store::sql::Param::value(&$value)),*] };
+}
+pub(super) use params;
+
+/// A connection, in a transaction or not.
+#[derive(Clone, Copy)]
+pub(super) enum Sql<'a> {
+    Sqlite(&'a rusqlite::Connection),
+}
+
+pub(super) enum Row<'a> {
+    Sqlite(&'a rusqlite::Row<'a>),
+}
+
+impl Sql<'_> {
+    /// Returns how many rows were changed.
+    pub(super) fn execute(self, statement: &str, values: &[Value]) -> Result<usize> {
+        match self {
+            Self::Sqlite(connection) => sqlite::execute(connection, statement, values),
+        }
+    }
+
+    pub(super) fn all<T>(
+        self,
+        query: &str,
+        values: &[Value],
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        match self {
+            Self::Sqlite(connection) => sqlite::query(connection, query, values, read),
+        }
+    }
+
+    /// For a query that gives one row at most.
+    pub(super) fn first<T>(
+        self,
+        query: &str,
+        values: &[Value],
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.all(query, values, read)?.into_iter().next())
+    }
+
+    /// For a query that must give a row.
+    pub(super) fn one<T>(
+        self,
+        query: &str,
+        values: &[Value],
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<T> {
+        self.first(query, values, read)?.ok_or_else(|| StoreError::Damaged("a row is missing".to_owned()))
+    }
+
+    pub(super) fn exists(self, query: &str, values: &[Value]) -> Result<bool> {
+        Ok(self.first(query, values, |_| Ok(()))?.is_some())
+    }
+}
+
+impl Row<'_> {
+    pub(super) fn get<T: Column>(&self, column: usize) -> Result<T> {
+        let read = match self {
+            Self::Sqlite(row) => T::read(sqlite::column(row, column)?),
+        };
+        read.ok_or_else(|| StoreError::Damaged(format!("column {column} has the wrong type or range")))
+    }
+}
+
+pub(super) trait Param {
+    const NULL: Value<'static>;
+
+    fn value(&self) -> Value<'_>;
+}
+
+pub(super) trait Column: Sized {
+    fn read(value: Value) -> Option<Self>;
+}
+
+impl Param for str {
+    const NULL: Value<'static> = Value::Text(None);
+
+    fn value(&self) -> Value<'_> {
+        Value::Text(Some(self))
+    }
+}
+
+impl Param for String {
+    const NULL: Value<'static> = Value::Text(None);
+
+    fn value(&self) -> Value<'_> {
+        Value::Text(Some(self))
+    }
+}
+
+impl<T: Param + ?Sized> Param for &T {
+    const NULL: Value<'static> = T::NULL;
+
+    fn value(&self) -> Value<'_> {
+        T::value(self)
+    }
+}
+
+impl<T: Param> Param for Option<T> {
+    const NULL: Value<'static> = T::NULL;
+
+    fn value(&self) -> Value<'_> {
+        self.as_ref().map_or(T::NULL, T::value)
+    }
+}
+
+impl Column for String {
+    fn read(value: Value) -> Option<Self> {
+        match value {
+            Value::Text(text) => text.map(str::to_owned),
+            Value::Integer(_) => None,
+        }
+    }
+}
+
+impl<T: Column> Column for Option<T> {
+    fn read(value: Value) -> Option<Self> {
+        match value {
+            Value::Integer(None) | Value::Text(None) => Some(None),
+            _ => T::read(value).map(Some),
+        }
+    }
+}
+
+macro_rules! integers {
+    ($($integer:ty),*) => {$(
+        impl Param for $integer {
+            const NULL: Value<'static> = Value::Integer(None);
+
+            fn value(&self) -> Value<'_> {
+                Value::Integer(Some((*self).into()))
+            }
+        }
+
+        impl Column for $integer {
+            fn read(value: Value) -> Option<Self> {
+                match value {
+                    Value::Integer(number) => number?.try_into().ok(),
+                    Value::Text(_) => None,
+                }
+            }
+        }
+    )*};
+}
+integers!(i64, i32, u32, u8);
+
+impl Param for bool {
+    const NULL: Value<'static> = Value::Integer(None);
+
+    fn value(&self) -> Value<'_> {
+        Value::Integer(Some((*self).into()))
+    }
+}
+
+impl Column for bool {
+    fn read(value: Value) -> Option<Self> {
+        i64::read(value).map(|number| number != 0)
+    }
+}
