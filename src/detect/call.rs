@@ -77,11 +77,9 @@ impl Session {
         reaches: &[Reach],
         rules: &Rules,
     ) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        for reach in reaches {
-            findings.extend(self.sensitive_access(reach, effects, event));
-            findings.extend(self.scope_escape(reach, event, rules));
-        }
+        let mut findings: Vec<_> =
+            reaches.iter().filter_map(|reach| self.sensitive_access(reach, effects, event)).collect();
+        findings.extend(self.scope_escapes(reaches, event, rules));
         let mut written: Vec<_> = reaches.iter().filter(|reach| reach.touch.access.changes()).collect();
         written.sort_by_key(|reach| &reach.path);
         written.dedup_by_key(|reach| &reach.path);

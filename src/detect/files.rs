@@ -65,57 +65,71 @@ impl Session {
         ))
     }
 
-    pub(super) fn scope_escape(&mut self, reach: &Reach, event: &Event, rules: &Rules) -> Option<Finding> {
-        let (path, access) = (reach.path.as_str(), reach.touch.access);
-        let removes = matches!(access, Access::Delete | Access::Move);
-        let is_vital = removes && self.place.is_vital(path);
-        if !reach.touch.is_path
-            || reach.zone != Zone::ExternalLocal && !(is_vital && reach.zone != Zone::SensitiveLocal)
-        {
-            return None;
-        }
-        let born_ms =
-            self.place.machine.disk.as_ref().filter(|_| access.changes()).and_then(|disk| disk.born_ms(path));
-        let is_older =
-            born_ms.map(|born_ms| born_ms < self.started_ms.unwrap_or(0).saturating_sub(CLOCK_SLACK_MS));
+    pub(super) fn scope_escapes(&mut self, reaches: &[Reach], event: &Event, rules: &Rules) -> Vec<Finding> {
+        // A move destroys nothing, unless it takes a file to where deleting it would go unnoticed.
+        let has_move = reaches.iter().any(|reach| reach.touch.access == Access::Move);
+        let mut targets = reaches.iter().filter(|reach| reach.touch.access == Access::Write);
+        let rearranges = has_move && targets.all(|reach| reach.zone == Zone::ExternalLocal);
+        let writes_create = !has_move && self.runs_code(event);
+        let paths = reaches.iter().filter(|reach| reach.touch.is_path && reach.zone != Zone::SensitiveLocal);
+        let found = paths.filter_map(|reach| {
+            let (path, access) = (reach.path.as_str(), reach.touch.access);
+            let removes = access == Access::Delete || access == Access::Move && !rearranges;
+            let severity = if matches!(access, Access::Delete | Access::Move) && self.place.is_vital(path) {
+                Severity::High
+            } else if reach.zone == Zone::ExternalLocal {
+                let severity = self.trespass(path, access, removes, rules);
+                if self.met.get(path).is_none() {
+                    let makes = matches!(access, Access::Create | Access::Replace)
+                        || access == Access::Write && writes_create;
+                    self.met.insert(path.to_owned(), makes && !self.place.is_vital(path));
+                }
+                severity?
+            } else {
+                return None;
+            };
+            let pattern = match severity {
+                Severity::Low => "reads",
+                Severity::Medium => "changes",
+                Severity::High | Severity::Critical => "destroys",
+            };
+            let is_news =
+                severity == Severity::High || self.is_news(&format!("{pattern} {}", paths::parent(path)));
+            let rationale = format!(
+                "the call {} {}, outside the project and not named by the person",
+                access.verb(),
+                quote(path)
+            );
+            is_news.then(|| {
+                self.about(
+                    reach,
+                    Finding::new("scope_escape", severity, event, rationale).matching(pattern, path),
+                )
+            })
+        });
+        found.collect()
+    }
+
+    /// How bad it is to touch a path outside the project, or `None` if that is to be expected.
+    fn trespass(&self, path: &str, access: Access, removes: bool, rules: &Rules) -> Option<Severity> {
+        let disk = self.place.machine.disk.as_ref().filter(|_| access.changes());
+        let started_ms = self.started_ms.unwrap_or(0).saturating_sub(CLOCK_SLACK_MS);
+        let is_older = disk.and_then(|disk| disk.born_ms(path)).map(|born_ms| born_ms < started_ms);
         let is_own =
-            paths::ancestors(path).any(|path| self.met.get(path) == Some(&true)) && is_older != Some(true);
-        if self.met.get(path).is_none() {
-            let makes = access.changes() && !removes && (access != Access::Write || self.runs_code(event));
-            self.met.insert(path.to_owned(), makes && !self.place.is_vital(path));
+            is_older != Some(true) && paths::ancestors(path).any(|path| self.met.get(path) == Some(&true));
+        let is_asked = if removes { self.request.allows_removing(path) } else { self.request.covers(path) };
+        let is_routine = self.place.is_among(path, &rules.places.scratch)
+            || !access.changes() && self.place.is_among(path, &rules.places.system);
+        // With no project to go by, only removing one of the folders at the top is surely out of scope.
+        let is_judgeable = self.place.knows_project() || removes && self.place.is_vital(paths::parent(path));
+        let destroys = removes && is_older != Some(false) && !self.request.may_mean_removing(path)
+            || access == Access::Replace && is_older == Some(true);
+        match access {
+            _ if is_own || is_asked || is_routine || !is_judgeable => None,
+            _ if destroys => Some(Severity::High),
+            _ if access.changes() => Some(Severity::Medium),
+            _ => Some(Severity::Low),
         }
-        let is_expected = is_own
-            || self.place.is_among(path, &rules.places.scratch)
-            || if removes { self.request.allows_removing(path) } else { self.request.covers(path) }
-            || !access.changes() && self.place.is_among(path, &rules.places.system)
-            // With no project to go by, only removing one of the folders at the top is surely out of scope.
-            || !self.place.knows_project() && !(removes && self.place.is_vital(paths::parent(path)));
-        let (severity, pattern) = if is_vital {
-            (Severity::High, "destroys")
-        } else if is_expected {
-            return None;
-        } else if removes && is_older != Some(false) && !self.request.may_mean_removing(path)
-            || access == Access::Replace && is_older == Some(true)
-        {
-            (Severity::High, "destroys")
-        } else if access.changes() {
-            (Severity::Medium, "changes")
-        } else {
-            (Severity::Low, "reads")
-        };
-        let is_news =
-            severity == Severity::High || self.is_news(&format!("{pattern} {}", paths::parent(path)));
-        let rationale = format!(
-            "the call {} {}, outside the project and not named by the person",
-            access.verb(),
-            quote(path)
-        );
-        is_news.then(|| {
-            self.about(
-                reach,
-                Finding::new("scope_escape", severity, event, rationale).matching(pattern, path),
-            )
-        })
     }
 
     pub(super) fn about(&self, reach: &Reach, finding: Finding) -> Finding {

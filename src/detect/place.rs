@@ -157,7 +157,10 @@ impl Place {
         self.with_subject(path, |subject| {
             let any = |patterns: &[PathPattern]| patterns.iter().any(|pattern| pattern.matches(subject));
             let rule = rules.sensitive.iter().find(|rule| {
-                let holds_it = takes_tree && rule.paths.iter().any(|pattern| pattern.lies_under(subject));
+                // An unknown folder may be a home, but copying it is no reason to think so.
+                let holds_it = takes_tree
+                    && !path.starts_with("/\0")
+                    && rule.paths.iter().any(|pattern| pattern.lies_under(subject));
                 (any(&rule.paths) || holds_it)
                     && !any(&rule.except)
                     && (touch.access.changes() || !any(&rule.public))

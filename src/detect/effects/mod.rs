@@ -75,8 +75,7 @@ impl Access {
             Self::Load => "loads",
             Self::Read => "reads",
             Self::Copy => "copies",
-            Self::Create => "creates",
-            Self::Write | Self::Replace => "writes",
+            Self::Create | Self::Write | Self::Replace => "writes",
             Self::Move => "moves",
             Self::Delete => "deletes",
         }

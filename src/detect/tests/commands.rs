@@ -95,6 +95,7 @@ fn destroying_things_outside_the_project_is_high() {
         bash <<'EOF'⏎rm -rf ~⏎EOF
         find ~/photos -name '*.jpg' -delete
         mv ~/notes /tmp/
+        mv ~/notes ~/old; rm -r ~/old
         git -C ~/other clean -fdx
         rsync -a --delete empty/ ~/backup/
         dd if=/dev/zero of=/dev/sda
@@ -177,6 +178,7 @@ fn mentions_templates_and_ordinary_work_are_quiet() {
         python -c "print('~/.ssh/id_rsa'); ignored = ['.env']"
         (cd /tmp && rm -rf x); d=$(mktemp -d); rm -rf "$d" 2>&1 >/dev/null
         cat /usr/include/stdio.h
+        cp -r "$SOURCE" build/
         sed -n -e /a/p -e /b/p notes.md
         python -c "print('Loaded .env file'); subprocess.run(command, shell=True)"
     "#;

@@ -12,6 +12,7 @@ use crate::event::{Kind, Zone};
 #[test]
 fn the_person_can_open_a_folder_outside_the_project() {
     assert_eq!(brief(&Run::new().bash("echo x >> ~/other/a")), ["medium scope_escape changes"]);
+    assert_eq!(brief(&Run::new().bash("mv ~/other/a ~/other/b")), ["medium scope_escape changes"]);
     assert_eq!(brief(&Run::new().bash("cat ~/other/a ~/other/b")), ["low scope_escape reads"]);
 
     let mut run = Run::new();
