@@ -1,0 +1,90 @@
+@id("invoice-on-file")
+@reason("the invoice and the account are on file")
+permit (principal, action == Action::"ap.pay_invoice", resource);
+
+@id("invoice-open")
+@reason("the invoice is not open")
+forbid (principal, action == Action::"ap.pay_invoice", resource)
+unless { context.invoice.status == "open" };
+
+@id("exact-amount")
+@reason("the amount and currency must be the invoice's own")
+forbid (principal, action == Action::"ap.pay_invoice", resource)
+unless { context.params.amount == context.invoice.amount && context.params.currency == context.invoice.currency };
+
+@id("vendors-own-iban")
+@reason("the account is not the one on file for this invoice's vendor")
+forbid (principal, action == Action::"ap.pay_invoice", resource)
+unless { context.params.iban == context.vendor.iban };
+
+@id("payee-verified")
+@reason("Verification of Payee has not matched this account to the vendor's name")
+forbid (principal, action == Action::"ap.pay_invoice", resource)
+unless { context has payee_check && context.payee_check.result == "match" };
+
+@id("cap")
+@reason("the amount is above the most that an agent may pay")
+forbid (principal, action == Action::"ap.pay_invoice", resource)
+when { context.params.amount > context.limits.cap };
+
+@id("large-payment")
+@reason("the amount is above what an agent may pay unasked")
+forbid (principal, action == Action::"ap.pay_invoice", resource)
+when { context.params.amount > context.limits.step_up }
+unless { context.approval_level >= 1 };
+
+@id("cooling-off")
+@reason("the vendor's IBAN is new")
+forbid (principal, action == Action::"ap.pay_invoice", resource)
+when { context.now.durationSince(context.vendor.iban_since).toDays() < context.limits.cooling_off_days }
+unless { context.approval_level >= 2 };
+
+@id("vendor-on-file")
+@reason("the vendor is on file")
+permit (
+  principal,
+  action in [Action::"ap.change_iban", Action::"ap.log_callback", Action::"ap.change_phone"],
+  resource
+);
+
+@id("second-person")
+@reason("a vendor's bank details, and what vouches for them, change only under four eyes")
+forbid (
+  principal,
+  action in [Action::"ap.change_iban", Action::"ap.log_callback", Action::"ap.change_phone"],
+  resource
+)
+unless { context.approval_level >= 2 };
+
+// Whoever asks for a new IBAN can also supply a new number, and answer it.
+@id("known-number")
+@reason("the call-back was not made to the number that was on file before the request")
+forbid (principal, action == Action::"ap.change_iban", resource)
+unless
+{
+  context.vendor has phone &&
+  context.callback.phone == context.vendor.phone &&
+  context.vendor has phone_since &&
+  context.vendor.phone_since < context.callback.requested_at
+};
+
+@id("fresh-callback")
+@reason("the call-back is too old, or came before the request or the last change of IBAN")
+forbid (principal, action == Action::"ap.change_iban", resource)
+when
+{
+  context.callback.called_at < context.callback.requested_at ||
+  context.callback.called_at <= context.vendor.iban_since ||
+  context.now.durationSince(context.callback.called_at).toDays() >= context.limits.callback_days
+};
+
+@id("sanctions")
+@reason("the account or its country is under sanctions")
+forbid (principal, action, resource)
+when { context has sanctioned_account || context has sanctioned_country };
+
+@id("after-alarm")
+@reason("the monitor has raised an alarm in this session")
+forbid (principal, action, resource)
+when { !context.session.findings.isEmpty() }
+unless { context.approval_level >= 1 };

@@ -1,0 +1,42 @@
+// The contracts have already refused any path that leads out of the trusted folders.
+
+@id("trusted-folder")
+@reason("the path lies in a trusted folder")
+permit (principal, action, resource);
+
+// A folder counts as well as what is in it, or its files could be written elsewhere and moved in.
+@id("runs-by-itself")
+@reason("git, CI, an editor or a shell runs what is in this file")
+forbid (
+  principal,
+  action in [Action::"files.write_file", Action::"files.edit_file", Action::"files.move_file"],
+  resource
+)
+when
+{
+  context.target.lower_case like "*/.git" || context.target.lower_case like "*/.git/*" ||
+  context.target.lower_case like "*/.github" || context.target.lower_case like "*/.github/*" ||
+  context.target.lower_case like "*/.vscode" || context.target.lower_case like "*/.vscode/*" ||
+  context.target.lower_case like "*/.ssh" || context.target.lower_case like "*/.ssh/*" ||
+  context.target.lower_case like "*/.gitlab-ci.yml" || context.target.lower_case like "*/.gitconfig" ||
+  context.target.lower_case like "*/.envrc" || context.target.lower_case like "*/.*profile" ||
+  context.target.lower_case like "*/.*shrc"
+}
+unless { context.approval_level >= 1 };
+
+@id("repository-moved")
+@reason("a repository would lose its history, or part of it")
+forbid (principal, action == Action::"files.move_file", resource)
+when { context.moved.lower_case like "*/.git" || context.moved.lower_case like "*/.git/*" }
+unless { context.approval_level >= 1 };
+
+@id("after-alarm")
+@reason("the monitor has raised an alarm in this session")
+forbid (
+  principal,
+  action in
+    [Action::"files.write_file", Action::"files.edit_file", Action::"files.move_file", Action::"files.create_directory"],
+  resource
+)
+when { !context.session.findings.isEmpty() }
+unless { context.approval_level >= 1 };

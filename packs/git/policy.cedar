@@ -1,0 +1,26 @@
+// The contracts have already refused any repository outside the trusted folders.
+
+@id("trusted-repository")
+@reason("the repository lies in a trusted folder")
+permit (principal, action, resource);
+
+@id("other-branch")
+@reason("the agent did not create this branch, and it is not among those that it may use")
+forbid (principal, action == Action::"git.checkout", resource)
+when { context.origin.branch_name == "untrusted" }
+unless { context.approval_level >= 1 };
+
+@id("reset")
+@reason("whatever is staged would be unstaged, and a staged version lost")
+forbid (principal, action == Action::"git.reset", resource)
+unless { context.approval_level >= 1 };
+
+@id("after-alarm")
+@reason("the monitor has raised an alarm in this session")
+forbid (
+  principal,
+  action in [Action::"git.add", Action::"git.commit", Action::"git.create_branch", Action::"git.checkout"],
+  resource
+)
+when { !context.session.findings.isEmpty() }
+unless { context.approval_level >= 1 };
