@@ -211,6 +211,14 @@ impl Resolved {
         }
     }
 
+    /// What the agent wrote itself, by argument and with nothing redacted. Secret parameters are left out.
+    pub(crate) fn agent_s_words(&self) -> impl Iterator<Item = (String, &Json)> {
+        let is_secret = |name: &str| self.contract.param(name).is_some_and(|param| param.secret);
+        let own = self.values.iter().filter(|value| value.origin == Origin::Untrusted);
+        own.filter(move |value| !value.param.as_deref().is_some_and(is_secret))
+            .map(|value| (value.place.to_string(), &value.json))
+    }
+
     /// The values of its secret parameters.
     pub(crate) fn secrets(&self) -> Vec<String> {
         let values = self

@@ -1,15 +1,22 @@
 //! Putting an operation to a person.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
-use crate::decide::{Denial, Operation, Ruling, Shown, Stage};
+use crate::decide::{Denial, Operation, Resolved, Ruling, Shown, Stage};
 use crate::text::printable;
 
 /// More than this, nobody reads, and so nobody can approve it in a prompt.
 const MAX_QUESTION_BYTES: usize = 256 * 1024;
 
 /// Every value is one line of JSON behind our own prefix, so the agent's text cannot pose as ours.
-pub(super) fn message(operation: &Operation, ruling: &Ruling) -> Result<String, Denial> {
+pub(super) fn message(call: &Resolved, operation: &Operation, ruling: &Ruling) -> Result<String, Denial> {
+    // The operation has credentials redacted, and the agent could hide any text by dressing it as one.
+    let whole: HashMap<_, _> = call.agent_s_words().collect();
+    let entry = |shown: &Shown| {
+        let value = whole.get(&shown.argument).copied().unwrap_or(&shown.value);
+        format!("{} = {}", shown.argument, printable(&value.to_string()))
+    };
     let Operation { server, tool, principal, .. } = operation;
     let mut text = format!(
         "intentplane: send this call to {}.{} for {}?\n",
@@ -42,8 +49,4 @@ fn section(text: &mut String, heading: &str, values: &[&Shown], line: impl Fn(&S
         let lines: Vec<_> = values.iter().map(|shown| line(shown)).collect();
         let _ = writeln!(text, "\n{heading}\n{}", lines.join("\n"));
     }
-}
-
-fn entry(shown: &Shown) -> String {
-    format!("{} = {}", shown.argument, printable(&shown.value.to_string()))
 }

@@ -195,7 +195,7 @@ impl Case {
             call: self.thread.call_id.clone(),
             expires_ms: now_ms + lifetime_ms,
         };
-        Ok(question::message(operation, ruling)
+        Ok(question::message(&self.resolved, operation, ruling)
             .map(|message| Question { message, ticket: ticket.seal(&self.setup.ticket_key) }))
     }
 }
