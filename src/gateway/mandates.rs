@@ -163,8 +163,13 @@ impl Deployment {
         let revoke = |page: &Page| {
             match id {
                 Some(id) => page.revoke(id)?,
-                // With none in force there must still be one to stay revoked.
-                None => mandates.issue(page, "revocation").and_then(|_| page.revoke_config_mandates())?,
+                None => {
+                    // With none in force there must still be one to stay revoked.
+                    if matches!(page.issued("", host::now_ms())?, Issued::Due) {
+                        mandates.issue(page, "revocation")?;
+                    }
+                    page.revoke_config_mandates()?;
+                }
             }
             page.record(Draft::new("revocation").with("mandate", id.map(Json::from)))
         };

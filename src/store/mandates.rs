@@ -56,9 +56,13 @@ fn issued(sql: Sql, deployment: &str, holder: &str, now_ms: i64) -> Result<Issue
         }
         Some(_) => {}
     }
+    // A process's own mandate likewise stays revoked, until a renewal comes after it.
     let own = sql.first(
-        "SELECT seal, revoked FROM mandates WHERE deployment = ? AND holder IS NOT NULL AND holder = ?
-         AND revoked = 0 AND expires_ms > ? ORDER BY seq DESC LIMIT 1",
+        "SELECT seal, revoked FROM mandates WHERE deployment = ?1 AND holder IS NOT NULL AND holder = ?2
+         AND (revoked = 1 OR expires_ms > ?3)
+         AND seq > (SELECT coalesce(max(seq), 0) FROM mandates
+                    WHERE deployment = ?1 AND holder IS NOT NULL AND holder IN ('', 'renewal'))
+         ORDER BY seq DESC LIMIT 1",
         params![deployment, holder, now_ms],
         live,
     )?;
