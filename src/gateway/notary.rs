@@ -1,6 +1,6 @@
 //! Changing the books and signing the receipt for it, in one transaction.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -10,6 +10,9 @@ use crate::host;
 use crate::identity::{Draft, Head, Keys, Receipt};
 use crate::store::{Account, Books, Result, Store, Survives};
 
+/// Calls of this process whose outcome the store would not take. They outlast a reload of the config.
+static LOST: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
 pub(crate) struct Notary {
     store: Store,
     keys: Arc<Keys>,
@@ -17,8 +20,6 @@ pub(crate) struct Notary {
     /// The file that mirrors a chain, and the tenant whose chain it is.
     file: Option<(PathBuf, String)>,
     mirrors: Mutex<HashMap<String, Arc<Mutex<Mirror>>>>,
-    /// Calls of this process whose outcome the store would not take.
-    lost: Mutex<HashSet<String>>,
 }
 
 /// The books, and a pen.
@@ -49,14 +50,7 @@ impl Page<'_> {
 
 impl Notary {
     pub(crate) fn new(store: Store, keys: Arc<Keys>, deployment: &str) -> Self {
-        Self {
-            store,
-            keys,
-            deployment: deployment.to_owned(),
-            file: None,
-            mirrors: Mutex::default(),
-            lost: Mutex::default(),
-        }
+        Self { store, keys, deployment: deployment.to_owned(), file: None, mirrors: Mutex::default() }
     }
 
     pub(super) fn mirrored(self, file: Option<PathBuf>, tenant: &str) -> Self {
@@ -87,11 +81,11 @@ impl Notary {
     }
 
     pub(super) fn give_up(&self, call: String) {
-        host::lock(&self.lost).insert(call);
+        host::lock(&LOST).insert(call);
     }
 
     pub(super) fn gave_up(&self, call: &str) -> bool {
-        host::lock(&self.lost).contains(call)
+        host::lock(&LOST).contains(call)
     }
 
     /// Brings the tenant's mirror up to date, or says why it cannot be written.
