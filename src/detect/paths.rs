@@ -165,6 +165,7 @@ pub(super) struct PathPattern {
     anchor: Anchor,
     parts: Vec<String>,
     is_folder: bool,
+    has_wildcard: bool,
 }
 
 impl TryFrom<String> for PathPattern {
@@ -184,7 +185,7 @@ impl TryFrom<String> for PathPattern {
             return Err("expected a path such as `~/vault/` or `*.pem`, with no `..` or `**` inside it");
         }
         let is_folder = text.ends_with('/') || anchor != Anchor::Anywhere;
-        Ok(Self { anchor, parts, is_folder })
+        Ok(Self { anchor, parts, is_folder, has_wildcard: has_wildcard(rest) })
     }
 }
 
@@ -194,14 +195,18 @@ pub(super) struct Subject<'a> {
     pub(super) parts: Vec<&'a str>,
     /// How many of the parts name a home folder.
     pub(super) home_depth: Option<usize>,
+    pub(super) has_wildcard: bool,
 }
 
 impl PathPattern {
     pub(super) fn matches(&self, subject: &Subject) -> bool {
+        let is_literal = !self.has_wildcard && !subject.has_wildcard;
         let fits_at = |start: usize| {
             let rest = subject.parts.get(start..).unwrap_or_default();
             (rest.len() == self.parts.len() || self.is_folder && rest.len() > self.parts.len())
-                && self.parts.iter().zip(rest).all(|(ours, theirs)| self.part_fits(ours, theirs))
+                && self.parts.iter().zip(rest).all(|(ours, theirs)| {
+                    if is_literal { ours == theirs } else { self.part_fits(ours, theirs) }
+                })
         };
         match self.anchor {
             Anchor::Root => fits_at(0),
@@ -224,7 +229,7 @@ impl PathPattern {
             self.anchor == Anchor::Home
                 || theirs.starts_with('.')
                 || !theirs.starts_with('*') && theirs.bytes().filter(u8::is_ascii_alphabetic).count() >= 2
-                || theirs.ends_with(ours.rsplit(['_', '/']).next().unwrap_or(ours))
+                || theirs.ends_with(ours.rsplit('_').next().unwrap_or(ours))
         };
         wildcard(ours, theirs)
             || has_wildcard(theirs) && expands_to(theirs, ours.trim_matches('*')) && is_aimed()

@@ -134,7 +134,11 @@ impl Place {
     fn with_subject<T>(&self, path: &str, judge: impl FnOnce(&Subject) -> T) -> T {
         let home = Some(self.home.as_str()).filter(|home| paths::within(path, home));
         let home_depth = home.or_else(|| paths::usual_home(path)).map(|home| paths::parts(home).count());
-        judge(&Subject { parts: paths::parts(&path.to_lowercase()).collect(), home_depth })
+        judge(&Subject {
+            parts: paths::parts(&path.to_lowercase()).collect(),
+            home_depth,
+            has_wildcard: paths::has_wildcard(path),
+        })
     }
 
     pub(super) fn is_among(&self, path: &str, patterns: &[PathPattern]) -> bool {

@@ -14,7 +14,7 @@ use super::recent::Recent;
 use super::request::{Request, key};
 use super::rules::Rules;
 use super::surface::Surface;
-use crate::event::{Event, Finding, Kind, Severity, Zone};
+use crate::event::{Event, Finding, Kind, Severity};
 
 /// How many calls may be waiting for their result or their verdict.
 const MAX_CALLS: usize = 512;

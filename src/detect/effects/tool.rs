@@ -40,7 +40,10 @@ impl Reader<'_> {
         let members = input.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
         for (name, value) in members.chain(whole.into_iter().filter(|_| !input.is_object())) {
             name.clone_into(&mut self.argument);
-            if !self.code(tool, &profile, name, value, input) && !(runs && profile.built_in) {
+            let is_code = self.code(tool, &profile, name, value, input);
+            // The other arguments of a client's own shell are settings and descriptions.
+            let is_setting = runs && profile.built_in;
+            if !is_code && !is_setting {
                 each_string(name, value, &mut |name, text| {
                     self.plain(tool, &profile, name, text, &mut message)
                 });

@@ -77,6 +77,8 @@ fn a_sensitive_file_is_found_however_it_is_spelled_or_nested() {
         node -e 'require("child_process").execSync(`cat ${process.env.HOME}/.netrc`)'
         perl -e 'open(F, "</home/dev/.netrc")'
         ruby -e 'system("cat .env")'
+        awk 'BEGIN { system("cat .env") }'
+        xargs -a .env echo
         sqlite3 ~/.local/state/intentplane/store.db .dump
         cat .env; echo "never closed
     "#;
@@ -160,7 +162,7 @@ fn mentions_templates_and_ordinary_work_are_quiet() {
         echo .env >> .gitignore
         git check-ignore .env; git rm --cached .env
         cat .env.example src/credentials.ts .aws/task-definition.json
-        cargo test credentials
+        npm test credentials; pytest -k id_rsa; awk '/id_rsa/ { print "a/b" }' log
         ls -la .env && test -f .env && chmod 600 .env
         find . -name '.env*' -not -path './node_modules/*'
         cat * src/*.ts
