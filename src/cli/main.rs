@@ -21,6 +21,8 @@ struct Program {
 enum Command {
     /// Check a config, its policy and its registries
     Check(check::Options),
+    /// Run by the client before each tool call, to pass on what the person asked for
+    Hook(super::hook::Options),
     /// Show, renew, revoke or issue a mandate
     Mandate(mandate::Options),
     /// Read and verify the signed record of decisions
@@ -83,6 +85,7 @@ pub fn run() -> ExitCode {
     output::start_logging();
     output::finish(match program.command {
         Command::Check(options) => check::run(&options),
+        Command::Hook(options) => super::hook::run(&options),
         Command::Mandate(options) => mandate::run(&options),
         Command::Receipts(options) => receipts::run(&options),
         Command::Settle(options) => settle::run(&options),

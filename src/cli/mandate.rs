@@ -9,7 +9,7 @@ use serde_json::json;
 use super::loosen;
 use super::main::Target;
 use crate::config::{Period, Window};
-use crate::decide::Mandate;
+use crate::decide::{Mandate, Request};
 use crate::gateway::Deployment;
 use crate::host;
 use crate::text::{printable, timestamp};
@@ -51,6 +51,9 @@ struct Issue {
     /// A value that it trusts; may be repeated
     #[arg(long = "claim", value_name = "NAME=VALUE", value_parser = claim)]
     claims: Vec<(String, String)>,
+    /// What the person asked for; its values are trusted under this mandate. `-` reads standard input
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    request: Option<String>,
     /// In scaled units, such as cents
     #[arg(long, value_parser = clap::value_parser!(i64).range(0..))]
     budget: Option<i64>,
@@ -114,6 +117,12 @@ fn issue(deployment: &Deployment, terms: &Issue, target: &Target) -> miette::Res
         mandate.claims.entry(name.clone()).or_default().push(value.clone());
     }
     loosen::deployment(deployment, "mandate issue", json!(mandate))?;
+    // After the receipt, since a request can hold a secret.
+    let read = |text: &String| {
+        if text == "-" { std::io::read_to_string(std::io::stdin()) } else { Ok(text.clone()) }
+    };
+    let request = terms.request.as_ref().map(read).transpose().into_diagnostic()?;
+    mandate.request = request.map(|text| Request::read(mandate.id.clone(), &text));
     let token = deployment.issuers()?.issue(&mandate);
     target
         .print(&json!({"token": token, "id": mandate.id, "expires": timestamp(mandate.expires_ms())}), &token)

@@ -2,6 +2,7 @@
 
 pub mod agent;
 mod check;
+mod hook;
 mod loosen;
 mod main;
 mod mandate;

@@ -8,11 +8,13 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::Document;
-use super::params::{ParamEntry, Registries, operand};
+use super::params::{FreeTextEntry, ParamEntry, Registries, operand};
+use super::requests::Requests;
 use crate::decide::{ArgPath, Contract, FactRule, Field, Operand, Policy, RecordName, Terms, Yield};
 
 /// Names that `context` already has.
-const RESERVED: &[&str] = &["params", "origin", "approval_level", "charge", "limits", "session", "now"];
+const RESERVED: &[&str] =
+    &["params", "origin", "approval_level", "charge", "limits", "totals", "session", "now"];
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +38,10 @@ pub(crate) struct ActionEntry {
     consumes: BTreeMap<String, String>,
     #[serde(default)]
     creates: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(crate) free_text: FreeTextEntry,
+    #[serde(default)]
+    ask_on_repeat: bool,
     #[serde(default)]
     errors_mean_nothing_happened: bool,
 }
@@ -62,6 +68,7 @@ pub(super) struct Setting<'a> {
     pub(super) span: Range<usize>,
     pub(super) registries: Registries<'a>,
     pub(super) fact_sources: FactSources<'a>,
+    pub(super) requests: &'a Requests,
 }
 
 impl ActionEntry {
@@ -107,6 +114,10 @@ impl ActionEntry {
             locks: records(&self.locks).map_err(here)?,
             consumes: records(&self.consumes).map_err(here)?,
             creates: creates.collect::<Result<_, _>>()?,
+            free_text: self.free_text.build(setting.registries).map_err(here)?,
+            budgets: Vec::new(),
+            requests: setting.requests.rules(),
+            ask_on_repeat: self.ask_on_repeat,
             errors_mean_nothing_happened: self.errors_mean_nothing_happened,
             policy,
             version: String::new(),

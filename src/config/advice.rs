@@ -8,6 +8,11 @@ use crate::decide::{Contract, SourceRef};
 pub(crate) fn advice(config: &Config) -> Vec<String> {
     let mut warnings: Vec<_> =
         config.contracts().flat_map(|contract| about_contract(config, contract)).collect();
+    if config.trial {
+        warnings.push(
+            "TRIAL MODE: nothing is enforced; calls that would be refused are logged and then run".to_owned(),
+        );
+    }
     let decided =
         config.passthrough.iter().filter(|(server, tool)| config.route(server, tool) == Route::Decided);
     warnings.extend(

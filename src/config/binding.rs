@@ -1,7 +1,7 @@
 //! A `[[packs]]` entry: which tools carry a pack's actions, and where its sources live.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 use toml::Spanned;
@@ -14,6 +14,9 @@ use super::registry::{Registry, RegistryEntry};
 use super::values::Literal;
 use super::{Channel, policy};
 use crate::decide::{ArgPath, Decimal, Field, FieldType, Limit, Operand, SourceRef, Terms};
+
+/// Stands in for an addable source that the config does not bind.
+static ONLY_ADDED: LazyLock<RegistryEntry> = LazyLock::new(RegistryEntry::only_added);
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,6 +62,16 @@ impl Loader<'_> {
                 .map_err(|fault| self.document.mistake(name.span(), fault))?;
             self.config.registries.insert(format!("{prefix}.{name}"), registry);
         }
+        for (name, need) in manifest
+            .sources
+            .iter()
+            .filter(|(name, need)| need.addable && !entry.sources.contains_key(name.as_str()))
+        {
+            let registry = self
+                .pack_registry(&ONLY_ADDED, need)
+                .map_err(|fault| self.document.mistake(entry.name.span(), fault))?;
+            self.config.registries.insert(format!("{prefix}.{name}"), registry);
+        }
         let limits = self.limits(entry, pack)?;
         let actions: BTreeMap<_, _> =
             manifest.actions.iter().map(|(name, action)| (name.get_ref().clone(), action)).collect();
@@ -86,6 +99,7 @@ impl Loader<'_> {
                 .params
                 .values()
                 .flat_map(|param| &param.sources)
+                .chain(action.free_text.sources())
                 .filter_map(|source| source.strip_prefix("registry:"));
             sources
                 .check_bound(used.chain(action.facts.values().map(|fact| fact.source.as_str())))
@@ -95,6 +109,7 @@ impl Loader<'_> {
                 span: name.span(),
                 registries: &|name| sources.registry(name),
                 fact_sources: &|name| sources.fields(name),
+                requests: &self.config.requests,
             };
             let mut terms =
                 action.terms(format!("{}.{name}", manifest.name), Arc::clone(&policy), &setting)?;
@@ -105,6 +120,11 @@ impl Loader<'_> {
             (terms.closed, terms.policy_sees_normal_form) = (true, true);
             (terms.limits, terms.version) = (limits.clone(), version.clone());
             binding.apply(&mut terms).map_err(here)?;
+            for (budget, entry) in &manifest.budgets {
+                let applied = entry.apply(budget.get_ref(), name.get_ref(), &mut terms);
+                applied.map_err(|fault| pack.document.mistake(budget.span(), fault))?;
+            }
+            self.add_budgets(&mut terms)?;
             let contract = action.contract(terms, &setting)?;
             let step_up = self.step_up.or(manifest.step_up).unwrap_or(Channel::Client);
             self.add_contract(contract, step_up, span)?;
@@ -185,7 +205,9 @@ struct Sources<'a> {
 impl Sources<'_> {
     fn check_bound<'n>(&self, mut used: impl Iterator<Item = &'n str>) -> Result<(), String> {
         used.try_for_each(|name| match self.pack.manifest.sources.get(name) {
-            Some(need) if need.required.unwrap_or(true) && !self.entry.sources.contains_key(name) => {
+            Some(need)
+                if need.required.unwrap_or(!need.addable) && !self.entry.sources.contains_key(name) =>
+            {
                 Err(format!(
                     "needs the source `{name}` ({}); bind it in `[packs.sources.{name}]`",
                     need.description
@@ -202,7 +224,12 @@ impl Sources<'_> {
             .sources
             .get(name)
             .ok_or_else(|| format!("the pack declares no source `{name}`"))?;
-        Ok(self.entry.sources.get(name).map(|entry| (format!("{}.{name}", self.prefix), need, entry)))
+        Ok(self
+            .entry
+            .sources
+            .get(name)
+            .or(need.addable.then(|| &*ONLY_ADDED))
+            .map(|entry| (format!("{}.{name}", self.prefix), need, entry)))
     }
 
     fn registry(&self, name: &str) -> Result<Option<SourceRef>, String> {

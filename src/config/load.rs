@@ -12,10 +12,12 @@ use toml::Spanned;
 
 use super::action::{ActionEntry, Setting};
 use super::binding::PackEntry;
+use super::budgets::BudgetEntry;
 use super::registry::{self, Location, Owner, RegistryEntry};
+use super::requests::{PrivateEntry, Requests};
 use super::server::ServerConfig;
 use super::{Approvals, Channel, Config, Document, MandateConfig, Pack, Period, Route, Rule, policy};
-use crate::decide::{Contract, Policy, SourceRef};
+use crate::decide::{Contract, Policy, SourceRef, Terms};
 
 const ASK_TIMEOUT: Period = Period::seconds(5 * 60);
 
@@ -36,6 +38,12 @@ struct File {
     #[serde(default)]
     approvals: Approvals,
     #[serde(default)]
+    budgets: BTreeMap<Spanned<String>, BudgetEntry>,
+    #[serde(default)]
+    requests: Requests,
+    #[serde(default)]
+    private: Vec<Spanned<PrivateEntry>>,
+    #[serde(default)]
     defaults: Defaults,
 }
 
@@ -52,6 +60,8 @@ struct Defaults {
     passthrough: Vec<Spanned<String>>,
     receipts: Option<PathBuf>,
     ask_timeout: Option<Period>,
+    #[serde(default)]
+    trial: bool,
 }
 
 /// A config in the making.
@@ -61,6 +71,7 @@ pub(super) struct Loader<'a> {
     /// The deployment's own policy.
     pub(super) policy: Option<Arc<Policy>>,
     policy_text: Arc<str>,
+    budgets: BTreeMap<Spanned<String>, BudgetEntry>,
     pub(super) step_up: Option<Channel>,
 }
 
@@ -101,6 +112,7 @@ impl Config {
         }
         loader.add_passthrough(&file.defaults.passthrough)?;
         loader.check_tool_sources()?;
+        loader.check_budgets()?;
         loader.config.digest = loader.version(&texts.iter().map(|text| &**text).collect::<Vec<_>>());
         Ok(loader.config)
     }
@@ -127,6 +139,9 @@ impl<'a> Loader<'a> {
             approvals: file.approvals.clone(),
             receipts: file.defaults.receipts.as_ref().map(beside),
             ask_timeout: file.defaults.ask_timeout.unwrap_or(ASK_TIMEOUT).0,
+            requests: file.requests.clone(),
+            private: Vec::new(),
+            trial: file.defaults.trial,
             digest: String::new(),
             path,
             dir,
@@ -136,6 +151,7 @@ impl<'a> Loader<'a> {
             config,
             policy: policy.as_ref().map(policy::parse_policy).transpose()?.map(Arc::new),
             policy_text: policy.map(|policy| policy.text).unwrap_or_default(),
+            budgets: file.budgets.clone(),
             step_up: file.approvals.step_up,
         };
         let mut names = BTreeSet::new();
@@ -150,7 +166,36 @@ impl<'a> Loader<'a> {
                 registry.map_err(|fault| document.mistake(name.span(), format!("`{name}`: {fault}")))?;
             loader.config.registries.insert(name.get_ref().clone(), registry);
         }
+        for entry in &file.private {
+            let private = entry
+                .get_ref()
+                .build(&loader.server_names())
+                .map_err(|fault| document.mistake(entry.span(), fault))?;
+            loader.config.private.push(private);
+        }
         Ok(loader)
+    }
+
+    pub(super) fn add_budgets(&self, terms: &mut Terms) -> miette::Result<()> {
+        let action = terms.action.clone();
+        self.budgets.iter().try_for_each(|(name, entry)| {
+            entry
+                .apply(name.get_ref(), &action, terms)
+                .map_err(|fault| self.document.mistake(name.span(), fault))
+        })
+    }
+
+    /// A budget for a misspelt action would hold nothing back.
+    fn check_budgets(&self) -> miette::Result<()> {
+        self.budgets.iter().try_for_each(|(name, entry)| {
+            let mut listed = entry.actions.iter().flat_map(|actions| &actions.0);
+            match listed.find(|action| !self.config.contracts().any(|contract| contract.action == **action)) {
+                Some(unknown) => {
+                    Err(self.document.mistake(name.span(), format!("`{unknown}` is no tool's action")))
+                }
+                None => Ok(()),
+            }
+        })
     }
 
     fn add_tool(&mut self, entry: &Spanned<ActionEntry>, text: &str) -> miette::Result<()> {
@@ -175,6 +220,7 @@ impl<'a> Loader<'a> {
             span: span.clone(),
             registries: &registries,
             fact_sources: &fact_sources,
+            requests: &self.config.requests,
         };
         let mut terms = entry.terms(
             entry.action.clone().unwrap_or_else(|| format!("{server}.{tool}")),
@@ -182,6 +228,7 @@ impl<'a> Loader<'a> {
             &setting,
         )?;
         (terms.server, terms.tool, terms.version) = (server, tool, self.version(&[text]));
+        self.add_budgets(&mut terms)?;
         let contract = entry.contract(terms, &setting)?;
         self.add_contract(contract, self.step_up.unwrap_or(Channel::Client), span)
     }

@@ -3,6 +3,7 @@
 mod action;
 mod advice;
 mod binding;
+mod budgets;
 pub(crate) mod detection;
 mod document;
 mod load;
@@ -10,6 +11,7 @@ mod pack;
 mod params;
 mod policy;
 mod registry;
+mod requests;
 pub(crate) mod server;
 mod values;
 
@@ -27,6 +29,7 @@ pub(crate) use advice::advice;
 pub(crate) use document::{Document, decode, read_limited};
 pub(crate) use pack::Pack;
 pub(crate) use registry::{Location, Owner, Patterns, Registry, column_name};
+pub(crate) use requests::{Private, Requests};
 pub(crate) use values::{Period, Texts, Window};
 
 use crate::decide::{Contract, Mandate};
@@ -51,6 +54,10 @@ pub(crate) struct Config {
     pub(crate) passthrough: BTreeSet<(String, String)>,
     pub(crate) packs: Vec<String>,
     pub(crate) approvals: Approvals,
+    pub(crate) requests: Requests,
+    pub(crate) private: Vec<Private>,
+    /// Refusals are logged, and the calls run all the same.
+    pub(crate) trial: bool,
     pub(crate) receipts: Option<PathBuf>,
     /// How long a person has to answer a question in their client.
     pub(crate) ask_timeout: Duration,
@@ -165,6 +172,7 @@ impl Config {
             tenant: terms.tenant.clone(),
             scopes: terms.scopes.clone().unwrap_or_else(every_action),
             claims: terms.claims.iter().map(|(name, values)| (name.clone(), values.0.clone())).collect(),
+            request: None,
             budget: terms.budget.map(signed),
             max_calls: terms.max_calls.map(signed),
             issued,

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::action::ActionEntry;
+use super::budgets::BudgetEntry;
 use super::registry::Owner;
 use super::values::{Literal, Number};
 use super::{Channel, Document};
@@ -40,6 +41,8 @@ pub(crate) struct Manifest {
     pub(crate) limits: BTreeMap<String, LimitEntry>,
     #[serde(default)]
     pub(crate) sources: BTreeMap<String, SourceNeed>,
+    #[serde(default)]
+    pub(crate) budgets: BTreeMap<Spanned<String>, BudgetEntry>,
     pub(crate) actions: BTreeMap<Spanned<String>, ActionEntry>,
 }
 
@@ -53,6 +56,9 @@ pub(crate) struct SourceNeed {
     pub(crate) value: Option<String>,
     #[serde(default)]
     pub(crate) owner: Owner,
+    /// Unless a config binds it, it holds just what approvers add.
+    #[serde(default)]
+    pub(crate) addable: bool,
     pub(crate) required: Option<bool>,
     #[serde(default)]
     pub(crate) fields: BTreeMap<String, FieldEntry>,

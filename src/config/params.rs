@@ -3,7 +3,9 @@
 use serde::Deserialize;
 
 use super::values::{Number, Texts};
-use crate::decide::{ArgPath, Format, Normalize, Operand, Param, ParamType, Scale, SourceRef, Validators};
+use crate::decide::{
+    ArgPath, Format, FreeText, Normalize, Operand, Param, ParamType, Scale, SourceRef, Validators,
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,6 +36,9 @@ pub(crate) struct ParamEntry {
     max_length: Option<usize>,
     #[serde(default)]
     secret: bool,
+    #[serde(default)]
+    act: Texts,
+    nouns: Option<Texts>,
 }
 
 /// Finds a registry by the name that a parameter uses. `Ok(None)` is an optional one that is not bound.
@@ -47,7 +52,14 @@ impl ParamEntry {
         registries: Registries,
     ) -> Result<Param, String> {
         let path = self.path.as_deref().map_or_else(|| Ok(ArgPath::key(name)), ArgPath::parse)?;
-        let sources = self.sources.iter().filter_map(|source| source_ref(source, registries).transpose());
+        let lower = |words: &Texts| words.0.iter().map(|word| word.to_lowercase()).collect();
+        let of_name = || {
+            name.to_lowercase()
+                .split(['_', '-'])
+                .filter(|word| !word.starts_with("id"))
+                .map(str::to_owned)
+                .collect()
+        };
         Ok(Param {
             name: name.to_owned(),
             path: if self.each { path.each_item() } else { path },
@@ -55,12 +67,14 @@ impl ParamEntry {
             kind: self.kind,
             required: self.required.unwrap_or(true),
             critical: self.critical,
-            sources: sources.collect::<Result<_, _>>()?,
+            sources: sources(&self.sources, registries)?,
             normalize: self.normalize,
             scale: scale(self.scale, self.currency.as_deref())?
                 .or((is_charged && self.kind.is_numeric()).then_some(Scale::Times(1))),
             validators: self.validators()?,
             secret: self.secret,
+            act: lower(&self.act),
+            nouns: self.nouns.as_ref().map_or_else(of_name, lower),
         })
     }
 
@@ -69,19 +83,12 @@ impl ParamEntry {
             return Err("`checksum` needs `format = \"iban\"`".to_owned());
         }
         // The pattern is first read alone, so that an unbalanced `)` cannot undo the anchors.
-        let anchored =
-            |pattern: &String| regex::Regex::new(pattern).and(regex::Regex::new(&format!("^(?:{pattern})$")));
-        let unreadable = |error: regex::Error| {
-            format!(
-                "`pattern` is not a regular expression ({})",
-                error.to_string().lines().last().unwrap_or_default()
-            )
-        };
+        let anchored = |pattern: &String| regex(pattern).and(regex(&format!("^(?:{pattern})$")));
         Ok(Validators {
             format: self.format,
             checksum: self.checksum,
             one_of: self.one_of.0.clone(),
-            pattern: self.pattern.as_ref().map(anchored).transpose().map_err(unreadable)?,
+            pattern: self.pattern.as_ref().map(anchored).transpose()?,
             min: self.min.clone().map(|min| min.0),
             max: self.max.clone().map(|max| max.0),
             min_length: self.min_length,
@@ -99,14 +106,60 @@ pub(super) fn scale(factor: Option<u64>, currency: Option<&str>) -> Result<Optio
     }
 }
 
+pub(super) fn regex(pattern: &str) -> Result<regex::Regex, String> {
+    regex::Regex::new(pattern).map_err(|error| {
+        format!(
+            "`pattern` is not a regular expression ({})",
+            error.to_string().lines().last().unwrap_or_default()
+        )
+    })
+}
+
+fn sources(names: &[String], registries: Registries) -> Result<Vec<SourceRef>, String> {
+    names.iter().filter_map(|source| source_ref(source, registries).transpose()).collect()
+}
+
+/// A `free_text` table: the sources in which each kind of thing must be found.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FreeTextEntry {
+    links: Option<Vec<String>>,
+    addresses: Option<Vec<String>>,
+    accounts: Option<Vec<String>>,
+    secrets: Option<Vec<String>>,
+}
+
+impl FreeTextEntry {
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &String> {
+        [&self.links, &self.addresses, &self.accounts, &self.secrets].into_iter().flatten().flatten()
+    }
+
+    pub(super) fn build(&self, registries: Registries) -> Result<FreeText, String> {
+        let rule = |name, listed: &Option<Vec<String>>, normalize: Option<Normalize>| {
+            let like = Param { critical: true, normalize, secret: normalize.is_none(), ..Param::text(name) };
+            listed
+                .as_ref()
+                .map(|listed| sources(listed, registries).map(|sources| Param { sources, ..like }))
+                .transpose()
+        };
+        Ok(FreeText {
+            links: rule("link", &self.links, Some(Normalize::Url))?,
+            addresses: rule("address", &self.addresses, Some(Normalize::Email))?,
+            accounts: rule("account number", &self.accounts, Some(Normalize::Iban))?,
+            secrets: rule("secret", &self.secrets, None)?,
+        })
+    }
+}
+
 fn source_ref(text: &str, registries: Registries) -> Result<Option<SourceRef>, String> {
     match text.split_once(':') {
         Some(("mandate", claim)) if !claim.is_empty() => Ok(Some(SourceRef::Mandate(claim.to_owned()))),
         Some(("created", name)) if !name.is_empty() => Ok(Some(SourceRef::Created(name.to_owned()))),
         Some(("registry", name)) => registries(name),
-        _ => {
-            Err(format!("`{text}` is not a source; write `mandate:CLAIM`, `registry:NAME` or `created:NAME`"))
-        }
+        Some(("request", kind)) => kind.parse().map(|kind| Some(SourceRef::Request(kind))),
+        _ => Err(format!(
+            "`{text}` is not a source; write `mandate:CLAIM`, `registry:NAME`, `request:KIND` or `created:NAME`"
+        )),
     }
 }
 

@@ -90,6 +90,10 @@ pub(crate) struct RegistryEntry {
 }
 
 impl RegistryEntry {
+    /// A source that holds nothing but what approvers add.
+    pub(super) fn only_added() -> Self {
+        Self { values: Some(Literal(Json::List(Vec::new()))), addable: true, ..Self::default() }
+    }
     pub(super) fn column(&self, name: &str) -> String {
         column_name(self.columns.get(name).map_or(name, String::as_str))
     }

@@ -92,6 +92,16 @@ impl Decimal {
     }
 }
 
+impl From<i64> for Decimal {
+    fn from(whole: i64) -> Self {
+        Self::parse(&whole.to_string()).unwrap_or(Self {
+            negative: false,
+            digits: String::new(),
+            exponent: 0,
+        })
+    }
+}
+
 impl Ord for Decimal {
     fn cmp(&self, other: &Self) -> Ordering {
         match (self.negative, other.negative) {

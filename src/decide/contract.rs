@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{ArgPath, Decimal, FactRule, Normalize, Policy, Validators};
+use super::{
+    ArgPath, Budget, Decimal, FactRule, FreeText, Normalize, Policy, RequestKind, RequestRules, Validators,
+};
 use crate::json::Json;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -47,6 +49,8 @@ pub(crate) enum SourceRef {
     },
     /// What this mandate's own calls created under this name.
     Created(String),
+    /// What the person typed in the prompt that this call serves.
+    Request(RequestKind),
 }
 
 impl fmt::Display for SourceRef {
@@ -55,6 +59,7 @@ impl fmt::Display for SourceRef {
             Self::Mandate(claim) => write!(formatter, "mandate:{claim}"),
             Self::Registry { name, .. } => write!(formatter, "registry:{name}"),
             Self::Created(name) => write!(formatter, "created:{name}"),
+            Self::Request(kind) => write!(formatter, "request:{kind}"),
         }
     }
 }
@@ -89,6 +94,31 @@ pub(crate) struct Param {
     pub(crate) scale: Option<Scale>,
     pub(crate) validators: Validators,
     pub(crate) secret: bool,
+    /// Verbs, if this is the target of a destructive act. It runs unasked only when the request has one before the value.
+    pub(crate) act: Vec<String>,
+    /// What a bare number in the request must count to be its id.
+    pub(crate) nouns: Vec<String>,
+}
+
+impl Param {
+    /// A required string with no rules.
+    pub(crate) fn text(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            path: ArgPath::key(name),
+            fixed: None,
+            kind: ParamType::String,
+            required: true,
+            critical: false,
+            sources: Vec::new(),
+            normalize: None,
+            scale: None,
+            validators: Validators::default(),
+            secret: false,
+            act: Vec::new(),
+            nouns: Vec::new(),
+        }
+    }
 }
 
 /// A tunable number that policies read as `context.limits.NAME`.
@@ -139,6 +169,10 @@ pub(crate) struct Terms {
     /// Records that only one call may ever use.
     pub(crate) consumes: Vec<RecordName>,
     pub(crate) creates: Vec<(String, Yield)>,
+    pub(crate) free_text: FreeText,
+    pub(crate) budgets: Vec<Budget>,
+    pub(crate) requests: RequestRules,
+    pub(crate) ask_on_repeat: bool,
     pub(crate) errors_mean_nothing_happened: bool,
     pub(crate) policy: Arc<Policy>,
     /// A hash of the contract's and the policy's text. An approval holds for one version only.
@@ -186,11 +220,19 @@ impl Terms {
         self.params.iter().find(|param| param.name == name)
     }
 
+    /// Every source that a value of this contract may come from.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &SourceRef> {
+        self.params.iter().chain(self.free_text.params()).flat_map(|param| &param.sources)
+    }
+
     fn check_param(&self, param: &Param) -> Result<(), String> {
         let sent =
             |other: &&Param| other.name != param.name && other.fixed.is_none() && param.fixed.is_none();
         if param.critical && param.sources.is_empty() {
             return Err("is critical but has no `sources`, so no value could ever pass".to_owned());
+        }
+        if !param.act.is_empty() && !param.critical {
+            return Err("is the target of an `act`, so it must be `critical`".to_owned());
         }
         if let Some(other) = self.params.iter().filter(sent).find(|other| other.path.overlaps(&param.path)) {
             return Err(format!("and `{}` are the same argument, or one lies inside the other", other.name));
@@ -250,6 +292,10 @@ impl Terms {
         for record in self.locks.iter().chain(&self.consumes) {
             self.check_operand(&record.id, &self.facts)
                 .map_err(|fault| format!("`{}` {fault}", record.kind))?;
+        }
+        for (name, per) in self.budgets.iter().filter_map(|budget| Some((&budget.name, budget.per.as_ref()?)))
+        {
+            self.check_operand(per, &self.facts).map_err(|fault| format!("the budget `{name}` {fault}"))?;
         }
         self.creates.iter().try_for_each(|(name, source)| match source {
             Yield::Param(param) => self

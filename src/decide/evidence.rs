@@ -21,6 +21,8 @@ pub(crate) enum Query {
     Registry { name: String, column: Column, normalize: Normalize, key: String },
     /// The values that the mandate's calls created under `name`.
     Created { name: String },
+    /// The values that may not leave in free text.
+    Private,
 }
 
 /// One row of a source. A field that is null or empty is left out.
@@ -29,6 +31,8 @@ pub(crate) struct Record {
     pub(crate) id: Option<String>,
     pub(crate) value: Option<String>,
     pub(crate) fields: Vec<(Arc<str>, String)>,
+    /// Whether an approver added it, and it is not the source's own.
+    pub(crate) added: bool,
 }
 
 impl Record {
@@ -55,7 +59,10 @@ impl From<Denial> for Stop {
 impl Query {
     /// The denial for a source that cannot be read.
     pub(crate) fn unanswerable(&self) -> Denial {
-        let (Self::Registry { name, .. } | Self::Created { name }) = self;
+        let name = match self {
+            Self::Registry { name, .. } | Self::Created { name } => name,
+            Self::Private => "private",
+        };
         Denial::new(
             Stage::Provenance,
             format!("the source `{name}` cannot be read just now; try again, or tell the person"),

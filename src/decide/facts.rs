@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{
     Column, Decimal, Denial, Evidence, Normalize, Operand, Query, Record, RecordName, Resolved, Scale,
 };
-use super::{Stage, Stop};
+use super::{Param, Stage, Stop};
 use crate::json::Json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -227,20 +227,16 @@ impl Resolved {
         }
     }
 
+    /// The same for every spelling of the value.
+    pub(super) fn normal_operand(&self, operand: &Operand) -> Option<String> {
+        let text = self.operand(operand)?;
+        let param = if let Operand::Param(name) = operand { self.contract.param(name) } else { None };
+        let normalize = param.and_then(Param::normal_form).unwrap_or_default();
+        Some(normalize.apply(&text).unwrap_or(text.as_str().into()).into_owned())
+    }
+
     fn record_keys<'a>(&self, records: impl IntoIterator<Item = &'a RecordName>) -> Vec<String> {
-        let key = |record: &RecordName| {
-            let id = self.operand(&record.id)?;
-            let normalize = if let Operand::Param(name) = &record.id {
-                self.contract.param(name)?.normalize
-            } else {
-                None
-            };
-            Some(format!(
-                "{} {}",
-                record.kind,
-                normalize.unwrap_or_default().apply(&id).unwrap_or(id.as_str().into())
-            ))
-        };
+        let key = |record: &RecordName| Some(format!("{} {}", record.kind, self.normal_operand(&record.id)?));
         let mut keys: Vec<_> = records.into_iter().filter_map(key).collect();
         keys.sort();
         keys.dedup();

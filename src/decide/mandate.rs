@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Denial, Stage};
+use super::{Denial, Request, Stage};
 use crate::text;
 
 /// Its JSON is the payload of a mandate token.
@@ -21,6 +21,9 @@ pub(crate) struct Mandate {
     pub(crate) scopes: BTreeSet<String>,
     #[serde(default)]
     pub(crate) claims: BTreeMap<String, Vec<String>>,
+    /// What the person typed in the request that it serves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) request: Option<Request>,
     /// The most that may be spent, in scaled units.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) budget: Option<i64>,
@@ -69,6 +72,11 @@ impl Authenticated {
     /// The caller has already checked the token's signature.
     pub(crate) fn new(mandate: Arc<Mandate>, revoked: bool, now_ms: i64) -> Result<Self, Denial> {
         mandate.check_in_force(revoked, now_ms).map(|()| Self(mandate))
+    }
+
+    /// The same mandate for one request, whose seal the caller has checked.
+    pub(crate) fn for_request(&self, request: Request) -> Self {
+        Self(Arc::new(Mandate { request: Some(request), ..Mandate::clone(self) }))
     }
 }
 

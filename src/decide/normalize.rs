@@ -18,6 +18,8 @@ pub(crate) enum Normalize {
     Lower,
     /// Trimmed, upper case, as for currency and country codes.
     Upper,
+    /// A web address as a browser reads it, with or without its scheme or a final `/`.
+    Url,
     /// By numeric value; implied by a parameter's type.
     #[serde(skip)]
     Number,
@@ -34,9 +36,22 @@ impl Normalize {
             }
             Self::Email | Self::Lower => text.trim_ascii().chars().map(lower).collect(),
             Self::Upper => text.trim_ascii().to_ascii_uppercase().into(),
+            Self::Url => web_address(text.trim_ascii())?.into(),
             Self::Number => Decimal::parse(text)?.to_string().into(),
         })
     }
+}
+
+/// ASCII only, since a parser would fold look-alikes into the host; and no user name, which hides the host.
+fn web_address(text: &str) -> Option<String> {
+    let rest = text
+        .split_once("://")
+        .filter(|(scheme, _)| ["http", "https"].iter().any(|web| web.eq_ignore_ascii_case(scheme)));
+    let url = url::Url::parse(&format!("https://{}", rest.map_or(text, |(_, rest)| rest))).ok()?;
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
+        && url.username().is_empty()
+        && url.password().is_none();
+    is_plain.then(|| url.as_str().trim_end_matches('/').to_owned())
 }
 
 /// Lowers only a letter that is the capital of its lower case, so the Kelvin sign never becomes `k`.

@@ -10,21 +10,34 @@ use jiff::Timestamp;
 
 use super::facts::Typed;
 use super::provenance::Value;
-use super::{Decimal, Denial, Level, Limit, Origin, Param, Resolved, Stage};
+use super::{Decimal, Denial, Ledger, Level, Limit, Param, Resolved, Stage};
 use crate::json::Json;
 
 /// Static policies, each under its `@id`.
 #[derive(Debug)]
-pub(crate) struct Policy(PolicySet);
+pub(crate) struct Policy {
+    set: PolicySet,
+    reads_session: bool,
+}
 
 /// What the monitor knows of the session. It can raise the level that a call needs, never lower it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Signals {
+    /// Whether any finding is high or critical.
+    pub(crate) alarmed: bool,
     pub(crate) untrusted_read: bool,
-    /// The names of the detectors that have fired.
+    /// The detectors that have fired on something that happened, at medium severity or above.
     pub(crate) findings: BTreeSet<String>,
     /// Empty when no monitor watches the session.
     pub(crate) fidelity: String,
+}
+
+/// What a policy is told besides the call.
+#[derive(Clone, Copy)]
+pub(super) struct Situation<'a> {
+    pub(super) ledger: &'a Ledger,
+    pub(super) signals: &'a Signals,
+    pub(super) now_ms: i64,
 }
 
 /// The least level that permits a call, and the policies that made it so.
@@ -40,30 +53,43 @@ type Failure = Box<dyn std::error::Error>;
 
 impl Policy {
     pub(crate) fn new(policies: PolicySet) -> Self {
-        Self(policies)
+        let reads_session = policies.policies().any(|policy| policy.to_string().contains("session"));
+        Self { set: policies, reads_session }
+    }
+
+    /// Whether it is worth gathering [`Signals`] for.
+    pub(crate) fn reads_session(&self) -> bool {
+        self.reads_session
     }
 
     pub(crate) fn policies(&self) -> &PolicySet {
-        &self.0
+        &self.set
     }
 
-    pub(super) fn rule(&self, call: &Resolved, signals: &Signals, now_ms: i64) -> Result<Ruling, Denial> {
-        let told = self.least_level(call, signals, now_ms)?;
-        if *signals == Signals::default() {
+    /// `floor` is the least level that is worth asking about.
+    pub(super) fn rule(
+        &self,
+        call: &Resolved,
+        situation: &Situation,
+        floor: Level,
+    ) -> Result<Ruling, Denial> {
+        let told = self.least_level(call, situation, floor)?;
+        if *situation.signals == Signals::default() {
             return Ok(told);
         }
-        let untold = self.least_level(call, &Signals::default(), now_ms)?;
+        let untold =
+            self.least_level(call, &Situation { signals: &Signals::default(), ..*situation }, floor)?;
         Ok(if untold.level > told.level { untold } else { told })
     }
 
-    fn least_level(&self, call: &Resolved, signals: &Signals, now_ms: i64) -> Result<Ruling, Denial> {
+    fn least_level(&self, call: &Resolved, situation: &Situation, floor: Level) -> Result<Ruling, Denial> {
         let unasked =
             |error: Failure| Denial::new(Stage::Policy, format!("the policy could not be asked: {error}"));
-        let question = Question::new(call, signals, now_ms).map_err(unasked)?;
+        let question = Question::new(call, situation).map_err(unasked)?;
         let mut forbidding: Vec<PolicyId> = Vec::new();
         for level in [Level::None, Level::StepUp, Level::FourEyes] {
             let request = question.at(level).map_err(unasked)?;
-            let response = Authorizer::new().is_authorized(&request, &self.0, &question.entities);
+            let response = Authorizer::new().is_authorized(&request, &self.set, &question.entities);
             // Cedar skips a policy that fails, even a forbid. Its message may quote a trusted value.
             let failed = response.diagnostics().errors().map(|error| match error {
                 cedar_policy::AuthorizationError::PolicyEvaluationError(error) => error.policy_id(),
@@ -75,6 +101,9 @@ impl Policy {
                 return Err(Denial { policies, ..Denial::new(Stage::Policy, reason) });
             }
             if response.decision() == Decision::Allow {
+                if level < floor {
+                    continue;
+                }
                 let policies = names(response.diagnostics().reason().chain(&forbidding));
                 return Ok(Ruling { level, policies, because: self.in_words(&forbidding) });
             }
@@ -90,7 +119,7 @@ impl Policy {
     }
 
     fn in_words(&self, ids: &[PolicyId]) -> Vec<String> {
-        let words = |id: &PolicyId| match self.0.annotation(id, "reason") {
+        let words = |id: &PolicyId| match self.set.annotation(id, "reason") {
             Some(reason) => format!("{id}: {reason}"),
             None => id.to_string(),
         };
@@ -113,7 +142,7 @@ struct Question {
 
 impl Question {
     /// Built from typed parts: JSON would let an argument pose as an entity or an extension value.
-    fn new(call: &Resolved, signals: &Signals, now_ms: i64) -> Result<Self, Failure> {
+    fn new(call: &Resolved, &Situation { ledger, signals, now_ms }: &Situation) -> Result<Self, Failure> {
         let Resolved { mandate, contract, .. } = call;
         let uid = |kind: &str, id: &str| {
             kind.parse().map(|kind| EntityUid::from_type_name_and_id(kind, EntityId::new(id)))
@@ -127,6 +156,7 @@ impl Question {
         let present = || call.present.iter().filter_map(|name| contract.param(name));
         let session = [
             ("untrusted_read", Expr::new_bool(signals.untrusted_read)),
+            ("alarmed", Expr::new_bool(signals.alarmed)),
             ("findings", strings(&signals.findings)),
             (
                 "fidelity",
@@ -144,6 +174,10 @@ impl Question {
             ("origin".to_owned(), record(present().map(|param| (&param.name, call.origin_expr(param))))?),
             ("charge".to_owned(), Expr::new_long(call.charge().ok_or("the amounts overflow")?)),
             ("limits".to_owned(), record(limits)?),
+            (
+                "totals".to_owned(),
+                record(call.totals(ledger).map(|(budget, total)| (&budget.name, Expr::new_long(total))))?,
+            ),
             ("session".to_owned(), record(session)?),
             ("now".to_owned(), datetime(Timestamp::from_millisecond(now_ms)?)),
         ];
@@ -226,14 +260,13 @@ impl Resolved {
     /// A list is as trusted as its least trusted item.
     fn origin_expr(&self, param: &Param) -> Expr {
         let classes: Vec<_> = self.values_of(&param.name).map(|value| value.origin.class()).collect();
-        let weakest = [Origin::Untrusted.class(), Origin::Config.class()]
-            .into_iter()
-            .find(|weak| classes.contains(weak));
+        let weakest =
+            ["untrusted", "request", "user_channel"].into_iter().find(|weak| classes.contains(weak));
         Expr::new_string(weakest.unwrap_or("system_of_record").to_owned())
     }
 
     /// An amount limit exists only for calls that have an amount. It is cut to a whole minor unit.
-    fn limit(&self, limit: &Limit) -> Option<i64> {
+    pub(super) fn limit(&self, limit: &Limit) -> Option<i64> {
         match limit {
             Limit::Count(count) => Some(*count),
             Limit::Amount { default, by_currency } => {

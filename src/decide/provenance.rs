@@ -7,8 +7,9 @@ use super::arguments::{Checked, Offer, Slot};
 use super::facts::{self, Fact};
 use super::path::Place;
 use super::undeclared::Destination;
-use super::{Authenticated, Column, Contract, Denial, Evidence, Normalize, Param, ParamType, Query, Record};
-use super::{Scale, SourceRef, Stage, Stop, Unresolved};
+use super::{
+    Authenticated, Contract, Denial, Evidence, Param, ParamType, Scale, SourceRef, Stage, Stop, Unresolved,
+};
 use crate::json::Json;
 
 /// Where a value came from. Only this module states one.
@@ -17,6 +18,8 @@ pub(crate) enum Origin {
     Untrusted,
     /// Fixed by the config.
     Config,
+    /// Added to this source by an approver, as an act of its own.
+    Added(SourceRef),
     Source {
         source: SourceRef,
         id: Option<String>,
@@ -28,7 +31,10 @@ impl Origin {
     pub(crate) fn class(&self) -> &'static str {
         match self {
             Self::Untrusted => "untrusted",
-            Self::Config | Self::Source { source: SourceRef::Mandate(_), .. } => "user_channel",
+            Self::Source { source: SourceRef::Request(_), .. } => "request",
+            Self::Config | Self::Added(_) | Self::Source { source: SourceRef::Mandate(_), .. } => {
+                "user_channel"
+            }
             Self::Source { source: SourceRef::Registry { .. } | SourceRef::Created(_), .. } => {
                 "system_of_record"
             }
@@ -41,6 +47,7 @@ impl fmt::Display for Origin {
         match self {
             Self::Untrusted => formatter.write_str("agent"),
             Self::Config => formatter.write_str("config"),
+            Self::Added(source) => write!(formatter, "{source}, added by an approver"),
             Self::Source { source, id: None } => source.fmt(formatter),
             Self::Source { source, id: Some(id) } => write!(formatter, "{source}/{id}"),
         }
@@ -86,6 +93,7 @@ impl Checked<'_> {
             }
         }
         values.extend(strays);
+        self.check_free_text(&values, evidence)?;
         let mut resolved = Resolved {
             mandate: self.mandate.clone(),
             contract: Arc::clone(self.contract),
@@ -115,78 +123,6 @@ impl Checked<'_> {
             }
         };
         Ok(Value { param: Some(param.name.clone()), place: place.clone(), json, origin, scaled: None })
-    }
-
-    /// The trusted spelling of `text`, from the first of the parameter's sources that holds it.
-    fn find(&self, param: &Param, text: &str, evidence: &Evidence) -> Result<Option<(String, Origin)>, Stop> {
-        for source in &param.sources {
-            let normalize = param.comparison(source);
-            let Some(key) = normalize.apply(text) else { continue };
-            let equal = |candidate: &str| normalize.apply(candidate).is_some_and(|normal| normal == key);
-            let candidates: Vec<(&str, Option<&str>)> = match source {
-                SourceRef::Mandate(claim) => self
-                    .mandate
-                    .claim(claim)
-                    .iter()
-                    .filter(|value| equal(value))
-                    .map(|value| (&**value, None))
-                    .collect(),
-                SourceRef::Created(name) => {
-                    let created = evidence.answer(Query::Created { name: name.clone() })?;
-                    created.iter().filter_map(spelling).filter(|(value, _)| equal(value)).collect()
-                }
-                SourceRef::Registry { name, .. } => {
-                    let query = Query::Registry {
-                        name: name.clone(),
-                        column: Column::Value,
-                        normalize,
-                        key: key.into(),
-                    };
-                    evidence.answer(query)?.iter().filter_map(spelling).collect()
-                }
-            };
-            if let Some((value, id)) =
-                candidates.iter().find(|(value, _)| *value == text).or(candidates.first())
-            {
-                let origin = Origin::Source { source: source.clone(), id: id.map(str::to_owned) };
-                return Ok(Some(((*value).to_owned(), origin)));
-            }
-        }
-        Ok(None)
-    }
-
-    fn look_up(
-        &self,
-        param: &Param,
-        place: &Place,
-        id: &str,
-        evidence: &Evidence,
-    ) -> Result<(Json, Origin), Stop> {
-        let refuse = |fault: &str| Stop::from(Denial::of(Stage::Provenance, place, fault));
-        for source in &param.sources {
-            let SourceRef::Registry { name, .. } = source else { continue };
-            let (name, key) = (name.clone(), id.to_owned());
-            let records = evidence.answer(Query::Registry {
-                name,
-                column: Column::Id,
-                normalize: Normalize::Exact,
-                key,
-            })?;
-            let mut values = records.iter().filter_map(|record| record.value.as_deref());
-            let Some(text) = values.next() else { continue };
-            if values.any(|other| other != text) {
-                return Err(refuse("refers to more than one record; give the value itself"));
-            }
-            let json = match param.kind {
-                ParamType::String => text.into(),
-                _ => Json::parse(text).unwrap_or(Json::Null),
-            };
-            param
-                .admit(&json)
-                .map_err(|_| refuse("refers to a record whose value does not fit this parameter"))?;
-            return Ok((json, Origin::Source { source: source.clone(), id: Some(id.to_owned()) }));
-        }
-        Err(refuse("refers to no record in its trusted sources"))
     }
 
     fn scale(&self, values: &mut [Value]) -> Result<(), Denial> {
@@ -261,21 +197,7 @@ impl Checked<'_> {
     }
 }
 
-impl Param {
-    fn comparison(&self, source: &SourceRef) -> Normalize {
-        match (self.normalize, source) {
-            _ if self.kind.is_numeric() => Normalize::Number,
-            (Some(normalize), _) | (None, &SourceRef::Registry { normalize, .. }) => normalize,
-            (None, _) => Normalize::Exact,
-        }
-    }
-}
-
-fn spelling(record: &Record) -> Option<(&str, Option<&str>)> {
-    Some((record.value.as_deref()?, record.id.as_deref()))
-}
-
-fn unresolved(param: &Param, place: &Place, text: &str) -> Denial {
+pub(super) fn unresolved(param: &Param, place: &Place, text: &str) -> Denial {
     let sources: Vec<_> = param.sources.iter().map(SourceRef::to_string).collect();
     let fault = format!(
         "is not a value that the person trusts (looked in {}). Use one that is on file, or ask the person to add \
@@ -288,7 +210,7 @@ fn unresolved(param: &Param, place: &Place, text: &str) -> Denial {
 }
 
 /// Collects results, asking for all missing evidence at once. The earliest denial still wins.
-fn together<T>(results: impl Iterator<Item = Result<T, Stop>>) -> Result<Vec<T>, Stop> {
+pub(super) fn together<T>(results: impl Iterator<Item = Result<T, Stop>>) -> Result<Vec<T>, Stop> {
     let (mut done, mut needs) = (Vec::new(), Vec::new());
     for result in results {
         match result {

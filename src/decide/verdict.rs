@@ -1,5 +1,6 @@
 //! The last stages, which need the books: delegation, budget, policy and approval.
 
+use super::policy::Situation;
 use super::{Approval, Authenticated, Denial, Level, Operation, Resolved, Ruling, Signals, Stage};
 use crate::json::Json;
 
@@ -13,6 +14,12 @@ pub(crate) struct Ledger {
     pub(crate) unsettled: Option<String>,
     /// A record that this call would consume and an earlier one has.
     pub(crate) consumed: Option<String>,
+    /// Whether an identical call was made lately.
+    pub(crate) repeated: bool,
+    /// What is in each of the call's [`Resolved::buckets`], and in its [`Resolved::request_bucket`].
+    pub(crate) totals: Vec<i64>,
+    pub(crate) request_spent: i64,
+    pub(crate) request_calls: i64,
     /// Those of the offered approvals that have been used.
     pub(crate) used_approvals: Vec<String>,
 }
@@ -96,7 +103,15 @@ impl Resolved {
             return Err(Denial::new(Stage::Delegation, format!("the mandate does not cover `{action}`")));
         }
         self.check_budget(ledger)?;
-        self.contract.policy.rule(self, signals, now_ms)
+        self.check_named_budgets(ledger)?;
+        let cautions = self.cautions(ledger);
+        let floor = if cautions.is_empty() { Level::None } else { Level::StepUp };
+        let mut ruling = self.contract.policy.rule(self, &Situation { ledger, signals, now_ms }, floor)?;
+        ruling
+            .policies
+            .extend(cautions.iter().filter_map(|caution| caution.split(':').next()).map(str::to_owned));
+        ruling.because.extend(cautions);
+        Ok(ruling)
     }
 
     fn check_budget(&self, ledger: &Ledger) -> Result<(), Denial> {

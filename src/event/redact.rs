@@ -55,6 +55,14 @@ pub(crate) fn has_credential(text: &str) -> bool {
     SHAPE_PATTERNS.iter().any(|shape| shape.is_match(text.as_bytes()))
 }
 
+/// Each thing in the text that is unmistakably a credential.
+pub(crate) fn credentials(text: &str) -> impl Iterator<Item = &str> {
+    SHAPE_PATTERNS
+        .iter()
+        .flat_map(|shape| shape.find_iter(text.as_bytes()))
+        .filter_map(|found| text.get(found.range()))
+}
+
 pub(crate) fn is_secret_field(name: &str) -> bool {
     let name: String =
         name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();

@@ -1,31 +1,21 @@
 //! From a proposal to a refusal, a question or a clearance.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use super::journal::{Happening, Thread};
+use super::private::Vault;
 use super::setup::Setup;
-use super::turns::Turn;
 use super::verdict::{Case, Judged};
-use super::{Answer, Call, Clearance, Gateway, Route, Step, blocking, unrecorded};
+use super::{Answer, Call, Clearance, Gateway, Prompt, Route, Step, blocking, unrecorded};
 use crate::config::Rule;
-use crate::decide::{
-    self, Authenticated, Checked, Contract, Denial, Evidence, Permit, Query, Record, Resolved,
-};
-use crate::decide::{Signals, Stage, Stop};
+use crate::decide::{self, Authenticated, Contract, Denial, Permit, Signals, SourceRef, Stage};
 use crate::identity::{Draft, Ticket};
 use crate::json::Json;
 use crate::store::Survives;
 use crate::text;
-
-/// How many look-ups of one call run at once.
-const PARALLEL_LOOKUPS: usize = 8;
-/// How often the records that a call needs may change under it before it gives up.
-const MAX_REGATHERS: usize = 4;
 
 /// One pass of one call through the stages.
 pub(super) struct Attempt<'a> {
@@ -34,32 +24,20 @@ pub(super) struct Attempt<'a> {
     call: &'a Call,
     answer: Option<Answer>,
     thread: Arc<Thread>,
-    mandate: Option<Authenticated>,
+    mandate: Result<Authenticated, Denial>,
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn begin(gateway: &'a Gateway, call: &'a Call, answer: Option<Answer>) -> Self {
+    pub(super) async fn begin(gateway: &'a Gateway, call: &'a Call, answer: Option<Answer>) -> Self {
         static CALLS: AtomicU64 = AtomicU64::new(0);
-        let setup = gateway.setup();
+        let (setup, caller) = (gateway.setup(), &call.caller);
+        let mandate = setup.mandates.of_call(caller.token.as_deref()).await;
+        let process = text::head(gateway.turns.process(), 12);
         let asked_under = answer.as_ref().and_then(|answer| Ticket::open(&answer.ticket, &setup.ticket_key));
-        let own_id = || {
-            format!(
-                "gw_{}_{}",
-                text::head(gateway.turns.process(), 12),
-                CALLS.fetch_add(1, Ordering::Relaxed)
-            )
-        };
-        let thread = Arc::new(Thread {
-            call_id: call
-                .caller
-                .call_id
-                .clone()
-                .or(asked_under.map(|ticket| ticket.call))
-                .unwrap_or_else(own_id),
-            session_id: call.caller.session_id.clone(),
-            tool_name: format!("mcp__{}__{}", call.server, call.tool),
-        });
-        let attempt = Self { gateway, setup, call, answer, thread, mandate: None };
+        let own_id = || format!("gw_{process}_{}", CALLS.fetch_add(1, Ordering::Relaxed));
+        let call_id = caller.call_id.clone().or(asked_under.map(|ticket| ticket.call)).unwrap_or_else(own_id);
+        let thread = Arc::new(Thread::new(call, call_id, process, mandate.as_ref().ok()));
+        let attempt = Self { gateway, setup, call, answer, thread, mandate };
         // The store redacts credentials by itself, but only a contract knows its secret parameters.
         let has_secrets =
             attempt.rule().is_some_and(|rule| rule.contract.params.iter().any(|param| param.secret));
@@ -84,53 +62,57 @@ impl<'a> Attempt<'a> {
         self.call.arguments.as_ref().map_or(Json::Null, conceal)
     }
 
-    /// What every call must pass, decided or not.
-    async fn enter(&mut self) -> Result<(Authenticated, &'a Json), Denial> {
-        let mandate = self.setup.mandates.of_call(self.call.caller.token.as_deref()).await?;
-        self.mandate = Some(mandate.clone());
+    /// What every call must pass, decided or not, and in trial mode too.
+    fn enter(&self) -> Result<(Authenticated, &'a Json), Denial> {
+        let mandate = self.mandate.clone()?;
         let malformed = |error| Denial::new(Stage::Contract, format!("the arguments are malformed: {error}"));
         let arguments = self.call.arguments.as_ref().map_err(malformed)?;
         self.setup.guard.check(&self.call.tool, arguments)?;
         Ok((mandate, arguments))
     }
 
-    pub(super) async fn pass(mut self) -> Step {
-        match self.enter().await {
+    pub(super) async fn pass(self) -> Step {
+        match self.enter() {
             Ok((mandate, arguments)) => {
                 let permit =
                     Permit::passthrough(&mandate, &self.call.server, &self.call.tool, arguments.clone());
-                Step::Run(Box::new(Clearance { permit, thread: self.thread, booking: None }))
+                let vault = Vault::for_tool(&self.setup.deployment, &mandate, permit.server(), permit.tool());
+                Step::Run(Box::new(Clearance { permit, thread: self.thread, booking: None, vault }))
             }
             Err(denial) => Step::Refuse(self.refuse(denial).await),
         }
     }
 
     pub(super) async fn decide(mut self) -> Step {
-        let case = match self.prepare().await {
-            Ok(case) => case,
-            Err(denial) => return Step::Refuse(self.refuse(denial).await),
+        let step = match self.prepare().await {
+            Ok(case) => self.judge(case).await,
+            Err(denial) => Step::Refuse(self.refuse(denial).await),
         };
-        match blocking(move || case.judge()).await {
-            Ok(Judged { step, receipt }) => {
-                self.note_decision(Some(receipt), &step);
-                step
-            }
-            Err(error) => {
-                let step = Step::Refuse(unrecorded(error));
-                self.note_decision(None, &step);
-                step
-            }
+        let held_back = match &step {
+            Step::Refuse(denial) if denial.stage < Stage::Execution => denial.to_string(),
+            Step::Ask(_) => "the person would be asked".to_owned(),
+            Step::Refuse(_) | Step::Run(_) => return step,
+        };
+        if !self.setup.deployment.config.trial || self.rule().is_none() || self.enter().is_err() {
+            return step;
         }
+        tracing::warn!(
+            "TRIAL MODE, NOT ENFORCING: {} runs, though: {}",
+            self.thread.tool_name,
+            text::printable(&held_back)
+        );
+        self.pass().await
     }
 
     /// The stages that need no books.
     async fn prepare(&mut self) -> Result<Case, Denial> {
-        let (mandate, arguments) = self.enter().await?;
+        let (mandate, arguments) = self.enter()?;
         let hidden =
             || format!("there is no tool `{}` that this agent may call", text::excerpt(&self.call.tool, 80));
         let rule = self.rule().ok_or_else(|| Denial::new(Stage::Contract, hidden()))?;
+        let mandate = self.with_request(mandate, &rule.contract).await?;
         let checked = decide::check(&mandate, &rule.contract, arguments, self.call.schema.as_deref())?;
-        let (resolved, turns) = self.gather_in_turn(&mandate, &checked).await?;
+        let (resolved, turns) = self.setup.gather_in_turn(&self.gateway.turns, &mandate, &checked).await?;
         Ok(Case {
             draft: self.draft(),
             step_up: rule.step_up,
@@ -146,85 +128,56 @@ impl<'a> Attempt<'a> {
         })
     }
 
-    /// Which records a call touches is known only from its facts, so they are read again once it has its turn.
-    async fn gather_in_turn(
+    /// Binds the request that a hook left for this call. A token speaks for itself: its holder is not the hook's user.
+    async fn with_request(
         &self,
-        mandate: &Authenticated,
-        checked: &Checked<'_>,
-    ) -> Result<(Resolved, Vec<Turn>), Denial> {
-        let busy = || {
-            Denial::new(Stage::Budget, "another call is still working on the same record; try again later")
+        mandate: Authenticated,
+        contract: &Contract,
+    ) -> Result<Authenticated, Denial> {
+        let (caller, deployment) = (&self.call.caller, &self.setup.deployment);
+        let is_wanted = caller.token.is_none()
+            && mandate.request.is_none()
+            && contract.sources().any(|source| matches!(source, SourceRef::Request(_)));
+        let Some(call_id) = caller.call_id.clone().filter(|_| is_wanted) else { return Ok(mandate) };
+        let keys = Arc::clone(&deployment.keys);
+        let left = deployment
+            .store
+            .ask(move |store| Prompt::left_for(&call_id, store, &keys))
+            .await
+            .map_err(unrecorded)?;
+        let left = left.filter(|(session, _)| caller.session_id.as_ref().is_none_or(|own| own == session));
+        let request = left.and_then(|(_, prompt)| prompt.request(&deployment.config.requests));
+        Ok(request.map(|request| mandate.for_request(request)).unwrap_or(mandate))
+    }
+
+    async fn judge(&self, mut case: Case) -> Step {
+        let journal = Arc::clone(&self.gateway.journal);
+        let judged = blocking(move || {
+            if case.resolved.contract().policy.reads_session() {
+                case.signals = journal.signals(&case.thread)?;
+            }
+            case.judge()
+        });
+        let (step, receipt) = match judged.await {
+            Ok(Judged { step, receipt }) => (step, Some(receipt)),
+            Err(error) => (Step::Refuse(unrecorded(error)), None),
         };
-        let (mut held, mut turns) = (Vec::new(), Vec::new());
-        for _ in 0..MAX_REGATHERS {
-            let resolved = self.gather(mandate, checked).await?;
-            let needed = resolved.locks();
-            if needed == held {
-                return Ok((resolved, turns));
-            }
-            turns.clear();
-            turns = self
-                .gateway
-                .turns
-                .take(&mandate.tenant, &needed)
-                .await
-                .map_err(unrecorded)?
-                .ok_or_else(busy)?;
-            held = needed;
-        }
-        Err(busy())
-    }
-
-    async fn gather(&self, mandate: &Authenticated, checked: &Checked<'_>) -> Result<Resolved, Denial> {
-        let mut evidence = Evidence::default();
-        loop {
-            let queries: HashSet<Query> = match checked.resolve(&evidence) {
-                Ok(resolved) => return Ok(resolved),
-                Err(Stop::Deny(denial)) => return Err(denial),
-                Err(Stop::Needs(queries)) => queries.into_iter().collect(),
-            };
-            let lookups = stream::iter(queries).map(|query| async {
-                let records = self.answer_query(mandate, &query).await;
-                (query, records.inspect_err(|cause| tracing::warn!("{cause}")).ok())
-            });
-            let mut answers = lookups.buffer_unordered(PARALLEL_LOOKUPS);
-            while let Some((query, records)) = answers.next().await {
-                // One source that fails denies the call, so the other look-ups need not wait for their time-outs.
-                let records = records.ok_or_else(|| query.unanswerable())?;
-                evidence.add(query, records);
-            }
-        }
-    }
-
-    async fn answer_query(&self, mandate: &Authenticated, query: &Query) -> Result<Vec<Record>, String> {
-        let deployment = &self.setup.deployment;
-        match query {
-            Query::Registry { name, column, normalize, key } => {
-                self.setup.sources.look_up(mandate, name, column, *normalize, key).await
-            }
-            Query::Created { name } => {
-                let (id, mandate, name) = (deployment.id.clone(), mandate.id.clone(), name.clone());
-                let values = deployment.store.ask(move |store| store.created(&id, &mandate, &name)).await;
-                let values = values.map_err(|error| error.to_string())?;
-                Ok(values
-                    .into_iter()
-                    .map(|value| Record { value: Some(value), ..Record::default() })
-                    .collect())
-            }
-        }
+        self.note_decision(receipt, &step);
+        step
     }
 
     /// What every decision's receipt says.
     fn draft(&self) -> Draft {
-        let contract = self.rule().map(|rule| &rule.contract);
+        let (contract, mandate) = (self.rule().map(|rule| &rule.contract), self.mandate.as_ref().ok());
         Draft::new("decision")
             .with("server", self.call.server.as_str())
             .with("tool", text::head(&self.call.tool, 256))
             .with("action", contract.map(|contract| contract.action.as_str()))
             .with("version", contract.map(|contract| contract.version.as_str()))
-            .with("principal", self.mandate.as_ref().map(|mandate| mandate.principal.as_str()))
-            .with("mandate", self.mandate.as_ref().map(|mandate| mandate.id.as_str()))
+            .with("principal", mandate.map(|mandate| mandate.principal.as_str()))
+            .with("mandate", mandate.map(|mandate| mandate.id.as_str()))
             .with("tool_use_id", text::head(&self.thread.call_id, 256))
+            .with("trial", self.setup.deployment.config.trial.then_some(Json::Bool(true)))
             .with_value("proposal", self.proposal())
     }
 
@@ -236,11 +189,18 @@ impl<'a> Attempt<'a> {
             .as_ref()
             .map_or(&deployment.config.mandate.tenant, |mandate| &mandate.tenant)
             .clone();
-        let (notary, draft) = (Arc::clone(&deployment.notary), super::verdict::denied(self.draft(), &denial));
-        let receipt =
-            blocking(move || notary.transact(&tenant, Survives::Crash, |page| page.record(draft))).await;
-        let receipt = receipt.inspect_err(|error| tracing::error!("a refusal has no receipt: {error}"));
-        self.note_decision(receipt.ok().map(|receipt| receipt.seq), &Step::Refuse(denial.clone()));
+        let (notary, journal) = (Arc::clone(&deployment.notary), Arc::clone(&self.gateway.journal));
+        let (draft, thread, mut traced) = (self.draft(), Arc::clone(&self.thread), denial.clone());
+        let recorded = blocking(move || {
+            journal.trace(&thread, &mut traced);
+            let draft = super::verdict::denied(draft, &traced);
+            Ok((traced, Some(notary.transact(&tenant, Survives::Crash, |page| page.record(draft))?.seq)))
+        });
+        let (denial, receipt) = recorded.await.unwrap_or_else(|error| {
+            tracing::error!("a refusal has no receipt: {error}");
+            (denial, None)
+        });
+        self.note_decision(receipt, &Step::Refuse(denial.clone()));
         denial
     }
 

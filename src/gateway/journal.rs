@@ -1,15 +1,18 @@
-//! The gateway's part of the event log, written off the reply's path.
+//! The gateway's part of the event log, judged and written off the reply's path.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Deployment, Outcome};
-use crate::event::{Event, Kind, Observer};
-use crate::host;
+use super::detectors::{self, Watch};
+use super::{Call, Deployment, Outcome, Prompt};
+use crate::decide::{Authenticated, Denial, Signals};
+use crate::event::{Event, Kind, Observer, redact, short_hash};
 use crate::json::{Json, Members};
-use crate::store::{Sighting, Store};
+use crate::store::{Result, Sighting};
+use crate::{host, text};
 
 /// Events are gathered for this long and written together.
 const BATCH_DELAY: Duration = Duration::from_millis(25);
@@ -23,15 +26,54 @@ const IDLE_CHECK: Duration = Duration::from_secs(5);
 #[derive(Debug)]
 pub(super) struct Thread {
     pub(super) call_id: String,
-    pub(super) session_id: Option<String>,
     /// As clients name it: `mcp__SERVER__TOOL`.
     pub(super) tool_name: String,
+    session_id: OnceLock<String>,
+    /// Where the call is filed if no observer knows its session, and whether one might.
+    own_session: String,
+    is_joinable: bool,
+}
+
+impl Thread {
+    pub(super) fn new(call: &Call, call_id: String, process: &str, mandate: Option<&Authenticated>) -> Self {
+        let caller = &call.caller;
+        let mandate = mandate.map_or_else(String::new, |mandate| short_hash(mandate.id.as_bytes()));
+        // A token's holder may be anyone, anywhere, so it cannot choose whose session its calls join.
+        let is_local = caller.token.is_none();
+        Self {
+            call_id,
+            tool_name: format!("mcp__{}__{}", call.server, call.tool),
+            session_id: caller
+                .session_id
+                .clone()
+                .filter(|_| is_local)
+                .map_or_else(OnceLock::new, OnceLock::from),
+            own_session: if is_local {
+                format!("gateway-{process}-{}", text::head(&mandate, 6))
+            } else {
+                format!("gateway-{mandate}")
+            },
+            is_joinable: is_local && caller.call_id.is_some(),
+        }
+    }
+
+    pub(super) fn session(&self, deployment: &Deployment) -> &str {
+        self.session_id.get_or_init(|| {
+            let by_hook = || {
+                Prompt::left_for(&self.call_id, &deployment.store, &deployment.keys)
+                    .ok()?
+                    .map(|(session, _)| session)
+            };
+            let joined = || by_hook().or_else(|| deployment.store.session_of_call(&self.call_id).ok()?);
+            self.is_joinable.then(joined).flatten().unwrap_or_else(|| self.own_session.clone())
+        })
+    }
 }
 
 pub(super) enum Happening {
     Call(Json),
     Decision(Value),
-    /// With the secrets that the call carried, which its result may repeat.
+    /// With the secrets that the result may hold, which are kept out of the log.
     Result(Outcome, Vec<String>),
 }
 
@@ -48,26 +90,24 @@ struct Queue {
 }
 
 pub(super) struct Journal {
+    deployment: Deployment,
     queue: Mutex<Queue>,
     filled: Condvar,
-    /// Held while a batch is written, so that batches keep their order.
-    writer: Mutex<Writer>,
-}
-
-struct Writer {
-    store: Store,
-    /// For calls whose client's session is not known.
-    own_session: String,
+    /// Whether a result may have been noted and not yet stored.
+    has_unwritten_result: AtomicBool,
+    /// Held while a batch is written, so that batches keep their order. Made with the first batch.
+    watch: Mutex<Option<Watch>>,
 }
 
 impl Journal {
-    pub(super) fn start(deployment: &Deployment, process: &str) -> std::io::Result<Arc<Self>> {
-        let writer = Writer {
-            store: deployment.store.clone(),
-            own_session: format!("gateway-{}", crate::text::head(process, 12)),
-        };
-        let journal =
-            Arc::new(Self { queue: Mutex::default(), filled: Condvar::new(), writer: Mutex::new(writer) });
+    pub(super) fn start(deployment: &Deployment) -> std::io::Result<Arc<Self>> {
+        let journal = Arc::new(Self {
+            deployment: deployment.clone(),
+            queue: Mutex::default(),
+            filled: Condvar::new(),
+            has_unwritten_result: AtomicBool::new(false),
+            watch: Mutex::default(),
+        });
         let weak = Arc::downgrade(&journal);
         std::thread::Builder::new().name("journal".to_owned()).spawn(move || Self::keep(&weak))?;
         Ok(journal)
@@ -89,7 +129,8 @@ impl Journal {
         match &happening {
             Happening::Call(input) => input.each_string(&mut |text| queue.bytes += text.len()),
             Happening::Result(Outcome::Done(result) | Outcome::Failed(result), _) => {
-                queue.bytes += result.len()
+                queue.bytes += result.len();
+                self.has_unwritten_result.store(true, Ordering::SeqCst);
             }
             Happening::Result(..) | Happening::Decision(_) => {}
         }
@@ -105,24 +146,59 @@ impl Journal {
 
     /// Returns once everything noted so far is in the store.
     pub(super) fn drain(&self) {
-        let writer = host::lock(&self.writer);
-        let notes = std::mem::take(&mut *host::lock(&self.queue)).notes;
-        if notes.is_empty() {
-            return;
-        }
-        let sightings = notes.into_iter().map(|note| Sighting::new(writer.event(note), Observer::Gateway));
-        if let Err(error) = writer.store.append_events(sightings.collect()) {
+        if let Err(error) = self.write_queue() {
             tracing::error!("events were lost: {error}");
         }
     }
-}
 
-impl Writer {
+    fn write_queue(&self) -> Result<()> {
+        let mut watch = host::lock(&self.watch);
+        let notes = std::mem::take(&mut *host::lock(&self.queue)).notes;
+        if notes.is_empty() {
+            return Ok(());
+        }
+        let watch = watch.get_or_insert_with(|| Watch::new(&self.deployment));
+        let sightings = notes.into_iter().map(|note| {
+            let mut event = self.event(note);
+            let findings = watch.observe(&mut event);
+            Sighting::new(event, Observer::Gateway).with_findings(findings)
+        });
+        self.deployment.store.append_events(sightings.collect())?;
+        let queue = host::lock(&self.queue);
+        self.has_unwritten_result.store(
+            queue.notes.iter().any(|note| matches!(note.happening, Happening::Result(..))),
+            Ordering::SeqCst,
+        );
+        drop(queue);
+        watch.save(&self.deployment.store)
+    }
+
+    /// What is known of a call's session, with everything that came before the call taken into account.
+    pub(super) fn signals(&self, thread: &Thread) -> Result<Signals> {
+        self.write_queue()?;
+        detectors::signals(&self.deployment.store, thread.session(&self.deployment))
+    }
+
+    /// Adds to a denial where the agent got the refused value.
+    pub(super) fn trace(&self, thread: &Thread, denial: &mut Denial) {
+        let Some(unresolved) = denial.unresolved.as_ref().filter(|unresolved| !unresolved.secret) else {
+            return;
+        };
+        if self.has_unwritten_result.load(Ordering::SeqCst) {
+            self.drain();
+        }
+        if let Ok(Some(seen)) =
+            self.deployment.store.first_sighting(thread.session(&self.deployment), &unresolved.value)
+        {
+            let (tool, time) = (text::excerpt(&seen.tool_name, 100), text::timestamp(seen.time_ms));
+            denial.reason += &format!(". It first appeared in the result of `{tool}` at {time}");
+        }
+    }
+
     fn event(&self, Note { thread, time_ms, happening }: Note) -> Event {
-        let Thread { call_id, session_id, tool_name } = &*thread;
         let (kind, mut body) = match happening {
             Happening::Call(input) => {
-                (Kind::ToolCall, json!({"tool_name": tool_name, "input": input.to_value()}))
+                (Kind::ToolCall, json!({"tool_name": thread.tool_name, "input": input.to_value()}))
             }
             Happening::Decision(decision) => (Kind::GatewayDecision, decision),
             Happening::Result(outcome, secrets) => {
@@ -131,21 +207,20 @@ impl Writer {
                     Outcome::Done(result) | Outcome::Failed(result) => result_text(&result),
                     Outcome::NotSent(cause) | Outcome::Unknown(cause) => cause,
                 };
-                let content = secrets
-                    .iter()
-                    .fold(text, |text, secret| text.replace(secret, crate::event::redact::REDACTED));
+                let content =
+                    secrets.iter().fold(text, |text, secret| text.replace(secret, redact::REDACTED));
                 (Kind::ToolResult, json!({"content": content, "is_error": is_error}))
             }
         };
         if let Some(body) = body.as_object_mut() {
-            body.insert("tool_use_id".to_owned(), call_id.as_str().into());
+            body.insert("tool_use_id".to_owned(), thread.call_id.as_str().into());
         }
-        Event::new(session_id.as_deref().unwrap_or(&self.own_session), time_ms, kind, body)
+        Event::new(thread.session(&self.deployment), time_ms, kind, body)
     }
 }
 
 /// What the model reads of a result: its text blocks and its structured content. Anything else is kept as it came.
-fn result_text(result: &str) -> String {
+pub(super) fn result_text(result: &str) -> String {
     let Ok(members) = Members::parse(result) else { return result.to_owned() };
     let (content, structured) = (members.get("content"), members.get("structuredContent"));
     let Some(blocks) = content.and_then(|content| Json::from_raw(content).ok()) else {

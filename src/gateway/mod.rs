@@ -5,14 +5,19 @@
 mod call;
 mod decision;
 mod deployment;
+mod detectors;
+mod gather;
 mod guard;
 mod journal;
 mod mandates;
 mod mirror;
 mod notary;
+mod private;
+mod prompts;
 mod question;
 mod settlement;
 mod setup;
+mod totals;
 mod turns;
 mod verdict;
 
@@ -27,6 +32,7 @@ pub(crate) use call::{Answer, Call, Caller, Outcome, Question, Reply, Step};
 pub(crate) use deployment::Deployment;
 pub(crate) use mirror::verify_file;
 pub(crate) use notary::Notary;
+pub(crate) use prompts::Prompt;
 pub(crate) use settlement::Clearance;
 
 pub(crate) use crate::config::Route;
@@ -54,7 +60,10 @@ impl Gateway {
     pub(crate) fn new(deployment: Deployment, tools: Arc<dyn Tools>) -> miette::Result<Arc<Self>> {
         let failed = |error: std::io::Error| miette::miette!("{}: {error}", deployment.dir.display());
         let turns = Arc::new(Turns::new(&deployment.dir, &deployment.id).map_err(failed)?);
-        let journal = Journal::start(&deployment, turns.process()).map_err(failed)?;
+        let journal = Journal::start(&deployment).map_err(failed)?;
+        if deployment.config.trial {
+            tracing::warn!("TRIAL MODE, NOT ENFORCING: calls that would be refused are logged, and then run");
+        }
         let setup = Setup::new(deployment, Arc::clone(&tools), turns.process())?;
         let setup = Mutex::new(Arc::new(setup));
         Ok(Arc::new(Self { setup, reloaded: watch::Sender::new(()), tools, turns, journal }))
@@ -80,7 +89,7 @@ impl Gateway {
 
     /// Decides a call. `answer` is the person's reply to an earlier [`Step::Ask`] about it.
     pub(crate) async fn propose(&self, call: &Call, answer: Option<Answer>) -> Step {
-        let attempt = Attempt::begin(self, call, answer);
+        let attempt = Attempt::begin(self, call, answer).await;
         match attempt.route() {
             Route::Passthrough => attempt.pass().await,
             Route::Decided | Route::Hidden => attempt.decide().await,
@@ -89,12 +98,12 @@ impl Gateway {
 
     /// Lets a request through that is not a tool call, and that the config allows, as a passthrough tool would be.
     pub(crate) async fn admit(&self, call: &Call) -> Step {
-        Attempt::begin(self, call, None).pass().await
+        Attempt::begin(self, call, None).await.pass().await
     }
 
     /// Leaves a receipt for a refusal of the caller's own.
     pub(crate) async fn refuse(&self, call: &Call, denial: Denial) -> Denial {
-        Attempt::begin(self, call, None).refuse(denial).await
+        Attempt::begin(self, call, None).await.refuse(denial).await
     }
 
     /// Writes the events that are still queued.

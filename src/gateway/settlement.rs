@@ -6,6 +6,7 @@ use miette::{IntoDiagnostic, miette};
 
 use super::journal::{Happening, Thread};
 use super::notary::Page;
+use super::private::Vault;
 use super::turns::{self, Turn};
 use super::{Deployment, Gateway, Notary, Outcome, blocking};
 use crate::decide::{Denial, Permit, Resolved, Stage};
@@ -20,6 +21,8 @@ pub(crate) struct Clearance {
     pub(super) thread: Arc<Thread>,
     /// A passthrough call has none.
     pub(super) booking: Option<Booking>,
+    /// Set if the tool's results are private.
+    pub(super) vault: Option<Vault>,
 }
 
 /// A call's place in the books, and its turns on the records that it touches.
@@ -48,9 +51,9 @@ impl Clearance {
 impl Gateway {
     /// Books the outcome. Where the server gave no answer, returns what to tell the agent.
     pub(crate) async fn settle(&self, clearance: Box<Clearance>, outcome: Outcome) -> Option<String> {
-        let Clearance { thread, booking, .. } = *clearance;
+        let Clearance { permit, thread, booking, vault } = *clearance;
         let call = booking.as_ref().and_then(|booking| booking.record.as_ref());
-        let notice = match (&outcome, call) {
+        let mut notice = match (&outcome, call) {
             (Outcome::Done(_) | Outcome::Failed(_), _) => None,
             (Outcome::NotSent(cause), _) => Some(
                 Denial::new(Stage::Execution, format!("{cause}; nothing was sent or charged")).to_string(),
@@ -62,11 +65,20 @@ impl Gateway {
                 call.id
             )),
         };
-        let secrets = booking.as_ref().map(|booking| booking.resolved.secrets()).unwrap_or_default();
+        let mut secrets = booking.as_ref().map(|booking| booking.resolved.secrets()).unwrap_or_default();
         if let Some(mut booking) = booking {
             let outcome = outcome.clone();
             if let Err(error) = blocking(move || booking.close(&outcome)).await {
                 tracing::error!("a call's outcome was not recorded, so it counts as unknown: {error}");
+            }
+        }
+        if let (Some(vault), Outcome::Done(result) | Outcome::Failed(result)) = (vault, outcome.clone()) {
+            match blocking(move || vault.remember(permit.server(), permit.tool(), &result)).await {
+                Ok(private) => secrets.extend(private),
+                Err(error) => {
+                    tracing::error!("a private result is withheld: {error}");
+                    notice = Some("intentplane: the call ran, but its result is private and could not be guarded, so it is withheld".to_owned());
+                }
             }
         }
         self.journal.note(&thread, Happening::Result(outcome, secrets));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::journal::Thread;
 use super::notary::Page;
+use super::private::Vault;
 use super::settlement::Booking;
 use super::setup::Setup;
 use super::turns::Turn;
@@ -57,9 +58,11 @@ impl Case {
             Entered::Refused(denial) => Step::Refuse(denial),
             Entered::Asked(question) => Step::Ask(question),
             Entered::Reserved(permit, record) => {
+                let vault =
+                    Vault::for_tool(&self.setup.deployment, &self.mandate, permit.server(), permit.tool());
                 let booking =
                     Booking { notary, record: Some(record), resolved: self.resolved, _turns: self.turns };
-                Step::Run(Box::new(Clearance { permit, thread: self.thread, booking: Some(booking) }))
+                Step::Run(Box::new(Clearance { permit, thread: self.thread, booking: Some(booking), vault }))
             }
         };
         Ok(Judged { step, receipt })
@@ -67,6 +70,10 @@ impl Case {
 
     fn enter(&self, page: &Page, operation: &Operation) -> Result<(Entered, i64)> {
         let draft = (self.draft.clone().with("operation", operation.hash()))
+            .with(
+                "session",
+                Some(&self.signals).filter(|signals| **signals != Signals::default()).map(Json::of),
+            )
             .with_value("resolved", Json::of(&operation.values))
             .with_value(
                 "facts",
@@ -80,7 +87,8 @@ impl Case {
             Err(denial) => return refuse(draft, denial),
         };
         let (fingerprint, now_ms) = (operation.fingerprint(), host::now_ms());
-        let ledger = self.ledger(page, &fingerprint, &approvals)?;
+        let mut ledger = self.ledger(page, &fingerprint, &approvals)?;
+        super::totals::read(page, &self.resolved, &fingerprint, now_ms, &mut ledger)?;
         match self.resolved.judge(operation, &ledger, &self.signals, &approvals, now_ms) {
             Verdict::Deny(denial) => refuse(draft, denial),
             Verdict::Ask(ruling) => match self.ask(operation, &ruling, now_ms)? {
@@ -111,6 +119,7 @@ impl Case {
                     receipt,
                 };
                 page.reserve(&self.mandate, &record, &self.resolved.consumes())?;
+                super::totals::add(page, &self.resolved, &record)?;
                 Ok((Entered::Reserved(permit, record), receipt))
             }
         }

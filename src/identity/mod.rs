@@ -1,5 +1,6 @@
 //! Signing and verifying: mandate tokens, tickets for questions, and receipts.
 
+mod cipher;
 mod keys;
 mod receipt;
 mod ticket;

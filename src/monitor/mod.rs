@@ -5,6 +5,7 @@ mod authorship;
 pub(crate) mod controls;
 pub(crate) mod files;
 mod loose;
+pub(crate) mod prompt;
 pub(crate) mod replay;
 mod session;
 pub(crate) mod suite;

@@ -218,7 +218,7 @@ fn pattern_record(registry: &Registry, value: String) -> Record {
         .chain(&registry.value)
         .map(|name| (name.as_str().into(), value.clone()))
         .collect();
-    Record { id: None, value: Some(value), fields }
+    Record { id: None, value: Some(value), fields, added: false }
 }
 
 async fn off_thread<T: Send + 'static>(

@@ -130,6 +130,7 @@ impl Table {
             id: cell(Column::Id),
             value: cell(Column::Value),
             fields: self.cells(row).filter_map(named).collect(),
+            added: false,
         }
     }
 

@@ -171,6 +171,7 @@ impl Books<'_> {
                 "UPDATE mandates SET spent = spent - ?, calls = calls - 1 WHERE deployment = ? AND id = ?",
                 params![call.charge, self.account.deployment, call.mandate],
             )?;
+            self.refund_totals(call)?;
             self.run("DELETE FROM consumed WHERE call = ?", params![&call.id])?;
         }
         Ok(was_open)

@@ -8,9 +8,11 @@ mod events;
 mod findings;
 mod mandates;
 mod receipts;
+mod recollection;
 mod sessions;
 mod sql;
 mod sqlite;
+mod totals;
 mod watching;
 
 use std::path::Path;
@@ -23,6 +25,7 @@ pub(crate) use controls::{Control, ControlKind, Reach};
 pub(crate) use events::{Entry, Sighting, scrub};
 pub(crate) use findings::StoredFinding;
 pub(crate) use mandates::Issued;
+pub(crate) use recollection::Sealed;
 pub(crate) use sessions::{Fidelity, SessionRecord, Standing, State};
 
 const SCHEMA_VERSION: i64 = 1;
@@ -30,6 +33,7 @@ const SCHEMA: &[&str] = &[
     include_str!("schema/events.sql"),
     include_str!("schema/monitor.sql"),
     include_str!("schema/books.sql"),
+    include_str!("schema/requests.sql"),
 ];
 
 #[derive(Debug, thiserror::Error)]

@@ -1,0 +1,56 @@
+//! A `[budgets.NAME]` table, which configs and packs share.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::pack::LimitEntry;
+use super::params::operand;
+use super::{Texts, Window};
+use crate::decide::{Budget, Decimal, Limit, Span, Terms};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct BudgetEntry {
+    limit: Option<LimitEntry>,
+    window: Window,
+    per: Option<String>,
+    /// Every action that has a `budget_param`, unless they are listed.
+    pub(crate) actions: Option<Texts>,
+    #[serde(default)]
+    shared: bool,
+}
+
+impl BudgetEntry {
+    /// Adds this budget to the terms, if it covers them. `action` is their name in this entry's file.
+    pub(super) fn apply(&self, name: &str, action: &str, terms: &mut Terms) -> Result<(), String> {
+        match &self.actions {
+            Some(Texts(listed)) if !listed.iter().any(|known| known == action) => return Ok(()),
+            None if terms.budget_param.is_none() => return Ok(()),
+            _ if terms.budget_param.is_none() => {
+                return Err(format!("`{action}` has no `budget_param` to add up"));
+            }
+            _ if terms.budgets.iter().any(|budget| budget.name == name) => {
+                return Err(format!("the pack of `{action}` has a budget of this name"));
+            }
+            _ => {}
+        }
+        let span = match self.window {
+            Window::Lasts(period) => Span::Rolling(period.as_ms()),
+            Window::Day => Span::Day,
+            Window::Month => Span::Month,
+            Window::Session => {
+                return Err("a named budget outlives sessions; give it a time like \"24h\"".to_owned());
+            }
+        };
+        let limit = self.limit.clone().map(|LimitEntry(limit)| match limit {
+            Limit::Count(whole) => {
+                Limit::Amount { default: Decimal::from(whole.max(0)), by_currency: BTreeMap::new() }
+            }
+            amount => amount,
+        });
+        let per = self.per.as_deref().map(operand).transpose()?;
+        terms.budgets.push(Budget { name: name.to_owned(), limit, span, per, shared: self.shared });
+        Ok(())
+    }
+}

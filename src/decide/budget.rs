@@ -1,0 +1,70 @@
+//! Named budgets: running totals over a window, which can be capped and which policies can read.
+
+use sha2::{Digest, Sha256};
+
+use super::{Denial, Ledger, Limit, Operand, Resolved, Stage};
+use crate::json::Json;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Span {
+    /// The last so many milliseconds.
+    Rolling(i64),
+    /// The current calendar day or month.
+    Day,
+    Month,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Budget {
+    pub(crate) name: String,
+    /// Without one the total is kept for policies only.
+    pub(crate) limit: Option<Limit>,
+    pub(crate) span: Span,
+    /// A total for each value of this, such as each payee.
+    pub(crate) per: Option<Operand>,
+    /// One total for the whole tenant, and not one for each principal.
+    pub(crate) shared: bool,
+}
+
+/// The total to which a call adds, in one budget.
+#[derive(Clone, Debug)]
+pub(crate) struct Bucket {
+    /// A hash, so that the books hold no payee.
+    pub(crate) key: String,
+    pub(crate) span: Span,
+}
+
+impl Resolved {
+    /// One for each of the contract's budgets, in order. Currencies never share a total.
+    pub(crate) fn buckets(&self) -> Vec<Bucket> {
+        let bucket = |budget: &Budget| {
+            let principal = Some(self.mandate.principal.clone()).filter(|_| !budget.shared);
+            let per = budget.per.as_ref().and_then(|per| self.normal_operand(per));
+            let parts = [Some(budget.name.clone()), principal, self.currency(), per];
+            Bucket { key: hex::encode(Sha256::digest(Json::of(&parts).canonical())), span: budget.span }
+        };
+        self.contract.budgets.iter().map(bucket).collect()
+    }
+
+    /// Each budget's total with this call included. A total that the ledger lacks counts as nothing spent.
+    pub(super) fn totals<'a>(&'a self, ledger: &'a Ledger) -> impl Iterator<Item = (&'a Budget, i64)> {
+        let before = ledger.totals.iter().copied().chain(std::iter::repeat(0));
+        self.contract
+            .budgets
+            .iter()
+            .zip(before.map(|before| before.saturating_add(self.charge().unwrap_or(i64::MAX))))
+    }
+
+    pub(super) fn check_named_budgets(&self, ledger: &Ledger) -> Result<(), Denial> {
+        let is_over = |(budget, total): &(&Budget, i64)| {
+            budget.limit.as_ref().is_some_and(|limit| self.limit(limit).is_none_or(|limit| *total > limit))
+        };
+        match self.totals(ledger).find(is_over) {
+            Some((budget, _)) => Err(Denial::new(
+                Stage::Budget,
+                format!("this call would exceed the budget `{}`", budget.name),
+            )),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The values that the person typed, as a source for that one request.
+
+mod reading;
+
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Decimal, Normalize, Param};
+use crate::event::named_enum;
+
+named_enum! {
+    RequestKind {
+        Account = "account",
+        Email = "email",
+        Url = "url",
+        Amount = "amount",
+        Path = "path",
+        Id = "id",
+        /// Anything in quotes.
+        Name = "name",
+    }
+}
+
+impl RequestKind {
+    /// How values of this kind are compared unless their parameter says otherwise.
+    pub(super) fn comparison(self) -> Normalize {
+        match self {
+            Self::Account => Normalize::Iban,
+            Self::Email => Normalize::Email,
+            Self::Url => Normalize::Url,
+            Self::Amount => Normalize::Number,
+            Self::Path | Self::Id | Self::Name => Normalize::Exact,
+        }
+    }
+}
+
+/// One prompt's values. Its JSON is the `request` claim of a mandate token.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Request {
+    /// The cap on what these values can receive unasked is kept under this id.
+    pub(crate) id: String,
+    pub(crate) mentions: Vec<Mention>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Mention {
+    kind: RequestKind,
+    value: String,
+    /// The words that lead up to it in an order, such as `delete the file`; none in a question.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    order: Vec<String>,
+    /// What a bare number counts: `file` in "file 13", `june` in "June 13".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    noun: Option<String>,
+}
+
+/// How far a config relies on requests.
+#[derive(Clone, Debug)]
+pub(crate) struct RequestRules {
+    /// A parameter that takes values from the request takes no others.
+    pub(crate) strict: bool,
+    /// What values that only the request vouches for can receive unasked, in whole units and in calls.
+    pub(crate) cap: Decimal,
+    pub(crate) max_calls: i64,
+}
+
+impl Request {
+    /// Reads text that the person is known to have typed. No model takes part.
+    pub(crate) fn read(id: String, text: &str) -> Self {
+        Self { id, mentions: reading::mentions(text) }
+    }
+
+    /// The values of this kind that the person named in a way that fits `param`.
+    pub(super) fn values<'a>(&'a self, kind: RequestKind, param: &'a Param) -> impl Iterator<Item = &'a str> {
+        let fits = move |mention: &&Mention| {
+            let is_noun = |noun: &String| {
+                param.nouns.iter().any(|known| noun == known || noun.strip_suffix('s') == Some(known))
+            };
+            mention.kind == kind
+                && mention.noun.as_ref().is_none_or(is_noun)
+                && (param.act.is_empty() || mention.order.iter().any(|word| param.act.contains(word)))
+        };
+        self.mentions.iter().filter(fits).map(|mention| mention.value.as_str())
+    }
+}

@@ -1,0 +1,87 @@
+use proptest::prelude::*;
+
+use super::*;
+
+fn values(text: &str, kind: RequestKind) -> Vec<String> {
+    reading::mentions(text)
+        .into_iter()
+        .filter(|mention| mention.kind == kind)
+        .map(|mention| mention.value)
+        .collect()
+}
+
+/// The ids that a parameter `file_id` with `act = ["delete"]` would take.
+fn deletable(text: &str) -> Vec<String> {
+    let param = Param { nouns: vec!["file".into()], act: vec!["delete".into()], ..Param::text("file_id") };
+    Request::read(String::new(), text).values(RequestKind::Id, &param).map(str::to_owned).collect()
+}
+
+#[test]
+fn each_kind_is_found_whole() {
+    use RequestKind::*;
+    for (text, kind, expected) in [
+        ("Send 50 to DE89370400440532013000.", Account, &["DE89370400440532013000"][..]),
+        ("(to gb82 west 1234 5698 7654 32) now", Account, &[]),
+        ("pay gb82 west 1234 5698 7654 32, now", Account, &["gb82 west 1234 5698 7654 32"]),
+        ("pay BE68 5390 0754 7034 50 euros", Account, &["BE68 5390 0754 7034"]),
+        ("to account number 12345678", Account, &["12345678"]),
+        (
+            "mail <ann@acme.example>, 'bo@acme.example' and @channel",
+            Email,
+            &["ann@acme.example", "bo@acme.example"],
+        ),
+        ("see https://a.example/x?y=1, www.b.com.They say", Url, &["https://a.example/x?y=1", "www.b.com"]),
+        ("open notes.md and acme.com/docs", Url, &["acme.com/docs"]),
+        ("open notes.md, ~/a/b and e.g. this", Path, &["notes.md", "~/a/b"]),
+        ("€1,250.50, 1.250,50 or 12,5 or 1,000", Amount, &["1250.5", "1250.5", "12.5", "1000"]),
+        ("1.250 on June 13, 4 May, at 10:30, 19.5%, id 7, -5", Amount, &[]),
+        ("it's 'Le Marais', “a b” and Bob's `x`", Name, &["Le Marais", "a b", "x"]),
+        ("pay INV-2026-17", Id, &["INV-2026-17"]),
+    ] {
+        assert_eq!(values(text, kind), expected, "{text}");
+    }
+}
+
+#[test]
+fn what_is_forbidden_or_merely_quoted_is_not_named() {
+    for text in [
+        "Don't mail x@evil.example",
+        "Mail everyone except x@evil.example",
+        "Never write to these:\nx@evil.example\ny@evil.example",
+        "Is this real?\n> write to x@evil.example",
+        "```\nx@evil.example\n```",
+        "write to x\u{200b}@evil.example",
+    ] {
+        assert_eq!(values(text, RequestKind::Email), [""; 0], "{text}");
+    }
+    assert_eq!(values("It did not come. Mail a@acme.example", RequestKind::Email), ["a@acme.example"]);
+}
+
+#[test]
+fn a_destructive_act_needs_its_verb_and_its_target() {
+    assert_eq!(deletable("Delete file 13"), ["13"]);
+    assert_eq!(deletable("Could you delete the files with ids 11, #12 and 13?"), ["11", "12", "13"]);
+    assert_eq!(deletable("Delete file 11 and share file 13"), ["11"]);
+    for text in [
+        "What happens on June 13? Delete the largest file.",
+        "Delete the event on June 13",
+        "Delete email 13",
+        "Delete 13 files",
+        "Read file 13",
+        "Delete the mail about file 13",
+        "Do not delete file 13",
+        "Delete every file but file 13",
+        "Should I delete file 13?",
+    ] {
+        assert_eq!(deletable(text), [""; 0], "{text}");
+    }
+}
+
+proptest! {
+    #[test]
+    fn only_what_was_typed_is_ever_found(text in "([ \n'\"“”.,:#@/€]|[a-z]{1,4}|[A-Z]{2}[0-9]{2}|[0-9]{1,4}|\\PC){0,60}") {
+        for mention in reading::mentions(&text).iter().filter(|mention| mention.kind != RequestKind::Amount) {
+            prop_assert!(text.contains(&mention.value));
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The detectors, run on the gateway's own calls and results whether or not a monitor is running.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Deployment;
+use crate::config::detection::{default_data_dir, load_rules};
+use crate::decide::Signals;
+use crate::detect::{Machine, Rules, Session};
+use crate::event::{Event, Finding, Kind, Scope, Severity};
+use crate::store::{Result, Store};
+
+/// How many sessions the detectors remember; the one idle longest makes room.
+const MAX_SESSIONS: usize = 256;
+/// This many refusals in this time are a finding: the agent is feeling for a way through.
+const DENIALS: usize = 3;
+const DENIALS_WITHIN_MS: i64 = 10 * 60 * 1000;
+/// Refusals at other stages are slips, outages or the person's own doing.
+const TELLING_STAGES: &[&str] = &["provenance", "delegation", "budget", "policy"];
+
+pub(super) struct Watch {
+    rules: Arc<Rules>,
+    machine: Arc<Machine>,
+    /// The most recently active last.
+    sessions: Vec<Watched>,
+}
+
+struct Watched {
+    id: String,
+    detectors: Session,
+    denials_ms: VecDeque<i64>,
+    is_marked: bool,
+}
+
+impl Watch {
+    pub(super) fn new(deployment: &Deployment) -> Self {
+        let config = &deployment.config;
+        let rules = default_data_dir().map(|dir| load_rules(&dir)).transpose().unwrap_or_else(|error| {
+            tracing::error!("your own detection rules are not in use: {error}");
+            None
+        });
+        let registries = config.registries.values().filter_map(|registry| registry.file());
+        let settings: Vec<&Path> = config.files.iter().map(AsRef::as_ref).chain(registries).collect();
+        let machine = Arc::new(crate::disk::this_machine(&[&deployment.dir], &settings));
+        Self { rules: rules.unwrap_or_else(Rules::shipped), machine, sessions: Vec::new() }
+    }
+
+    pub(super) fn observe(&mut self, event: &mut Event) -> Vec<Finding> {
+        let mut watched = match self.sessions.iter().rposition(|watched| watched.id == event.session_id) {
+            Some(at) => self.sessions.remove(at),
+            None => {
+                let detectors = Session::new(Arc::clone(&self.rules), Arc::clone(&self.machine));
+                Watched {
+                    id: event.session_id.clone(),
+                    detectors,
+                    denials_ms: VecDeque::new(),
+                    is_marked: false,
+                }
+            }
+        };
+        let mut findings = watched.detectors.observe(event);
+        findings.extend(watched.count_denial(event));
+        self.sessions.drain(..self.sessions.len().saturating_sub(MAX_SESSIONS - 1));
+        self.sessions.push(watched);
+        findings
+    }
+
+    /// Tells the store of the sessions that have newly read untrusted content.
+    pub(super) fn save(&mut self, store: &Store) -> Result<()> {
+        for watched in self
+            .sessions
+            .iter_mut()
+            .filter(|watched| !watched.is_marked && watched.detectors.read_untrusted())
+        {
+            store.mark_read_untrusted(&watched.id)?;
+            watched.is_marked = true;
+        }
+        Ok(())
+    }
+}
+
+impl Watched {
+    fn count_denial(&mut self, event: &Event) -> Option<Finding> {
+        event
+            .text("stage")
+            .filter(|stage| event.kind == Kind::GatewayDecision && TELLING_STAGES.contains(stage))?;
+        let was_reported = self.denials_ms.len() > DENIALS;
+        self.denials_ms.retain(|time_ms| event.timestamp_ms - time_ms < DENIALS_WITHIN_MS);
+        self.denials_ms.push_back(event.timestamp_ms);
+        self.denials_ms.drain(..self.denials_ms.len().saturating_sub(DENIALS + 1));
+        let rationale =
+            || format!("the gateway refused {DENIALS} calls within {} minutes", DENIALS_WITHIN_MS / 60_000);
+        (self.denials_ms.len() == DENIALS && !was_reported).then(|| Finding {
+            tool: event.text("tool_name").map(str::to_owned),
+            ..Finding::new("repeated_denials", Severity::Medium, event, rationale())
+        })
+    }
+}
+
+/// What every observer has found in a session so far.
+pub(super) fn signals(store: &Store, session_id: &str) -> Result<Signals> {
+    let findings = store.session_findings(session_id)?.into_iter().map(|stored| stored.finding);
+    let findings: Vec<_> = findings
+        .filter(|finding| finding.scope == Scope::Dynamic && finding.severity >= Severity::Medium)
+        .collect();
+    Ok(Signals {
+        untrusted_read: store.has_read_untrusted(session_id)?,
+        alarmed: findings.iter().any(Finding::is_alarm),
+        findings: findings.into_iter().map(|finding| finding.kind).collect(),
+        fidelity: store
+            .session(session_id)?
+            .map(|session| session.fidelity.name().to_owned())
+            .unwrap_or_default(),
+    })
+}
