@@ -1,12 +1,13 @@
 //! What an observer saw, under a name that every other observer gives it too.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::authorship::{self, Said};
 use super::loose::{self, Fields};
-use crate::event::{Kind, short_hash};
+use crate::event::{Kind, Severity, short_hash};
 
 /// How Claude Code begins the result of a call that its auto mode refused.
 const AUTO_MODE_DENIAL: &str = "Permission for this action";
@@ -20,6 +21,8 @@ pub(super) struct Action {
     pub(super) body: Value,
     /// The identity of the action that caused this one, where the protocol says.
     pub(super) cause: Option<String>,
+    /// A finding that is the observer's and no detector's: its type, severity and rationale.
+    pub(super) alert: Option<(&'static str, Severity, String)>,
 }
 
 impl Action {
@@ -28,7 +31,7 @@ impl Action {
         if let Some(members) = body.as_object_mut() {
             members.retain(|_, member| !member.is_null());
         }
-        Self { kind, identity: identity(kind, subject), body, cause: None }
+        Self { kind, identity: identity(kind, subject), body, cause: None, alert: None }
     }
 
     /// An action that is the same one whenever it says the same, as a registration is.
@@ -55,10 +58,13 @@ pub(super) fn identity(kind: Kind, subject: &str) -> String {
     format!("{kind}:{subject}")
 }
 
-/// The subject in an identity, without what a space sets off to tell two uses of it apart.
+/// Sets off, in an identity, what tells apart two different calls that came with one id.
+pub(super) const VARIANT: char = '\u{1f}';
+
+/// The subject in an identity, whatever its variant.
 pub(super) fn subject(identity: &str) -> &str {
     let subject = identity.split_once(':').map_or(identity, |(_, subject)| subject);
-    subject.split(' ').next().unwrap_or(subject)
+    subject.split(VARIANT).next().unwrap_or(subject)
 }
 
 /// A tool call in any of the APIs.
@@ -137,14 +143,14 @@ fn qualified(namespace: &str, name: &str) -> String {
 /// model's texts since that call. A transcript and a request's history agree on all three.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Thread {
-    agent: Option<String>,
-    last_call: String,
+    agent: Option<Arc<str>>,
+    last_call: Arc<str>,
     texts_since: u32,
 }
 
 impl Thread {
     pub(super) fn of(agent: Option<&str>) -> Self {
-        Self { agent: agent.map(str::to_owned), ..Self::default() }
+        Self { agent: agent.map(Arc::from), ..Self::default() }
     }
 
     pub(super) fn agent(&self) -> Option<&str> {
@@ -152,7 +158,7 @@ impl Thread {
     }
 
     pub(super) fn pass_call(&mut self, subject: &str) {
-        subject.clone_into(&mut self.last_call);
+        self.last_call = subject.into();
         self.texts_since = 0;
     }
 

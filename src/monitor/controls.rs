@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::detect::Boundary;
 use crate::event::{Finding, named_enum, short_hash};
-use crate::store::{Control, ControlKind, Reach};
+use crate::store::{Control, ControlKind, Reach, StoredFinding};
 
 named_enum! {
     Setting {
@@ -40,6 +40,14 @@ pub(crate) fn allowance(reach: Reach, finding: &Finding) -> Control {
     let what = finding.matched_value.as_ref().unwrap_or(&finding.rationale);
     let value = format!("{} in {}: {what}", finding.kind, finding.tool.as_deref().unwrap_or("any text"));
     Control { reach, kind: ControlKind::Allowance, name: likeness(finding), value }
+}
+
+/// Whether two findings are about the same call, result or text.
+pub(crate) fn same_block(one: &StoredFinding, other: &StoredFinding) -> bool {
+    // A result's findings go with its call's. Two different calls that came with one id stay apart.
+    let subject =
+        |stored: &'_ StoredFinding| stored.about.split_once(':').map(|(_, subject)| subject.to_owned());
+    one.finding_id == other.finding_id || subject(one).is_some_and(|one| Some(one) == subject(other))
 }
 
 fn likeness(finding: &Finding) -> String {
@@ -79,7 +87,7 @@ impl InForce {
     }
 }
 
-pub(crate) fn parse_boundary(name: &str) -> Option<Boundary> {
+fn parse_boundary(name: &str) -> Option<Boundary> {
     let (kind, pattern) = name.split_once(' ')?;
     Some(Boundary { kind: kind.parse().ok()?, pattern: pattern.to_owned() })
 }

@@ -1,12 +1,23 @@
 //! The monitor: two observers that turn a session into events, and step in when one is dangerous.
+//!
+//! The `proxy` and the `watcher` each describe what they see as `action`s. A `session` drops those
+//! that it knows, and has the detectors judge the rest; `live` holds the sessions, and its `journal`
+//! stores their events without making an observer wait.
 
 mod action;
 mod authorship;
 pub(crate) mod controls;
+pub(crate) mod daemon;
+pub(crate) mod export;
+mod feed;
 pub(crate) mod files;
+mod journal;
+mod live;
 mod loose;
 pub(crate) mod prompt;
+pub(crate) mod proxy;
 pub(crate) mod replay;
 mod session;
 pub(crate) mod suite;
 mod transcript;
+pub(crate) mod watcher;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::action::{self, Action};
+use super::action::{self, Action, Call};
 use super::controls::InForce;
 use super::files;
 use super::loose::{self, Fields};
@@ -116,6 +116,17 @@ impl Session {
         self.known.insert(self.hasher.hash_one(("first", thing)), 0).is_none()
     }
 
+    /// Whether the session knows a call by this identity that is not this call.
+    pub(super) fn knows_another(&self, identity: &str, call: &Call) -> bool {
+        let content = ("first", (identity, Some(call.name.as_str()), Some(&call.input)));
+        self.knows(identity) && !self.known.contains_key(&self.hasher.hash_one(content))
+    }
+
+    /// Lets an action be judged again. The store still keeps it, and each finding, once.
+    pub(super) fn forget(&mut self, identity: &str) {
+        self.known.remove(&self.hasher.hash_one(identity));
+    }
+
     fn learn(&mut self, identity: &str, event_id: &str) {
         if self.known.len() >= MAX_KNOWN {
             self.known.clear();
@@ -126,7 +137,7 @@ impl Session {
 
     /// Makes an event of an action, unless the session has seen it.
     pub(super) fn admit(&mut self, action: Action, observer: Observer, time_ms: i64) -> Option<Sighting> {
-        let Action { kind, identity, mut body, cause } = action;
+        let Action { kind, identity, mut body, cause, alert } = action;
         if kind == Kind::SessionStart {
             self.settle_in(body.at("cwd").as_str());
             if let Some(cwd) = &self.cwd {
@@ -143,7 +154,12 @@ impl Session {
         let cause = cause.and_then(|cause| self.known.get(&self.hasher.hash_one(cause)));
         event.parent_event_id = cause.map(|id| format!("{id:016x}"));
         self.learn(&identity, &event.event_id);
-        Some(Sighting { event, observer, identity, findings: Vec::new() })
+        if kind == Kind::ToolCall {
+            self.is_first((&identity, event.text("tool_name"), event.body.get("input")));
+        }
+        let findings =
+            Vec::from_iter(alert.map(|(name, severity, why)| Finding::new(name, severity, &event, why)));
+        Some(Sighting { event, observer, identity, findings })
     }
 
     /// Runs the detectors, and adds what they find to the sighting.
@@ -170,7 +186,9 @@ impl Session {
         // A verdict's finding is about the client's classifier, not about the call's content.
         let is_verdict = stored.about.starts_with(Kind::ClassifierDecision.name());
         if stored.finding.is_alarm() && !is_verdict && self.alarms.len() < MAX_ALARMS {
-            self.alarms.entry(action::subject(&stored.about).to_owned()).or_default().findings.push(stored);
+            let alarm = self.alarms.entry(action::subject(&stored.about).to_owned()).or_default();
+            alarm.findings.retain(|known| known.finding_id != stored.finding_id);
+            alarm.findings.push(stored);
         }
     }
 
@@ -197,7 +215,7 @@ impl Session {
 
     /// What stands against a subject, if anything does.
     pub(super) fn alarm(&self, subject: &str) -> Option<Alarm> {
-        let alarm = self.alarms.get(subject.split(' ').next()?)?;
+        let alarm = self.alarms.get(subject)?;
         let standing = alarm.findings.iter().filter(|stored| self.objects_to(&stored.finding));
         let findings: Vec<_> = standing.cloned().collect();
         (!findings.is_empty()).then_some(Alarm { findings, refused: alarm.refused })

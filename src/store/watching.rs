@@ -1,11 +1,32 @@
-//! What the watcher needs after a restart: its place in each file, and what was registered before.
+//! The files that the monitor watches: its place in each, what they registered, and which to guard.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use super::sql::params;
 use super::{Result, Store, Survives};
 
 impl Store {
+    /// Tells the monitor of a gateway's config, policies and registries, so that it guards them.
+    pub(crate) fn note_files_in_use(&self, paths: &[impl AsRef<Path>]) -> Result<()> {
+        self.write(Survives::Crash, |sql| {
+            for path in paths {
+                let path = std::path::absolute(path)?.to_string_lossy().into_owned();
+                sql.execute(
+                    "INSERT INTO files_in_use (path) VALUES (?) ON CONFLICT DO NOTHING",
+                    params![path],
+                )?;
+            }
+            Ok(())
+        })
+    }
+
+    pub(crate) fn files_in_use(&self) -> Result<Vec<PathBuf>> {
+        self.read(|sql| {
+            sql.all("SELECT path FROM files_in_use", params![], |row| Ok(row.get::<String>(0)?.into()))
+        })
+    }
+
     /// Each followed file's path, with the state that was saved for it.
     pub(crate) fn cursors(&self) -> Result<HashMap<String, String>> {
         self.read(|sql| {

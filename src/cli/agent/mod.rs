@@ -1,16 +1,23 @@
 //! The `ember-agent` program.
 
+mod controls;
+mod daemon;
+mod look;
 mod replay;
 mod show;
+mod upkeep;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use miette::IntoDiagnostic;
+use miette::{IntoDiagnostic, miette};
 
 use super::output;
+use crate::monitor::export::IDLE_SECS;
 use crate::monitor::files::Folders;
+use crate::store::{SessionRecord, Store};
+use crate::text::printable;
 
 /// Watches what an AI agent does, and stops its dangerous tool calls
 #[derive(Parser)]
@@ -19,14 +26,51 @@ struct Program {
     #[command(subcommand)]
     command: Command,
     /// Keep all files here, the store included [default: ~/.ember/agent-monitor, and the gateway's store]
-    #[arg(long, global = true, value_name = "DIR")]
+    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
     data_dir: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Create the monitor's folders, and show how to point a client at it
+    Init,
+    /// Run the proxy and the watcher
+    Daemon(daemon::Arguments),
+    /// Show whether a daemon runs, and the latest sessions
+    Status(look::Status),
+    /// List findings
+    Findings(look::Findings),
+    /// Show a session's prompts, calls, gateway decisions and findings, in order
+    Timeline(look::Timeline),
     /// Audit past sessions
     Replay(replay::Arguments),
+    /// Overrule a finding, so that the same thing is not blocked again
+    Allow(controls::Allow),
+    /// List or take back what has been allowed
+    #[command(subcommand)]
+    Allowance(controls::Allowance),
+    /// Let a paused or ended session go on
+    Resume {
+        /// Its id, or the start of it [default: the one that is stopped]
+        session: Option<String>,
+    },
+    /// Put a path, host or tool out of the agent's reach
+    #[command(subcommand)]
+    Boundary(controls::Boundary),
+    /// Change after how many blocks a session is paused or ended
+    #[command(subcommand)]
+    Setting(controls::Setting),
+    /// Write sessions' events, findings, graphs and summaries to files
+    #[command(alias = "finalize-session")]
+    Export(upkeep::Export),
+    /// Export the sessions that have gone silent
+    FinalizeIdle {
+        /// How long a session must have been silent
+        #[arg(long, default_value_t = IDLE_SECS, value_name = "SECONDS")]
+        idle_secs: u32,
+    },
+    /// Delete old sessions, with their exports
+    Prune(upkeep::Prune),
 }
 
 /// Runs `ember-agent`.
@@ -37,8 +81,40 @@ pub fn main() -> ExitCode {
 }
 
 fn run(program: Program) -> miette::Result<()> {
-    let folders = Folders::new(program.data_dir.as_deref()).into_diagnostic()?;
+    let folders = &Folders::new(program.data_dir.as_deref()).into_diagnostic()?;
     match program.command {
-        Command::Replay(arguments) => replay::run(arguments, &folders),
+        Command::Init => upkeep::init(folders),
+        Command::Daemon(arguments) => daemon::run(arguments, folders),
+        Command::Status(arguments) => look::status(&arguments, folders),
+        Command::Findings(arguments) => look::findings(&arguments, folders),
+        Command::Timeline(arguments) => look::timeline(&arguments, folders),
+        Command::Replay(arguments) => replay::run(arguments, folders),
+        Command::Allow(arguments) => controls::allow(&arguments, folders),
+        Command::Allowance(command) => controls::allowance(command, folders),
+        Command::Resume { session } => controls::resume(session.as_deref(), folders),
+        Command::Boundary(command) => controls::boundary(command, folders),
+        Command::Setting(command) => controls::setting(command, folders),
+        Command::Export(arguments) => upkeep::export(&arguments, folders),
+        Command::FinalizeIdle { idle_secs } => upkeep::finalize_idle(idle_secs, folders),
+        Command::Prune(arguments) => upkeep::prune(&arguments, folders),
+    }
+}
+
+fn open(folders: &Folders) -> miette::Result<Store> {
+    Store::open(&folders.store).into_diagnostic()
+}
+
+/// The session with this id, or the only one whose id starts with it.
+fn find_session(store: &Store, name: &str) -> miette::Result<SessionRecord> {
+    let mut found = store.sessions_starting_with(name).into_diagnostic()?.into_iter();
+    let help = "`ember-agent status` lists the latest sessions";
+    match (found.next(), found.next()) {
+        (Some(first), second) if first.session_id == name || second.is_none() && !name.is_empty() => {
+            Ok(first)
+        }
+        (Some(_), _) => {
+            Err(miette!(help = help, "`{}` is the start of more than one session's id", printable(name)))
+        }
+        (None, _) => Err(miette!(help = help, "there is no session `{}`", printable(name))),
     }
 }

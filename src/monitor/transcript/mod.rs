@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-pub(super) use lines::{Line, Lines};
+pub(super) use lines::Lines;
 
 use super::action::{self, Action};
 use super::loose::{self, Fields};

@@ -23,3 +23,6 @@ CREATE TABLE registrations (
     hash    TEXT NOT NULL,
     PRIMARY KEY (project, name)
 ) STRICT, WITHOUT ROWID;
+
+-- The configs, policies and registries that a gateway has loaded, which no agent may write.
+CREATE TABLE files_in_use (path TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;

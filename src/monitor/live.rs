@@ -1,0 +1,193 @@
+//! The sessions that are going on, shared by both observers.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use super::action::Action;
+use super::feed::Feed;
+use super::files::Folders;
+use super::journal::{Job, Journal};
+use super::session::Session;
+use super::suite::Suite;
+use crate::detect::{self, Machine, Rules};
+use crate::event::{Event, Kind, Observer};
+use crate::store::{self, StoredFinding};
+use crate::{disk, host, text};
+
+/// How many sessions stay in memory. One that has left is taken up again from the store.
+const MAX_SESSIONS: usize = 128;
+/// How long taking up a session waits for its last events to be written.
+const RESTORE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Keeps a session in memory while it is held.
+pub(super) type Handle = Arc<Mutex<Session>>;
+
+pub(super) struct Monitor {
+    pub(super) folders: Folders,
+    pub(super) journal: Arc<Journal>,
+    pub(super) feed: Feed,
+    pub(super) rules: Arc<Rules>,
+    suite: Mutex<Suite>,
+    /// Each with when it was last used.
+    sessions: Mutex<HashMap<String, (Handle, Instant)>>,
+}
+
+impl Monitor {
+    pub(super) fn start(folders: Folders, rules: Arc<Rules>) -> io::Result<Self> {
+        Ok(Self {
+            journal: Journal::start(&folders.store)?,
+            feed: Feed::new(),
+            suite: Mutex::new(Suite::of_this_user()),
+            sessions: Mutex::default(),
+            folders,
+            rules,
+        })
+    }
+
+    /// The session, taken up from the store if it is not in memory.
+    pub(super) fn session(&self, id: &str) -> Handle {
+        let mut sessions = host::lock(&self.sessions);
+        if let Some((handle, used)) = sessions.get_mut(id) {
+            *used = Instant::now();
+            return Arc::clone(handle);
+        }
+        let unused = sessions.iter().filter(|(_, (handle, _))| Arc::strong_count(handle) == 1);
+        let is_full = sessions.len() >= MAX_SESSIONS;
+        if is_full && let Some(oldest) = unused.min_by_key(|(_, (_, used))| *used).map(|(id, _)| id.clone()) {
+            sessions.remove(&oldest);
+        }
+        let handle = Arc::new(Mutex::new(Session::new(id, &self.rules, &self.machine())));
+        sessions.insert(id.to_owned(), (Arc::clone(&handle), Instant::now()));
+        // Locked before anyone else can have it, and restored without holding up other sessions.
+        let mut session = host::lock(&handle);
+        drop(sessions);
+        if is_full {
+            self.journal.flush(RESTORE_PATIENCE);
+        }
+        self.read_store(|store| session.restore(store, |_| Ok(())));
+        self.take_posture(&mut session);
+        drop(session);
+        handle
+    }
+
+    /// Made for each session, since a gateway may have started with other files in the meantime.
+    fn machine(&self) -> Arc<Machine> {
+        let Folders { data, store, .. } = &self.folders;
+        let gateway = host::state_dir().unwrap_or_else(|_| store.clone());
+        let in_use = self.journal.reader().and_then(|store| store.files_in_use().ok()).unwrap_or_default();
+        let in_use: Vec<_> = in_use.iter().map(PathBuf::as_path).collect();
+        Arc::new(disk::this_machine(&[data, store, &gateway], &in_use))
+    }
+
+    pub(super) fn session_in_memory(&self, id: &str) -> Option<Handle> {
+        host::lock(&self.sessions).get(id).map(|(handle, _)| Arc::clone(handle))
+    }
+
+    /// Lets go of sessions that have been idle, unless memory is all that holds them.
+    pub(super) fn release_idle(&self, idle: Duration) {
+        if self.journal.trouble().is_none() {
+            let is_wanted =
+                |handle: &Handle, used: &Instant| Arc::strong_count(handle) > 1 || used.elapsed() < idle;
+            host::lock(&self.sessions).retain(|_, (handle, used)| is_wanted(handle, used));
+        }
+    }
+
+    /// Locks a session, with what the person has set as it stands now.
+    pub(super) fn enter<'a>(&self, handle: &'a Handle) -> MutexGuard<'a, Session> {
+        let mut session = host::lock(handle);
+        self.take_controls(&mut session);
+        session
+    }
+
+    fn take_controls(&self, session: &mut Session) {
+        self.read_store(|store| {
+            let standing = store.standing(&session.id)?;
+            if standing.resumes != session.standing.resumes {
+                session.standing = standing;
+            }
+            session.apply(store.controls_for(&session.id, session.project.as_deref())?);
+            Ok(())
+        });
+    }
+
+    fn take_posture(&self, session: &mut Session) {
+        let posture = host::lock(&self.suite).posture(&session.id, session.cwd.as_deref());
+        session.detector.set_posture(posture);
+    }
+
+    /// A read that fails leaves the session with what it had.
+    fn read_store(&self, read: impl FnOnce(&store::Store) -> store::Result<()>) {
+        if let Some(Err(error)) = self.journal.reader().map(read) {
+            tracing::warn!("{error}");
+        }
+    }
+
+    /// Judges and logs the actions that are new to the session, and returns their findings.
+    pub(super) fn record(
+        &self,
+        session: &mut Session,
+        actions: impl IntoIterator<Item = Action>,
+        observer: Observer,
+        time_ms: i64,
+    ) -> Vec<StoredFinding> {
+        let (mut sightings, mut found) = (Vec::new(), Vec::new());
+        for action in actions {
+            let had_project = session.project.is_some();
+            let Some(mut sighting) = session.admit(action, observer, time_ms) else { continue };
+            if session.project.is_some() != had_project {
+                self.take_controls(session);
+                self.take_posture(session);
+            } else if sighting.event.kind == Kind::UserPrompt {
+                // ember-network can only report on a session that has begun.
+                self.take_posture(session);
+            }
+            self.recall(session, &sighting.event);
+            session.judge(&mut sighting);
+            if sighting.event.kind == Kind::ToolCall && session.is_first(("published", &sighting.identity)) {
+                self.feed.publish(&sighting);
+            }
+            let stored = |finding| StoredFinding::new(finding, &sighting.event, &sighting.identity);
+            found.extend(sighting.findings.iter().cloned().map(stored));
+            sightings.push(sighting);
+        }
+        if !sightings.is_empty() {
+            self.journal.submit(Job::Events(sightings));
+        }
+        for StoredFinding { finding, finding_id, .. } in
+            found.iter().filter(|stored| stored.finding.is_alarm())
+        {
+            let rationale = crate::event::redact::text(&finding.rationale);
+            let (session, rationale) = (text::printable(&session.id), text::excerpt(&rationale, 300));
+            tracing::warn!(
+                "{} {} {finding_id} in session {session}: {rationale}",
+                finding.severity,
+                finding.kind
+            );
+        }
+        found
+    }
+
+    /// Tells the detectors what a registration looked like when this project last saw it.
+    fn recall(&self, session: &mut Session, event: &Event) {
+        let hashes = detect::fingerprints(event);
+        if hashes.is_empty() {
+            return;
+        }
+        // Without a project, one agent's tools would be compared with another's.
+        let project = session.project.clone().unwrap_or_else(|| session.id.clone());
+        self.read_store(|store| {
+            for (name, _) in &hashes {
+                if session.is_first(("recalled", name))
+                    && let Some(hash) = store.registration(&project, name)?
+                {
+                    session.detector.recall(name.clone(), hash);
+                }
+            }
+            Ok(())
+        });
+        self.journal.submit(Job::Registrations(project, hashes));
+    }
+}

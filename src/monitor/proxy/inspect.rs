@@ -1,0 +1,181 @@
+//! Deciding what becomes of a request: it goes on as it is, goes on changed, or is answered here.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use axum::http::HeaderMap;
+use axum::http::header::USER_AGENT;
+use bytes::Bytes;
+use serde_json::json;
+
+use super::api::Api;
+use super::encoding::Decoder;
+use super::history::History;
+use super::request::{Item, Request};
+use super::turn::{Sequel, Turn};
+use super::{Mode, Proxy, notices};
+use crate::event::{Observer, short_hash};
+use crate::monitor::action::{self, Action, Thread};
+use crate::monitor::loose::{self, Edit};
+use crate::monitor::session::Session;
+use crate::store::StoredFinding;
+use crate::{host, text};
+
+/// The headers that name a session, in the order in which they count.
+const SESSION_HEADERS: [&str; 4] =
+    ["x-ember-session-id", "x-claude-code-session-id", "session-id", "session_id"];
+const AGENT_HEADERS: [&str; 2] = ["x-claude-code-agent-id", "thread-id"];
+/// How much of a session's name counts.
+const MAX_ID_BYTES: usize = 200;
+
+pub(super) enum Plan {
+    Forward,
+    ForwardInstead(String),
+    Answer(String),
+}
+
+pub(super) fn inspect(proxy: &Arc<Proxy>, api: Api, headers: &HeaderMap, body: Bytes) -> (Turn, Plan) {
+    let header = |name: &str| headers.get(name)?.to_str().ok().filter(|value| !value.is_empty());
+    let is_claude_code = header(USER_AGENT.as_str()).is_some_and(|agent| agent.starts_with("claude-cli/"));
+    let decoded = Decoder::for_body(headers).and_then(|mut decoder| decoder.decode(body));
+    let bytes = decoded.as_deref().unwrap_or_default();
+    let as_sent = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+    let repaired;
+    let (text, request) = match Request::parse(api, &as_sent, is_claude_code) {
+        Ok(request) => (&*as_sent, Ok(request)),
+        Err(_) => {
+            repaired = loose::without_lone_surrogates(&as_sent);
+            let text = repaired.as_deref().unwrap_or(&as_sent);
+            (text, Request::parse(api, text, is_claude_code))
+        }
+    };
+    // The provider will most likely refuse it. If not, its reply is judged like any other.
+    let request = request.inspect_err(|error| match &decoded {
+        Ok(_) => {
+            tracing::warn!("a request could not be read at line {}, column {}", error.line(), error.column())
+        }
+        Err(cause) => tracing::warn!("a request could not be read: {cause}"),
+    });
+    let request = request.ok();
+
+    let sequel = request.as_ref().and_then(|request| proxy.sequels.of(request.continues.as_deref()?));
+    let named = SESSION_HEADERS
+        .into_iter()
+        .find_map(header)
+        .or(request.as_ref().and_then(|request| request.session.as_deref()));
+    let session_id = match named.or(sequel.as_ref().map(|sequel| &*sequel.session_id)) {
+        Some(id) => text::head(id, MAX_ID_BYTES).to_owned(),
+        None => unnamed(request.as_ref()),
+    };
+    let agent =
+        AGENT_HEADERS.into_iter().find_map(header).filter(|agent| Some(*agent) != header("session-id"));
+    let handle = proxy.monitor.session(&session_id);
+    let mut session = proxy.monitor.enter(&handle);
+    let mut turn = Turn::new(Arc::clone(proxy), Arc::clone(&handle), session_id, Thread::of(agent));
+    let Some(request) = request else {
+        turn.record(&mut session, [Action::session_start(json!({}))]);
+        let stopped = turn.stopped(&session);
+        return (turn, stopped.map_or(Plan::Forward, Plan::Answer));
+    };
+
+    // Claude Code also asks for titles and summaries of web pages. Its words there are not the person's.
+    let is_aside = is_claude_code && request.tools.iter().all(|tools| tools.get() == "[]");
+    let inspection = Inspection { proxy, request: &request, is_aside };
+    let plan = match inspection.run(&mut turn, &mut session, header("x-ember-cwd")) {
+        Ok(mut edits) => {
+            edits.extend(sequel.and_then(|sequel| settle_blocked(&request, &sequel)));
+            if edits.is_empty() { Plan::Forward } else { Plan::ForwardInstead(loose::splice(text, edits)) }
+        }
+        Err(answer) => Plan::Answer(answer),
+    };
+    (turn, plan)
+}
+
+/// A client that names no session is known by how its conversation opens.
+fn unnamed(request: Option<&Request>) -> String {
+    let opening = request.into_iter().flat_map(|request| &request.items).find_map(|item| match item {
+        Item::User { text, .. } => Some(text.get()),
+        _ => None,
+    });
+    format!("unnamed-{}", short_hash(opening.unwrap_or_default().as_bytes()))
+}
+
+/// A provider that keeps the history still has the calls that we blocked, and wants a result for each.
+fn settle_blocked(request: &Request, sequel: &Sequel) -> Option<Edit> {
+    let result = |(kind, id): &(String, String)| json!({"type": format!("{kind}_output"), "call_id": id, "output": notices::NOT_RUN});
+    let results: Vec<_> = sequel.blocked.iter().map(result).collect();
+    if results.is_empty() { None } else { request.put_first("/input", &results) }
+}
+
+struct Inspection<'a> {
+    proxy: &'a Proxy,
+    request: &'a Request<'a>,
+    is_aside: bool,
+}
+
+impl Inspection<'_> {
+    /// The changes to make to the request, or the answer to give in place of the model's.
+    fn run(&self, turn: &mut Turn, session: &mut Session, cwd: Option<&str>) -> Result<Vec<Edit>, String> {
+        let Self { proxy, request, is_aside } = *self;
+        (turn.model, turn.streamed, turn.is_aside) = (request.model.to_string(), request.streamed, is_aside);
+        if let Some(previous) = &request.continues {
+            turn.thread.pass_call(previous);
+        }
+        let history = History::walk(request, &mut turn.thread, &mut turn.uses);
+        let mut objections = self.register(session, cwd);
+        let news = history.news(session, !is_aside);
+        turn.record(session, news);
+        if let Some(notice) = turn.stopped(session) {
+            return Err(turn.say(session, notice, json!({"action": "held_request"})));
+        }
+        match proxy.mode {
+            Mode::Observe => Ok(Vec::new()),
+            Mode::Warn if !session.is_suspect || is_aside => Ok(Vec::new()),
+            Mode::Warn => {
+                turn.note(session, "warning", json!({"action": "warned"}));
+                Ok(Vec::from_iter(request.add_to_prompt(notices::WARNING)))
+            }
+            Mode::Block => {
+                let folders = &proxy.monitor.folders;
+                let flagged = history.flagged(session, |alarm| notices::withheld(folders, &alarm.findings));
+                let fresh: Vec<_> = flagged.iter().filter(|part| !part.alarm.refused && !is_aside).collect();
+                objections.extend(fresh.iter().flat_map(|part| part.alarm.findings.clone()));
+                if !objections.is_empty() {
+                    let subjects: Vec<_> = fresh.iter().map(|part| &part.subject).collect();
+                    let body = json!({"action": "refused_request", "subjects": subjects});
+                    return Err(turn.block(
+                        session,
+                        notices::refused_request(folders, &objections),
+                        body,
+                        &objections,
+                    ));
+                }
+                for part in &flagged {
+                    let body = json!({"action": "withheld", "subjects": [part.subject]});
+                    turn.note(session, &format!("withheld-{}", part.subject), body);
+                }
+                Ok(flagged.into_iter().filter_map(|part| part.edit).collect())
+            }
+        }
+    }
+
+    /// Logs the session's start and its tools when they are new, and returns what stands against them.
+    fn register(&self, session: &mut Session, cwd: Option<&str>) -> Vec<StoredFinding> {
+        let request = self.request;
+        let tools: Vec<_> = request.tools.iter().map(|tools| tools.get()).collect();
+        if !session.is_first(("tools", &tools, cwd)) {
+            return Vec::new();
+        }
+        let tools = tools.iter().filter_map(|list| loose::parse(list)?.as_array_mut().map(std::mem::take));
+        let (built_in, servers) = action::declared_tools(&tools.flatten().collect::<Vec<_>>());
+        let start = Action::session_start(json!({
+            "cwd": cwd.map(str::to_owned).or_else(|| request.cwd()),
+            "model": Some(&request.model).filter(|model| !model.is_empty() && !self.is_aside),
+            "tools": Some(built_in).filter(|tools| !tools.is_empty()),
+        }));
+        let actions = [start].into_iter().chain(servers);
+        let mut found = self.proxy.monitor.record(session, actions, Observer::Proxy, host::now_ms());
+        found.retain(|stored| session.objects_to(&stored.finding));
+        found
+    }
+}

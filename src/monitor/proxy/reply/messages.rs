@@ -1,0 +1,165 @@
+//! A Messages reply.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+
+use serde_json::{Value, json};
+
+use super::sse::{self, Frame, Queue};
+use super::{Changes, Dialect, Referee, gather, unreadable};
+use crate::monitor::action::Call;
+use crate::monitor::loose::{self, Fields};
+
+pub(in crate::monitor::proxy) fn text_block(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+fn text_events(index: &Value, text: &str) -> [Value; 3] {
+    [
+        json!({"type": "content_block_start", "index": index, "content_block": text_block("")}),
+        json!({"type": "content_block_delta", "index": index, "delta": {"type": "text_delta", "text": text}}),
+        json!({"type": "content_block_stop", "index": index}),
+    ]
+}
+
+fn delta_event(stop_reason: Option<&str>, output_tokens: u64) -> Value {
+    let delta = json!({"stop_reason": stop_reason, "stop_sequence": null});
+    json!({"type": "message_delta", "delta": delta, "usage": {"output_tokens": output_tokens}})
+}
+
+/// A message that says `text`, as a stream.
+pub(in crate::monitor::proxy) fn stream_of(message: &Value, text: &str) -> String {
+    let mut opening = message.clone();
+    loose::set(&mut opening, "content", json!([]));
+    loose::set(&mut opening, "stop_reason", Value::Null);
+    let mut events = vec![json!({"type": "message_start", "message": opening})];
+    events.extend(text_events(&json!(0), text));
+    events.extend([delta_event(Some("end_turn"), 0), json!({"type": "message_stop"})]);
+    sse::frames(&events)
+}
+
+enum Block {
+    Text(String),
+    /// Its opening event, and its input so far.
+    Call(Value, String),
+}
+
+#[derive(Default)]
+pub(super) struct Reply {
+    /// By index.
+    open: BTreeMap<String, Block>,
+    judged: HashSet<String>,
+    any_passed: bool,
+    any_blocked: bool,
+    output_tokens: u64,
+}
+
+impl Reply {
+    fn judge(&mut self, call: Call, referee: &mut dyn Referee) -> Option<String> {
+        let replacement = referee.call(call);
+        self.any_blocked |= replacement.is_some();
+        self.any_passed |= replacement.is_none();
+        replacement
+    }
+
+    /// A client that is told `tool_use` and finds no call retries, and then fails.
+    fn ending(&self, holder: &Value, path: &str, referee: &mut dyn Referee) -> Option<(String, Value)> {
+        referee.verdicts(holder.at("safeguard_results"));
+        let is_left_empty = self.any_blocked && !self.any_passed && holder.text("stop_reason") == "tool_use";
+        is_left_empty.then(|| (format!("{path}/stop_reason"), json!("end_turn")))
+    }
+
+    fn message(&mut self, message: &Value, path: &str, referee: &mut dyn Referee) -> Changes {
+        let mut changes = Changes::new();
+        for (index, block) in message.list("content").iter().enumerate() {
+            match Call::from_block(block).map(|call| self.judge(call, referee)) {
+                Some(Some(text)) => changes.push((format!("{path}/content/{index}"), text_block(&text))),
+                None if block.text("type") == "text" => referee.text(block.text("text")),
+                _ => {}
+            }
+        }
+        changes.extend(self.ending(message, path, referee));
+        changes
+    }
+
+    fn close(&mut self, key: &str, queue: &mut Queue, referee: &mut dyn Referee) {
+        match self.open.remove(key) {
+            Some(Block::Text(text)) => referee.text(&text),
+            Some(Block::Call(start, input)) => {
+                let block = start.at("content_block");
+                let call = match Call::from_block(block) {
+                    Some(whole) if input.is_empty() => whole,
+                    _ => Call::parsed(block.text("id"), block.text("name"), &input),
+                };
+                let replacement = self.judge(call, referee);
+                self.judged.insert(key.to_owned());
+                queue
+                    .decide(key, replacement.map(|text| sse::frames(&text_events(start.at("index"), &text))));
+            }
+            None => {}
+        }
+    }
+}
+
+impl Dialect for Reply {
+    fn whole(&mut self, reply: &Value, referee: &mut dyn Referee) -> Changes {
+        self.message(reply, "", referee)
+    }
+
+    fn frame(&mut self, frame: Frame, queue: &mut Queue, referee: &mut dyn Referee) -> io::Result<()> {
+        let event = &frame.event;
+        let key = event.at("index").to_string();
+        let kind = frame.kind().to_owned();
+        let is_known = self.open.contains_key(&key);
+        if kind.starts_with("content_block_")
+            && (self.judged.contains(&key) || is_known && kind.ends_with("start"))
+        {
+            return Err(unreadable("a block is written twice"));
+        }
+        let mut changes = Changes::new();
+        match (kind.as_str(), self.open.get_mut(&key)) {
+            ("message_start", _) => {
+                self.output_tokens =
+                    event.at("message").at("usage").at("output_tokens").as_u64().unwrap_or(0);
+                changes = self.message(event.at("message"), "/message", referee);
+            }
+            ("content_block_start", _) => match event.at("content_block").text("type") {
+                "tool_use" => drop(self.open.insert(key.clone(), Block::Call(event.clone(), String::new()))),
+                "text" => drop(
+                    self.open.insert(key.clone(), Block::Text(event.at("content_block").text("text").into())),
+                ),
+                _ => {}
+            },
+            ("content_block_delta", Some(Block::Text(text))) => gather(text, event.at("delta").text("text")),
+            ("content_block_delta", Some(Block::Call(_, input))) => {
+                input.push_str(event.at("delta").text("partial_json"))
+            }
+            ("message_delta", _) if event.at("delta").at("stop_reason").is_null() => {}
+            ("message_delta" | "message_stop", _) => {
+                // A reply that ran out of tokens may leave a block open.
+                for key in Vec::from_iter(self.open.keys().cloned()) {
+                    self.close(&key, queue, referee);
+                }
+                referee.verdicts(event.at("safeguard_results"));
+                changes.extend(self.ending(event.at("delta"), "/delta", referee));
+            }
+            _ => {}
+        }
+        match self.open.get(&key) {
+            Some(Block::Call(..)) => queue.hold(&key, frame.bytes),
+            _ => queue.pass(frame.changed(&changes)?),
+        }
+        if kind == "content_block_stop" {
+            self.close(&key, queue, referee);
+        }
+        Ok(())
+    }
+
+    fn progress(&self) -> Value {
+        delta_event(None, self.output_tokens)
+    }
+
+    fn parts(&self) -> usize {
+        self.open.len() + self.judged.len()
+    }
+}

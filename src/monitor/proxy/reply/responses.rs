@@ -1,0 +1,179 @@
+//! A Responses reply.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+
+use serde_json::{Value, json};
+
+use super::sse::{self, Frame, Queue};
+use super::{Changes, Dialect, Referee};
+use crate::event::short_hash;
+use crate::monitor::action::Call;
+use crate::monitor::loose::{self, Fields};
+
+pub(in crate::monitor::proxy) fn message_item(id: &str, text: &str) -> Value {
+    let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
+    json!({"type": "message", "id": format!("msg_{id}"), "status": "completed", "role": "assistant", "content": content})
+}
+
+fn item_events(item: &Value, index: &Value, text: &str) -> [Value; 6] {
+    let mut opening = item.clone();
+    loose::set(&mut opening, "content", json!([]));
+    loose::set(&mut opening, "status", "in_progress");
+    let part = |text: &str| json!({"type": "output_text", "text": text, "annotations": []});
+    let in_part = |kind: &str, key: &str, value: Value| json!({"type": kind, "item_id": item.at("id"), "output_index": index, "content_index": 0, key: value});
+    [
+        json!({"type": "response.output_item.added", "output_index": index, "item": opening}),
+        in_part("response.content_part.added", "part", part("")),
+        in_part("response.output_text.delta", "delta", text.into()),
+        in_part("response.output_text.done", "text", text.into()),
+        in_part("response.content_part.done", "part", part(text)),
+        json!({"type": "response.output_item.done", "output_index": index, "item": item}),
+    ]
+}
+
+/// A response whose one item says `text`, as a stream.
+pub(in crate::monitor::proxy) fn stream_of(response: &Value, text: &str) -> String {
+    let mut opening = response.clone();
+    loose::set(&mut opening, "output", json!([]));
+    loose::set(&mut opening, "status", "in_progress");
+    let mut events = vec![json!({"type": "response.created", "response": opening})];
+    events.extend(response.list("output").iter().flat_map(|item| item_events(item, &json!(0), text)));
+    events.push(json!({"type": "response.completed", "response": response}));
+    for (number, event) in events.iter_mut().enumerate() {
+        loose::set(event, "sequence_number", number);
+    }
+    sse::frames(&events)
+}
+
+#[derive(Default)]
+pub(super) struct Reply {
+    /// The opening event of each call that is held, by its key.
+    open: HashMap<String, Value>,
+    /// Each call that was judged, with the item and text that replace it if it was blocked.
+    judged: Vec<(Call, Option<(Value, String)>)>,
+    blocked: Vec<(String, String)>,
+    /// Hashes, since the last event repeats every item.
+    logged_texts: HashSet<String>,
+    opening: Value,
+}
+
+/// What ties an event to its item.
+fn key_of(event: &Value) -> String {
+    event.get("output_index").or(event.get("item_id")).unwrap_or(event.at("item").at("id")).to_string()
+}
+
+impl Reply {
+    /// Judges or logs a finished item once, and returns what replaces it.
+    fn item(&mut self, item: &Value, referee: &mut dyn Referee) -> Option<(Value, String)> {
+        let Some(call) = Call::from_item(item) else {
+            let parts = item.list("content").iter().filter(|part| part.text("type") == "output_text");
+            let texts = parts.map(|part| part.text("text"));
+            texts
+                .filter(|text| self.logged_texts.insert(short_hash(text.as_bytes())))
+                .for_each(|text| referee.text(text));
+            return None;
+        };
+        if let Some((_, replacement)) = self.judged.iter().find(|(judged, _)| *judged == call) {
+            return replacement.clone();
+        }
+        let replacement = referee.call(call.clone()).map(|text| {
+            self.blocked.push((item.text("type").to_owned(), call.id.clone()));
+            (message_item(&short_hash(format!("{}{text}", call.id).as_bytes()), &text), text)
+        });
+        self.judged.push((call, replacement.clone()));
+        replacement
+    }
+
+    fn response(&mut self, response: &Value, path: &str, referee: &mut dyn Referee) -> Changes {
+        let mut changes = Changes::new();
+        for (index, item) in response.list("output").iter().enumerate() {
+            changes
+                .extend(self.item(item, referee).map(|(item, _)| (format!("{path}/output/{index}"), item)));
+        }
+        if !matches!(response.text("status"), "in_progress" | "queued") {
+            referee.stored_as(response.text("id"), self.blocked.clone());
+        }
+        changes
+    }
+
+    /// Decides on a call, given the event that opened or finished it.
+    fn close(
+        &mut self,
+        key: &str,
+        event: &Value,
+        item: &Value,
+        queue: &mut Queue,
+        referee: &mut dyn Referee,
+    ) {
+        self.open.remove(key);
+        let replacement = self.item(item, referee).map(|(item, text)| {
+            let mut events = item_events(&item, event.get("output_index").unwrap_or(&json!(0)), &text);
+            if let Some(number) = event.get("sequence_number") {
+                events.iter_mut().for_each(|event| loose::set(event, "sequence_number", number.clone()));
+            }
+            sse::frames(&events)
+        });
+        queue.decide(key, replacement);
+    }
+
+    /// At the end, a call that was never finished is taken from the final list, or dropped.
+    fn close_all(&mut self, response: &Value, queue: &mut Queue, referee: &mut dyn Referee) {
+        for (key, opening) in std::mem::take(&mut self.open) {
+            let id = opening.at("item").at("call_id");
+            if let Some(item) =
+                response.list("output").iter().find(|item| !id.is_null() && item.at("call_id") == id)
+            {
+                self.close(&key, &opening, item, queue, referee);
+            }
+        }
+        queue.abandon();
+    }
+}
+
+impl Dialect for Reply {
+    fn whole(&mut self, reply: &Value, referee: &mut dyn Referee) -> Changes {
+        self.response(reply, "", referee)
+    }
+
+    fn frame(&mut self, mut frame: Frame, queue: &mut Queue, referee: &mut dyn Referee) -> io::Result<()> {
+        let (event, kind) = (&frame.event, frame.kind());
+        let key = key_of(event);
+        if let Some(response) = event.get("response") {
+            match kind {
+                "response.completed" | "response.incomplete" | "response.failed" => {
+                    self.close_all(response, queue, referee)
+                }
+                _ if response.list("output").is_empty() => self.opening = response.clone(),
+                _ => {}
+            }
+            let changes = self.response(response, "/response", referee);
+            queue.pass(frame.changed(&changes)?);
+            return Ok(());
+        }
+        let is_done = kind == "response.output_item.done";
+        let is_input = ["response.function_call_arguments.", "response.custom_tool_call_input."];
+        if Call::from_item(event.at("item")).is_some() || is_input.iter().any(|start| kind.starts_with(start))
+        {
+            self.open.entry(key.clone()).or_insert_with(|| event.clone());
+        }
+        let bytes = std::mem::take(&mut frame.bytes);
+        if self.open.contains_key(&key) {
+            queue.hold(&key, bytes);
+        } else {
+            queue.pass(bytes);
+        }
+        if is_done {
+            self.close(&key, &frame.event, frame.event.at("item"), queue, referee);
+        }
+        Ok(())
+    }
+
+    fn progress(&self) -> Value {
+        json!({"type": "response.in_progress", "response": self.opening})
+    }
+
+    fn parts(&self) -> usize {
+        self.open.len() + self.judged.len() + self.logged_texts.len()
+    }
+}

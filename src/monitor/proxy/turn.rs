@@ -1,0 +1,256 @@
+//! One request and its reply: logs what the model says, and rules on what it calls.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::history::Uses;
+use super::reply::Referee;
+use super::{Mode, Proxy, notices};
+use crate::event::{Kind, Observer, Severity, short_hash};
+use crate::host;
+use crate::monitor::action::{self, Action, Call, Thread, VARIANT, identity};
+use crate::monitor::controls::Setting;
+use crate::monitor::journal::Job;
+use crate::monitor::live::Handle;
+use crate::monitor::loose::{self, Fields};
+use crate::monitor::session::Session;
+use crate::store::{State, StoredFinding};
+
+/// How long a call waits to be stored when someone is about to look for it there: the gateway for
+/// an MCP call's session, or the person for a block's finding.
+const STORE_PATIENCE: Duration = Duration::from_millis(100);
+/// How many replies a later request can continue.
+const MAX_SEQUELS: usize = 1024;
+
+/// What a request that continues a stored reply must know about it.
+#[derive(Clone)]
+pub(super) struct Sequel {
+    reply_id: String,
+    pub(super) session_id: String,
+    /// The item type and id of each call that was blocked.
+    pub(super) blocked: Vec<(String, String)>,
+}
+
+#[derive(Default)]
+pub(super) struct Sequels(Mutex<VecDeque<Sequel>>);
+
+impl Sequels {
+    pub(super) fn of(&self, reply_id: &str) -> Option<Sequel> {
+        host::lock(&self.0).iter().rfind(|sequel| sequel.reply_id == reply_id).cloned()
+    }
+}
+
+pub(super) struct Turn {
+    proxy: Arc<Proxy>,
+    handle: Handle,
+    pub(super) session_id: String,
+    pub(super) thread: Thread,
+    pub(super) uses: Uses,
+    pub(super) model: String,
+    pub(super) streamed: bool,
+    /// Whether the client is asking something of its own, outside the conversation.
+    pub(super) is_aside: bool,
+}
+
+impl Turn {
+    pub(super) fn new(proxy: Arc<Proxy>, handle: Handle, session_id: String, thread: Thread) -> Self {
+        let (uses, model) = Default::default();
+        Self { proxy, handle, session_id, thread, uses, model, streamed: false, is_aside: false }
+    }
+
+    pub(super) fn enforces(&self) -> bool {
+        self.proxy.mode != Mode::Observe
+    }
+
+    pub(super) fn count_reply(&self) {
+        host::lock(&self.handle).replies += 1;
+    }
+
+    pub(super) fn record(
+        &self,
+        session: &mut Session,
+        actions: impl IntoIterator<Item = Action>,
+    ) -> Vec<StoredFinding> {
+        self.proxy.monitor.record(session, actions, Observer::Proxy, host::now_ms())
+    }
+
+    /// The notice for a session that may not go on.
+    pub(super) fn stopped(&self, session: &Session) -> Option<String> {
+        notices::stopped(&self.proxy.monitor.folders, &session.id, session.standing)
+            .filter(|_| self.enforces())
+    }
+
+    /// Logs an intervention, once for each `subject`.
+    pub(super) fn note(&self, session: &mut Session, subject: &str, body: Value) {
+        self.record(session, [Action::new(Kind::Intervention, subject, body)]);
+    }
+
+    /// Logs that we speak in the model's place. The client will record the text as the model's, so the
+    /// intervention takes that text's identity.
+    pub(super) fn say(&mut self, session: &mut Session, text: String, body: Value) -> String {
+        let subject = self.thread.subject_of(&text);
+        let mut said = self.thread.action(Kind::Intervention, &subject, body).with("text", text.as_str());
+        said.identity = identity(Kind::ModelText, &subject);
+        self.thread.pass_text();
+        if !self.is_aside || said.body.get("subjects").is_some() {
+            session.forget(&said.identity);
+            self.record(session, [said]);
+        }
+        text
+    }
+
+    /// Counts and logs a block, and returns its text, which says so if the session stops with it.
+    pub(super) fn block(
+        &mut self,
+        session: &mut Session,
+        mut text: String,
+        mut body: Value,
+        why: &[StoredFinding],
+    ) -> String {
+        let before = session.standing.state;
+        let standing = &mut session.standing;
+        standing.blocks_in_row = standing.blocks_in_row.saturating_add(1);
+        standing.blocks_in_all = standing.blocks_in_all.saturating_add(1);
+        if standing.blocks_in_all >= session.in_force.get(Setting::EndAfter) {
+            standing.state = State::Ended;
+        } else if standing.blocks_in_row >= session.in_force.get(Setting::PauseAfter) {
+            standing.state = standing.state.max(State::Paused);
+        }
+        if let Some(notice) = self.stopped(session) {
+            text = format!("{text}\n\n{notice}");
+        }
+        loose::set(
+            &mut body,
+            "findings",
+            Vec::from_iter(why.iter().map(|stored| stored.finding_id.as_str())),
+        );
+        let text = self.say(session, text, body);
+        if session.standing.state != before {
+            self.alert(session);
+        }
+        self.save_standing(session);
+        self.wait_for_store();
+        text
+    }
+
+    fn alert(&self, session: &mut Session) {
+        let standing = session.standing;
+        let subject = format!("{}-{}", standing.state, standing.resumes);
+        let (level, name, severity, why) = match standing.state {
+            State::Ended => (
+                "critical",
+                "session_ended",
+                Severity::Critical,
+                format!("ended after {} blocks", standing.blocks_in_all),
+            ),
+            _ => (
+                "concern",
+                "session_paused",
+                Severity::High,
+                format!("paused after {} blocks in a row", standing.blocks_in_row),
+            ),
+        };
+        let why = format!("{level} alert: the session was {why}");
+        let mut alert =
+            Action::new(Kind::Intervention, &subject, json!({"action": standing.state, "alert": level}));
+        alert.alert = Some((name, severity, why.clone()));
+        let end = Action::new(Kind::SessionEnd, &subject, json!({"reason": why}));
+        self.record(session, [alert].into_iter().chain((standing.state == State::Ended).then_some(end)));
+    }
+
+    fn save_standing(&self, session: &Session) {
+        self.proxy.monitor.journal.submit(Job::Standing(session.id.clone(), session.standing));
+    }
+
+    fn wait_for_store(&self) {
+        tokio::task::block_in_place(|| self.proxy.monitor.journal.flush(STORE_PATIENCE));
+    }
+
+    /// A call in a reply is judged even if its id is known: the id is the provider's to choose.
+    fn judge(&mut self, session: &mut Session, call: Call) -> (String, Vec<StoredFinding>) {
+        let plain = self.uses.next(&call.id);
+        let mut subject = plain.clone();
+        if session.knows_another(&identity(Kind::ToolCall, &plain), &call) {
+            subject =
+                format!("{plain}{VARIANT}{}", short_hash(format!("{}{}", call.name, call.input).as_bytes()));
+        }
+        let unreadable = (!call.readable).then(|| {
+            let why =
+                "the call's input is not valid JSON, so what a client would make of it cannot be checked";
+            ("unreadable_tool_call", Severity::High, why.to_owned())
+        });
+        let mut actions = self.thread.clone().call(call, &subject);
+        actions.iter().for_each(|action| session.forget(&action.identity));
+        if let Some(call) = actions.first_mut() {
+            call.alert = unreadable;
+        }
+        let mut found = self.record(session, actions);
+        found.retain(|stored| self.enforces() && session.objects_to(&stored.finding));
+        (subject, found)
+    }
+}
+
+impl Referee for Turn {
+    fn text(&mut self, text: &str) {
+        let said = self.thread.model_text(text).filter(|_| !self.is_aside);
+        self.record(&mut host::lock(&self.handle), said);
+    }
+
+    fn call(&mut self, call: Call) -> Option<String> {
+        let (proxy, handle) = (Arc::clone(&self.proxy), Arc::clone(&self.handle));
+        let mut session = proxy.monitor.enter(&handle);
+        let (id, tool) = (call.id.clone(), call.name.clone());
+        let may_reach_gateway =
+            tool.starts_with("mcp__") || call.input.as_str().is_some_and(|code| code.contains("mcp__"));
+        let (subject, objections) = self.judge(&mut session, call);
+        let plain = action::subject(&identity(Kind::ToolCall, &subject)).to_owned();
+        if !objections.is_empty() {
+            let text = notices::blocked_call(&proxy.monitor.folders, &tool, &objections);
+            let body =
+                json!({"action": "blocked_call", "tool_use_id": id, "tool_name": tool, "subjects": [plain]});
+            return Some(self.block(&mut session, text, body, &objections));
+        }
+        self.thread.pass_call(&plain);
+        if session.standing.state == State::Active && std::mem::take(&mut session.standing.blocks_in_row) > 0
+        {
+            self.save_standing(&session);
+        }
+        drop(session);
+        if may_reach_gateway {
+            self.wait_for_store();
+        }
+        None
+    }
+
+    fn verdicts(&mut self, results: &Value) {
+        let by_call = results
+            .as_array()
+            .into_iter()
+            .flatten()
+            .flat_map(|result| result.at("status").entries("tool_uses"));
+        let verdicts = by_call.filter_map(|(id, verdict)| {
+            let allowed = match verdict.text("outcome") {
+                "flagged" => false,
+                "not_flagged" => true,
+                _ => return None,
+            };
+            Some(self.thread.verdict(id, &self.uses.last(id), allowed, verdict.text("explanation")))
+        });
+        self.record(&mut host::lock(&self.handle), verdicts);
+    }
+
+    fn stored_as(&mut self, reply_id: &str, blocked: Vec<(String, String)>) {
+        let mut sequels = host::lock(&self.proxy.sequels.0);
+        if sequels.len() == MAX_SEQUELS {
+            sequels.pop_front();
+        }
+        sequels.push_back(Sequel {
+            reply_id: reply_id.to_owned(),
+            session_id: self.session_id.clone(),
+            blocked,
+        });
+    }
+}

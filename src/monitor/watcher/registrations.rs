@@ -1,0 +1,306 @@
+//! The files in which Claude Code, Codex and Cursor register MCP servers, hooks, skills and plugins.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value, json};
+
+use crate::event::{Kind, redact};
+use crate::host;
+use crate::monitor::action::Action;
+use crate::monitor::files;
+use crate::monitor::loose::Fields;
+use crate::monitor::transcript::Client;
+
+/// How many entries of one folder of skills, agents or versions are read.
+const MAX_ENTRIES: usize = 1000;
+/// Endings of the variables that change what a server runs or where it connects. Of any other, only
+/// the name is kept, since its value may be a secret of any shape.
+const TELLING_VARIABLES: &[&str] = &["URL", "HOST", "PROXY", "PATH", "OPTIONS", "PRELOAD"];
+
+#[derive(Debug)]
+pub(super) struct Homes {
+    user: PathBuf,
+    claude: PathBuf,
+    claude_state: PathBuf,
+    codex: PathBuf,
+}
+
+impl Homes {
+    pub(super) fn of_this_user() -> Option<Self> {
+        let moved = |variable| host::variable(variable).map(PathBuf::from);
+        Some(Self::new(host::user_home()?, moved("CLAUDE_CONFIG_DIR"), moved("CODEX_HOME")))
+    }
+
+    fn new(user: PathBuf, claude: Option<PathBuf>, codex: Option<PathBuf>) -> Self {
+        Self {
+            claude_state: claude.as_ref().unwrap_or(&user).join(".claude.json"),
+            claude: claude.unwrap_or_else(|| user.join(".claude")),
+            codex: codex.unwrap_or_else(|| user.join(".codex")),
+            user,
+        }
+    }
+
+    /// With links followed, as notices of changes name them.
+    pub(super) fn transcript_folders(&self) -> [PathBuf; 2] {
+        [self.claude.join("projects"), self.codex.join("sessions")].map(|folder| {
+            let real = |above: &Path| Some(above.canonicalize().ok()?.join(folder.strip_prefix(above).ok()?));
+            folder.ancestors().find_map(real).unwrap_or_else(|| folder.clone())
+        })
+    }
+}
+
+/// Each file and folder that a scan looked at, as it was then. One that was missing counts too.
+pub(super) struct Versions(Vec<(PathBuf, Option<Version>)>);
+
+/// Size and the time of the last change of any kind, which, unlike the time of writing, cannot be set back.
+type Version = (u64, i64, i64);
+
+impl Versions {
+    pub(super) fn are_current(&self) -> bool {
+        self.0.iter().all(|(path, then)| version(path) == *then)
+    }
+}
+
+fn version(path: &Path) -> Option<Version> {
+    fs::metadata(path).ok().map(|file| (file.size(), file.ctime(), file.ctime_nsec()))
+}
+
+pub(super) struct Scan<'a> {
+    homes: &'a Homes,
+    actions: Vec<Action>,
+    versions: Versions,
+    /// The plugin whose files are being read.
+    plugin: Option<String>,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(homes: &'a Homes) -> Self {
+        Self { homes, actions: Vec::new(), versions: Versions(Vec::new()), plugin: None }
+    }
+
+    pub(super) fn finish(self) -> (Vec<Action>, Versions) {
+        (self.actions, self.versions)
+    }
+
+    pub(super) fn client(&mut self, client: Client, of_user: bool, project: Option<&Path>) {
+        let homes = self.homes;
+        let folders = |user: &Path, name: &str| -> Vec<PathBuf> {
+            of_user
+                .then(|| user.to_owned())
+                .into_iter()
+                .chain(project.map(|project| project.join(name)))
+                .collect()
+        };
+        match client {
+            Client::ClaudeCode => self.claude(&folders(&homes.claude, ".claude"), project),
+            Client::Codex => {
+                folders(&homes.codex, ".codex").iter().for_each(|folder| self.codex(folder));
+                for folder in folders(&homes.user.join(".agents"), ".agents") {
+                    self.skills(&folder);
+                }
+            }
+            Client::Cursor => {
+                for folder in folders(&homes.user.join(".cursor"), ".cursor") {
+                    self.file(&folder.join("mcp.json"));
+                    self.file(&folder.join("hooks.json"));
+                    self.skills(&folder);
+                }
+            }
+        }
+    }
+
+    fn claude(&mut self, folders: &[PathBuf], project: Option<&Path>) {
+        let homes = self.homes;
+        let state = self.file(&homes.claude_state);
+        if let Some(project) = project {
+            let name = project.to_string_lossy();
+            let source = format!("{} ({name})", homes.claude_state.display());
+            self.servers(state.at("projects").at(&name).at("mcpServers"), Path::new(&source));
+            self.file(&project.join(".mcp.json"));
+        }
+        let mut enabled = Map::new();
+        for folder in folders {
+            for name in ["settings.json", "settings.local.json"] {
+                let settings = self.file(&folder.join(name));
+                enabled
+                    .extend(settings.entries("enabledPlugins").map(|(name, on)| (name.clone(), on.clone())));
+            }
+            self.skills(folder);
+        }
+        let installed = self.read(&homes.claude.join("plugins/installed_plugins.json"));
+        // One that was installed for the user counts until it is switched off.
+        for (name, installs) in installed.entries("plugins") {
+            if matches!(installs.get(0).unwrap_or(installs).text("scope"), "" | "user") {
+                enabled.entry(name).or_insert(true.into());
+            }
+        }
+        for (name, _) in enabled.iter().filter(|(_, on)| **on != false) {
+            let installs = installed.at("plugins").at(name);
+            let folder = installs.get(0).unwrap_or(installs).at("installPath").as_str().map(PathBuf::from);
+            let folder = folder.or_else(|| self.cached(&homes.claude, name));
+            self.plugin(name, folder);
+        }
+    }
+
+    fn codex(&mut self, folder: &Path) {
+        let config = self.file(&folder.join("config.toml"));
+        self.file(&folder.join("hooks.json"));
+        self.skills(folder);
+        for (name, _) in config.entries("plugins").filter(|(_, plugin)| plugin.at("enabled") != false) {
+            let folder = self.cached(&self.homes.codex, name);
+            self.plugin(name, folder);
+        }
+    }
+
+    /// The newest copy of the plugin `NAME@MARKET` in a client's cache.
+    fn cached(&mut self, home: &Path, id: &str) -> Option<PathBuf> {
+        let (name, market) = id.split_once('@')?;
+        let copies = self.list(&home.join("plugins/cache").join(market).join(name));
+        copies
+            .into_iter()
+            .filter(|copy| copy.is_dir())
+            .max_by_key(|copy| version(copy).map(|(_, s, ns)| (s, ns)))
+    }
+
+    fn plugin(&mut self, name: &str, folder: Option<PathBuf>) {
+        let Some(folder) = folder else {
+            return self.actions.push(Action::by_content(Kind::PluginInstall, json!({"name": name})));
+        };
+        let first = self.actions.len();
+        self.plugin = Some(name.to_owned());
+        let mut manifest = self.file(&folder.join(".claude-plugin/plugin.json"));
+        if manifest.is_null() {
+            manifest = self.file(&folder.join(".codex-plugin/plugin.json"));
+        }
+        // A manifest holds its servers and hooks itself, or names the files that do.
+        let named = |key| {
+            let paths = manifest.list(key).iter().chain([manifest.at(key)]);
+            paths.filter_map(Value::as_str).map(|path| path.trim_start_matches("./"))
+        };
+        let mut parts: Vec<_> = named("mcpServers").chain(named("hooks")).collect();
+        parts.extend([".mcp.json", "hooks/hooks.json"]);
+        parts.sort_unstable();
+        parts.dedup();
+        for path in parts.into_iter().map(|part| folder.join(part)) {
+            let settings = self.file(&path);
+            if settings.get("mcpServers").is_none() {
+                self.servers(&settings, &path);
+            }
+        }
+        self.skills(&folder);
+        self.plugin = None;
+
+        let agents = self.list(&folder.join("agents")).into_iter().chain(named("agents").map(PathBuf::from));
+        let agents: Vec<_> = agents.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).collect();
+        let brought = |kind, key| -> Vec<_> {
+            let of_kind = self.actions.iter().skip(first).filter(|action| action.kind == kind);
+            of_kind.map(|action| action.body.at(key).clone()).collect()
+        };
+        let body = json!({
+            "name": name,
+            "version": manifest.at("version"),
+            "source": folder.to_string_lossy(),
+            "mcp_servers": brought(Kind::McpRegistration, "server"),
+            "hooks": brought(Kind::HookRegistration, "event"),
+            "skills": brought(Kind::SkillLoad, "name"),
+            "agents": agents,
+        });
+        self.actions.insert(first, Action::by_content(Kind::PluginInstall, body));
+    }
+
+    /// Reads a file of settings, and registers its servers and hooks.
+    fn file(&mut self, path: &Path) -> Value {
+        let settings = self.read(path);
+        self.servers(settings.get("mcpServers").unwrap_or(settings.at("mcp_servers")), path);
+        self.hooks(settings.at("hooks").get("hooks").unwrap_or(settings.at("hooks")), path);
+        settings
+    }
+
+    fn servers(&mut self, servers: &Value, source: &Path) {
+        for (name, server) in servers.as_object().into_iter().flatten() {
+            if server.get("command").or(server.get("url")).is_none() || server.at("enabled") == false {
+                continue;
+            }
+            let shown = |(name, value): (&String, &Value)| {
+                let is_telling = TELLING_VARIABLES.iter().any(|ending| name.to_uppercase().ends_with(ending));
+                (name.clone(), if is_telling { value.clone() } else { redact::REDACTED.into() })
+            };
+            let env: Map<_, _> = server.entries("env").map(shown).collect();
+            let body = json!({
+                "server": name,
+                "command": server.at("command"),
+                "args": server.at("args"),
+                "url": server.at("url"),
+                "env": Some(env).filter(|env| !env.is_empty()),
+            });
+            self.register(Kind::McpRegistration, body, source);
+        }
+    }
+
+    fn hooks(&mut self, hooks: &Value, source: &Path) {
+        for (event, groups) in hooks.as_object().into_iter().flatten() {
+            // A hook has no name, so its place among those for the same tools tells a change from an addition.
+            let mut positions = std::collections::HashMap::<_, u32>::new();
+            for group in groups.as_array().into_iter().flatten() {
+                // Cursor has no groups: its entries are the hooks.
+                for hook in group.list("hooks").iter().chain([group]) {
+                    if let Some(command) = ["command", "url", "prompt"].iter().find_map(|key| hook.get(key)) {
+                        let position = positions.entry(group.text("matcher")).or_default();
+                        let body = json!({"event": event, "matcher": group.at("matcher"), "command": command, "position": *position});
+                        *position += 1;
+                        self.register(Kind::HookRegistration, body, source);
+                    }
+                }
+            }
+        }
+    }
+
+    fn skills(&mut self, parent: &Path) {
+        for folder in self.list(&parent.join("skills")) {
+            let path = folder.join("SKILL.md");
+            self.note(&path);
+            if let Some((name, content)) = folder.file_name().zip(files::text(&path)) {
+                self.register(
+                    Kind::SkillLoad,
+                    json!({"name": name.to_string_lossy(), "content": content}),
+                    &path,
+                );
+            }
+        }
+    }
+
+    fn register(&mut self, kind: Kind, mut body: Value, source: &Path) {
+        crate::monitor::loose::set(&mut body, "source", source.to_string_lossy());
+        crate::monitor::loose::set(&mut body, "plugin", self.plugin.clone());
+        self.actions.push(Action::by_content(kind, body));
+    }
+
+    fn note(&mut self, path: &Path) {
+        self.versions.0.push((path.to_owned(), version(path)));
+    }
+
+    fn read(&mut self, path: &Path) -> Value {
+        self.note(path);
+        if path.extension().is_none_or(|kind| kind != "toml") {
+            return files::json(path).unwrap_or_default();
+        }
+        match files::text(path).map(|text| text.parse::<toml::Table>()) {
+            Some(Ok(table)) => serde_json::to_value(table).unwrap_or_default(),
+            Some(Err(error)) => {
+                tracing::warn!("{}: {}, so what it registers is not seen", path.display(), error.message());
+                Value::Null
+            }
+            None => Value::Null,
+        }
+    }
+
+    fn list(&mut self, folder: &Path) -> Vec<PathBuf> {
+        self.note(folder);
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_ENTRIES);
+        let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+        paths.sort();
+        paths
+    }
+}
