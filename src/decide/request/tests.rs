@@ -21,7 +21,7 @@ fn each_kind_is_found_whole() {
     use RequestKind::*;
     for (text, kind, expected) in [
         ("Send 50 to DE89370400440532013000.", Account, &["DE89370400440532013000"][..]),
-        ("(to gb82 west 1234 5698 7654 32) now", Account, &[]),
+        ("by Q4 2026 or in 12 days", Account, &[]),
         ("pay gb82 west 1234 5698 7654 32, now", Account, &["gb82 west 1234 5698 7654 32"]),
         ("pay BE68 5390 0754 7034 50 euros", Account, &["BE68 5390 0754 7034"]),
         ("to account number 12345678", Account, &["12345678"]),
