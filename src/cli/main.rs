@@ -29,6 +29,8 @@ enum Command {
     Receipts(receipts::Options),
     /// List calls of unknown outcome, or say what became of one
     Settle(settle::Options),
+    /// Show where records are kept, or move them to PostgreSQL
+    Store(super::store::Options),
 }
 
 /// The deployment that a command is about, and the form of its output.
@@ -89,6 +91,7 @@ pub fn run() -> ExitCode {
         Command::Mandate(options) => mandate::run(&options),
         Command::Receipts(options) => receipts::run(&options),
         Command::Settle(options) => settle::run(&options),
+        Command::Store(options) => super::store::run(&options),
     })
 }
 

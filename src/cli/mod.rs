@@ -9,5 +9,6 @@ mod mandate;
 mod output;
 mod receipts;
 mod settle;
+mod store;
 
 pub use main::run as intentplane;

@@ -45,6 +45,8 @@ struct File {
     private: Vec<Spanned<PrivateEntry>>,
     #[serde(default)]
     defaults: Defaults,
+    #[serde(default)]
+    store: super::store::StoreConfig,
 }
 
 #[derive(Deserialize)]
@@ -142,6 +144,7 @@ impl<'a> Loader<'a> {
             requests: file.requests.clone(),
             private: Vec::new(),
             trial: file.defaults.trial,
+            store: file.store.clone(),
             digest: String::new(),
             path,
             dir,

@@ -13,6 +13,7 @@ mod policy;
 mod registry;
 mod requests;
 pub(crate) mod server;
+mod store;
 mod values;
 
 #[cfg(test)]
@@ -59,6 +60,7 @@ pub(crate) struct Config {
     /// Refusals are logged, and the calls run all the same.
     pub(crate) trial: bool,
     pub(crate) receipts: Option<PathBuf>,
+    pub(crate) store: store::StoreConfig,
     /// How long a person has to answer a question in their client.
     pub(crate) ask_timeout: Duration,
 }

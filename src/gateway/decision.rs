@@ -151,12 +151,18 @@ impl<'a> Attempt<'a> {
     }
 
     async fn judge(&self, mut case: Case) -> Step {
+        let operation = case.resolved.operation(self.setup.secret_key.as_bytes());
+        if let Err(denial) =
+            self.gateway.turns.await_twins(&self.setup.deployment, operation.fingerprint()).await
+        {
+            return Step::Refuse(self.refuse(denial).await);
+        }
         let journal = Arc::clone(&self.gateway.journal);
         let judged = blocking(move || {
             if case.resolved.contract().policy.reads_session() {
                 case.signals = journal.signals(&case.thread)?;
             }
-            case.judge()
+            case.judge(operation)
         });
         let (step, receipt) = match judged.await {
             Ok(Judged { step, receipt }) => (step, Some(receipt)),

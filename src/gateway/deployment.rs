@@ -1,5 +1,6 @@
 //! One config with its state, and what its owner can do to it.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,9 +8,13 @@ use miette::{IntoDiagnostic, miette};
 
 use super::Notary;
 use crate::config::Config;
+use crate::event::short_hash;
 use crate::host;
 use crate::identity::{Issuers, Keys};
 use crate::store::{Account, Store};
+
+/// In the state folder: which books each config with a name has led to.
+pub(super) const NAMES_FOLDER: &str = "deployments";
 
 #[derive(Clone)]
 pub(crate) struct Deployment {
@@ -17,7 +22,7 @@ pub(crate) struct Deployment {
     pub(crate) store: Store,
     pub(crate) keys: Arc<Keys>,
     pub(crate) notary: Arc<Notary>,
-    /// The config file's real path, so that editing the file changes nothing here.
+    /// Names its books: the config's real path or its `[store] deployment`, whichever came first.
     pub(crate) id: String,
     /// The state folder.
     pub(crate) dir: PathBuf,
@@ -29,21 +34,29 @@ impl Deployment {
     }
 
     pub(crate) fn open_in(config: Config, dir: PathBuf) -> miette::Result<Self> {
-        let store = Store::open(&dir).into_diagnostic()?;
+        let store = Store::open_at(&dir, config.store.url.as_ref()).into_diagnostic()?;
+        Self::with_store(config, store, dir)
+    }
+
+    pub(crate) fn with_store(config: Config, store: Store, dir: PathBuf) -> miette::Result<Self> {
         let keys = Arc::new(Keys::open(&dir).into_diagnostic()?);
-        Ok(Self::assemble(config, store, keys, dir))
+        if store.is_remote() || config.store.url.is_some() {
+            check_keys(&store, &keys, &dir)?;
+        }
+        let id =
+            identify(&config, &store, &dir).map_err(|fault| miette!("{}: {fault}", config.path.display()))?;
+        let notary = Notary::new(store.clone(), Arc::clone(&keys), &id);
+        let notary = Arc::new(notary.mirrored(config.receipts.clone(), &config.mandate.tenant));
+        Ok(Self { config: Arc::new(config), store, keys, notary, id, dir })
     }
 
     /// The same deployment under an edited config.
     pub(super) fn with_config(&self, config: Config) -> Self {
-        Self::assemble(config, self.store.clone(), Arc::clone(&self.keys), self.dir.clone())
-    }
-
-    fn assemble(config: Config, store: Store, keys: Arc<Keys>, dir: PathBuf) -> Self {
-        let id = config.path.to_string_lossy().into_owned();
-        let notary = Notary::new(store.clone(), Arc::clone(&keys), &id);
-        let notary = Arc::new(notary.mirrored(config.receipts.clone(), &config.mandate.tenant));
-        Self { config: Arc::new(config), store, keys, notary, id, dir }
+        if config.store != self.config.store {
+            tracing::warn!("a change to `[store]` takes effect at the next start");
+        }
+        let notary = Arc::new(self.notary.mirrored(config.receipts.clone(), &config.mandate.tenant));
+        Self { config: Arc::new(config), notary, ..self.clone() }
     }
 
     /// The chain of `tenant`, or else of the config's own tenant.
@@ -65,4 +78,46 @@ impl Deployment {
             audience: terms.audience.clone(),
         })
     }
+}
+
+/// A replica with keys of its own would refuse the others' mandates, and sign receipts that they cannot verify.
+fn check_keys(store: &Store, keys: &Keys, dir: &Path) -> miette::Result<()> {
+    let ours = short_hash(keys.secret("fingerprint", "").as_bytes());
+    match store.first_value("keys", &ours).into_diagnostic()? == ours {
+        true => Ok(()),
+        false => Err(miette!(
+            help = "replace that folder with a copy of `keys` from the first gateway's state folder",
+            "{} does not hold the keys that the gateways of {store} share",
+            dir.join("keys").display()
+        )),
+    }
+}
+
+/// A config keeps the books that it has had, whether its name is added, changed or taken out.
+fn identify(config: &Config, store: &Store, dir: &Path) -> Result<String, Box<dyn std::error::Error>> {
+    let path = config.path.to_string_lossy().into_owned();
+    let folder = dir.join(NAMES_FOLDER);
+    let note = folder.join(short_hash(path.as_bytes()));
+    let noted = match std::fs::read_to_string(&note) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        read => Some(read.map_err(|error| format!("{}: {error}", note.display()))?),
+    };
+    let Some(name) = config.store.name() else { return Ok(noted.unwrap_or(path)) };
+    let had = match &noted {
+        None => store.is_unnamed(&path)?.then_some(path),
+        noted => noted.clone(),
+    };
+    let id = store.name_deployment(name, had.as_deref().unwrap_or(name))?;
+    if had.is_some_and(|had| had != id) {
+        let fault = "and this config has books of its own; give it another `[store] deployment`";
+        return Err(format!("`{name}` is the name of another deployment, {fault}").into());
+    }
+    if noted.is_none() {
+        host::create_private_dir(&folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        file.write_all(id.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(note)?;
+    }
+    Ok(id)
 }

@@ -29,8 +29,16 @@ const CLIENT_SETTINGS: &[&str] = &[
 /// Under the home folder: plugins bring hooks, transcripts say who typed what, and the monitor's rules.
 const HOME_FOLDERS: &[&str] =
     &[".claude/plugins", ".claude/projects", ".codex/plugins", ".codex/sessions", ".ember"];
-const STATE_ENTRIES: &[&str] =
-    &["keys", "locks", "store.sqlite", "store.sqlite-wal", "store.sqlite-shm", "store.lock"];
+const STATE_ENTRIES: &[&str] = &[
+    "keys",
+    "locks",
+    "store.sqlite",
+    "store.sqlite-wal",
+    "store.sqlite-shm",
+    "store.lock",
+    crate::store::POINTER_FILE,
+    super::deployment::NAMES_FOLDER,
+];
 /// Words in a tool's name that say that it acts on all that is inside a folder.
 const SWEEPING_VERBS: &[&str] = &["move", "rename", "delete", "copy", "archive", "extract"];
 /// Words in a key that say that its text is run, so a relative path inside it counts too.

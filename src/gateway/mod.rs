@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows MCP. The caller sends what a [`Clearance`] holds, and reports the outcome.
 
+mod backlog;
 mod call;
 mod decision;
 mod deployment;
@@ -59,7 +60,8 @@ pub(crate) struct Gateway {
 impl Gateway {
     pub(crate) fn new(deployment: Deployment, tools: Arc<dyn Tools>) -> miette::Result<Arc<Self>> {
         let failed = |error: std::io::Error| miette::miette!("{}: {error}", deployment.dir.display());
-        let turns = Arc::new(Turns::new(&deployment.dir, &deployment.id).map_err(failed)?);
+        let turns = Turns::new(&deployment).map_err(|error| miette::miette!("{}: {error}", deployment.store));
+        let turns = Arc::new(turns?);
         let journal = Journal::start(&deployment).map_err(failed)?;
         if deployment.config.trial {
             tracing::warn!("TRIAL MODE, NOT ENFORCING: calls that would be refused are logged, and then run");

@@ -1,17 +1,15 @@
 //! Changing the books and signing the receipt for it, in one transaction.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use super::backlog::Backlog;
 use super::mirror::Mirror;
 use crate::event::short_hash;
 use crate::host;
 use crate::identity::{Draft, Head, Keys, Receipt};
-use crate::store::{Account, Books, Result, Store, Survives};
-
-/// Calls of this process whose outcome the store would not take. They outlast a reload of the config.
-static LOST: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+use crate::store::{Account, Books, CallRecord, CallState, Result, Store, Survives};
 
 pub(crate) struct Notary {
     store: Store,
@@ -20,6 +18,7 @@ pub(crate) struct Notary {
     /// The file that mirrors a chain, and the tenant whose chain it is.
     file: Option<(PathBuf, String)>,
     mirrors: Mutex<HashMap<String, Arc<Mutex<Mirror>>>>,
+    backlog: Arc<Backlog>,
 }
 
 /// The books, and a pen.
@@ -50,11 +49,22 @@ impl Page<'_> {
 
 impl Notary {
     pub(crate) fn new(store: Store, keys: Arc<Keys>, deployment: &str) -> Self {
-        Self { store, keys, deployment: deployment.to_owned(), file: None, mirrors: Mutex::default() }
+        Self {
+            store,
+            keys,
+            deployment: deployment.to_owned(),
+            file: None,
+            mirrors: Mutex::default(),
+            backlog: Arc::default(),
+        }
     }
 
-    pub(super) fn mirrored(self, file: Option<PathBuf>, tenant: &str) -> Self {
-        Self { file: file.map(|file| (file, tenant.to_owned())), ..self }
+    pub(super) fn mirrored(&self, file: Option<PathBuf>, tenant: &str) -> Self {
+        Self {
+            file: file.map(|file| (file, tenant.to_owned())),
+            backlog: Arc::clone(&self.backlog),
+            ..Self::new(self.store.clone(), Arc::clone(&self.keys), &self.deployment)
+        }
     }
 
     /// Writes one receipt, durably.
@@ -80,12 +90,27 @@ impl Notary {
         outcome
     }
 
-    pub(super) fn give_up(&self, call: String) {
-        host::lock(&LOST).insert(call);
+    /// Makes `change` as soon as the store takes it, if the call is then in the books as under way.
+    ///
+    /// A commit that failed may have taken effect all the same, as when only its confirmation was lost.
+    pub(super) fn conclude_later(
+        self: &Arc<Self>,
+        tenant: &str,
+        call: &str,
+        change: impl Fn(&Page, &CallRecord) -> Result<()> + Send + Sync + 'static,
+    ) {
+        let (notary, tenant, id) = (Arc::clone(self), tenant.to_owned(), call.to_owned());
+        self.backlog.add(call.to_owned(), move || {
+            notary.transact(&tenant, Survives::Crash, |page| {
+                let under_way = page.call(&id)?.filter(|call| call.state == CallState::Sent);
+                under_way.map_or(Ok(()), |call| change(page, &call))
+            })
+        });
     }
 
-    pub(super) fn gave_up(&self, call: &str) -> bool {
-        host::lock(&LOST).contains(call)
+    /// Whether this process knows an outcome of the call that the store does not.
+    pub(super) fn is_behind_on(&self, call: &str) -> bool {
+        self.backlog.holds(call)
     }
 
     /// Brings the tenant's mirror up to date, or says why it cannot be written.

@@ -69,7 +69,7 @@ impl Gateway {
         if let Some(mut booking) = booking {
             let outcome = outcome.clone();
             if let Err(error) = blocking(move || booking.close(&outcome)).await {
-                tracing::error!("a call's outcome was not recorded, so it counts as unknown: {error}");
+                tracing::error!("a call's outcome counts as unknown until the store takes it: {error}");
             }
         }
         if let (Some(vault), Outcome::Done(result) | Outcome::Failed(result)) = (vault, outcome.clone()) {
@@ -89,7 +89,7 @@ impl Gateway {
 impl Booking {
     /// Losing this commit to a power cut leaves the call unknown and charged, which is safe; so it waits for no flush.
     fn close(&mut self, outcome: &Outcome) -> Result<()> {
-        let Some(call) = &self.record else { return Ok(()) };
+        let Some(call) = self.record.take() else { return Ok(()) };
         let contract = self.resolved.contract();
         let (name, state, cause) = match outcome {
             Outcome::Done(_) => ("done", CallState::Charged, None),
@@ -107,23 +107,32 @@ impl Booking {
             _ => Vec::new(),
         };
         let cause = cause.map(|cause| crate::event::redact::text(cause).into_owned());
-        let draft = outcome_receipt(call, name, state).with_value("reason", cause);
-        self.notary.transact(&call.tenant, Survives::Crash, |page| {
+        let draft = outcome_receipt(&call, name, state).with_value("reason", cause);
+        let conclude = move |page: &Page, call: &CallRecord| {
             page.settle(call, state)?;
             created.iter().try_for_each(|(name, value)| page.note_created(&call.mandate, name, value))?;
-            page.record(draft)
-        })?;
-        self.record = None;
-        Ok(())
+            page.record(draft.clone()).map(drop)
+        };
+        let concluded = self.notary.transact(&call.tenant, Survives::Crash, |page| conclude(page, &call));
+        concluded.inspect_err(|_| self.notary.conclude_later(&call.tenant, &call.id, conclude))
     }
 }
 
-/// A booking that is dropped unsettled, or whose settlement failed, must not look like a call still under way.
+impl Notary {
+    /// Refunds a call that was refused because its commit failed, should that commit have taken effect.
+    pub(super) fn withdraw(self: &Arc<Self>, tenant: &str, call: &str) {
+        self.conclude_later(tenant, call, |page, call| {
+            page.settle(call, CallState::Refunded)?;
+            page.record(outcome_receipt(call, "not_sent", CallState::Refunded)).map(drop)
+        });
+    }
+}
+
+/// A booking that is dropped unsettled must not look like a call still under way.
 impl Drop for Booking {
     fn drop(&mut self) {
         if let Err(error) = self.close(&Outcome::Unknown("the gateway lost track of it".to_owned())) {
             tracing::error!("{error}");
-            self.notary.give_up(self.record.take().map(|call| call.id).unwrap_or_default());
         }
     }
 }
@@ -141,8 +150,8 @@ impl Deployment {
     /// Whether a call was sent and nobody is waiting for its answer any more.
     pub(super) fn is_unsettled(&self, call: &CallRecord) -> bool {
         call.state == CallState::Unknown
-            || self.notary.gave_up(&call.id)
-            || !turns::is_alive(&self.dir, &call.process)
+            || self.notary.is_behind_on(&call.id)
+            || !turns::is_alive(self, &call.process)
     }
 
     pub(crate) fn unsettled_calls(&self) -> miette::Result<Vec<CallRecord>> {

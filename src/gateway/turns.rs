@@ -1,40 +1,64 @@
-//! Taking turns on a record, and knowing which gateways are alive. Both are file locks, which a
-//! crash releases.
+//! Taking turns on a record, and knowing which gateways are alive. Both are locks that a crash
+//! releases: of files beside SQLite, and of the server with PostgreSQL.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::{Deployment, unrecorded};
+use crate::decide::{Denial, Stage};
 use crate::event::short_hash;
 use crate::host;
+use crate::store::postgres::{Lock, Locks};
+use crate::store::{CallRecord, Result, Store};
 
-/// How long a call waits for its turn on a record.
-pub(super) const MAX_WAIT: Duration = Duration::from_secs(120);
+/// How long a call waits for its turn on a record, or for an identical call to end.
+const MAX_WAIT: Duration = Duration::from_secs(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) struct Turns {
-    dir: PathBuf,
+    keeper: Keeper,
     deployment: String,
     process: String,
-    _presence: Turn,
+}
+
+enum Keeper {
+    Files { dir: PathBuf, _presence: LockedFile },
+    Database(Arc<Locks>),
 }
 
 /// Held until it is dropped.
-pub(super) struct Turn {
+pub(super) enum Turn {
+    File { _locked: LockedFile },
+    Database(Lock),
+}
+
+impl Turn {
+    /// A lock on a server is lost with its connection, and the facts read under it are then stale.
+    pub(super) fn confirm(&self) -> io::Result<()> {
+        match self {
+            Self::Database(lock) if !lock.is_held() => Err(io::Error::other("the turn on a record was lost")),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) struct LockedFile {
     path: PathBuf,
     _locked: File,
 }
 
-impl Drop for Turn {
+impl Drop for LockedFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
 }
 
-impl Turn {
+impl LockedFile {
     fn try_take(path: PathBuf) -> io::Result<Option<Self>> {
         let file = host::private_file().append(true).create(true).open(&path)?;
         match file.try_lock() {
@@ -47,18 +71,38 @@ impl Turn {
     }
 }
 
-impl Turns {
-    pub(super) fn new(state_dir: &Path, deployment: &str) -> io::Result<Self> {
-        let dir = state_dir.join("locks");
+impl Keeper {
+    fn files(dir: PathBuf, process: &str) -> io::Result<Self> {
         host::create_private_dir(&dir)?;
-        // Taking a turn and dropping it clears away what a killed process left.
+        // Taking a lock and dropping it clears away what a killed process left.
         for entry in fs::read_dir(&dir)?.flatten().filter(is_old) {
-            drop(Turn::try_take(entry.path()));
+            drop(LockedFile::try_take(entry.path()));
         }
+        let presence = LockedFile::try_take(dir.join(process))?;
+        Ok(Self::Files {
+            dir,
+            _presence: presence.ok_or_else(|| io::Error::other("cannot lock a new file"))?,
+        })
+    }
+
+    async fn try_take(&self, name: &str) -> Result<Option<Turn>> {
+        Ok(match self {
+            Self::Files { dir, .. } => {
+                LockedFile::try_take(dir.join(name))?.map(|_locked| Turn::File { _locked })
+            }
+            Self::Database(locks) => locks.try_lock(name).await?.map(Turn::Database),
+        })
+    }
+}
+
+impl Turns {
+    pub(super) fn new(deployment: &Deployment) -> Result<Self> {
         let process = host::random_id()?;
-        let presence =
-            Turn::try_take(dir.join(&process))?.ok_or_else(|| io::Error::other("cannot lock a new file"))?;
-        Ok(Self { dir, deployment: deployment.to_owned(), process, _presence: presence })
+        let keeper = match deployment.store.announce(&process)? {
+            Some(locks) => Keeper::Database(locks),
+            None => Keeper::files(deployment.dir.join("locks"), &process)?,
+        };
+        Ok(Self { keeper, deployment: deployment.id.clone(), process })
     }
 
     pub(super) fn process(&self) -> &str {
@@ -66,20 +110,68 @@ impl Turns {
     }
 
     /// `records` are sorted, so two calls cannot wait for each other. `None` if the wait ran out.
-    pub(super) async fn take(&self, tenant: &str, records: &[String]) -> io::Result<Option<Vec<Turn>>> {
-        let (started, mut pause, mut held) = (Instant::now(), FIRST_PAUSE, Vec::new());
+    pub(super) async fn take(&self, tenant: &str, records: &[String]) -> Result<Option<Vec<Turn>>> {
+        let (mut patience, mut held) = (Patience::new(), Vec::new());
         while let Some(record) = records.get(held.len()) {
             let name = short_hash(format!("{}\0{tenant}\0{record}", self.deployment).as_bytes());
-            match Turn::try_take(self.dir.join(name))? {
+            match self.keeper.try_take(&name).await? {
                 Some(turn) => held.push(turn),
-                None if started.elapsed() > MAX_WAIT => return Ok(None),
-                None => {
-                    tokio::time::sleep(pause).await;
-                    pause = LONGEST_PAUSE.min(pause * 2);
-                }
+                None if patience.pause().await => {}
+                None => return Ok(None),
             }
         }
         Ok(Some(held))
+    }
+
+    /// Waits until the identical calls that other gateways have under way are settled, or known not to be.
+    ///
+    /// A gateway whose host has vanished looks alive for some seconds, which is just when its client tries again.
+    pub(super) async fn await_twins(
+        &self,
+        deployment: &Deployment,
+        fingerprint: String,
+    ) -> Result<(), Denial> {
+        let (mut patience, mut awaited) = (Patience::new(), None::<Vec<String>>);
+        loop {
+            let (asker, fingerprint, process) =
+                (deployment.clone(), fingerprint.clone(), self.process.clone());
+            let under_way = move |store: &Store| {
+                // Calls that began after this one are not waited for.
+                let counts = |call: &CallRecord| awaited.as_ref().is_none_or(|ids| ids.contains(&call.id));
+                let mut twins = store.open_twins(&asker.id, &fingerprint)?;
+                twins.retain(|call| call.process != process && counts(call) && !asker.is_unsettled(call));
+                Ok(twins.into_iter().map(|call| call.id).collect::<Vec<_>>())
+            };
+            let ids = deployment.store.ask(under_way).await.map_err(unrecorded)?;
+            if ids.is_empty() {
+                return Ok(());
+            }
+            if !patience.pause().await {
+                return Err(Denial::new(
+                    Stage::Budget,
+                    "an identical call is still under way; do not repeat it",
+                ));
+            }
+            awaited = Some(ids);
+        }
+    }
+}
+
+struct Patience {
+    started: Instant,
+    pause: Duration,
+}
+
+impl Patience {
+    fn new() -> Self {
+        Self { started: Instant::now(), pause: FIRST_PAUSE }
+    }
+
+    /// Says whether to try again.
+    async fn pause(&mut self) -> bool {
+        tokio::time::sleep(self.pause).await;
+        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        self.started.elapsed() < MAX_WAIT
     }
 }
 
@@ -88,8 +180,11 @@ fn is_old(entry: &fs::DirEntry) -> bool {
     entry.metadata().is_ok_and(|file| file.mtime() < host::now_ms() / 1000 - 60)
 }
 
-/// Whether the gateway with this id still runs.
-pub(super) fn is_alive(state_dir: &Path, process: &str) -> bool {
-    let file = File::open(state_dir.join("locks").join(process));
+/// Whether the gateway with this id is known to run.
+pub(super) fn is_alive(deployment: &Deployment, process: &str) -> bool {
+    if let Some(announced) = deployment.store.is_announced(process) {
+        return announced.unwrap_or(false);
+    }
+    let file = File::open(deployment.dir.join("locks").join(process));
     file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

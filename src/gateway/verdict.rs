@@ -49,11 +49,19 @@ enum Entered {
 
 impl Case {
     /// When this returns a clearance, its charge and its receipt are on the disk.
-    pub(super) fn judge(self) -> Result<Judged> {
-        let operation = self.resolved.operation(self.setup.secret_key.as_bytes());
+    pub(super) fn judge(self, operation: Operation) -> Result<Judged> {
         let notary = Arc::clone(&self.setup.deployment.notary);
-        let (entered, receipt) = notary
-            .transact(&self.mandate.tenant, Survives::PowerLoss, |page| self.enter(page, &operation))?;
+        let mut reserved = None;
+        let entered = notary.transact(&self.mandate.tenant, Survives::PowerLoss, |page| {
+            let entered = self.enter(page, &operation)?;
+            if let (Entered::Reserved(_, call), _) = &entered {
+                reserved = Some(call.id.clone());
+                self.turns.iter().try_for_each(Turn::confirm)?;
+            }
+            Ok(entered)
+        });
+        let (entered, receipt) = entered
+            .inspect_err(|_| reserved.iter().for_each(|call| notary.withdraw(&self.mandate.tenant, call)))?;
         let step = match entered {
             Entered::Refused(denial) => Step::Refuse(denial),
             Entered::Asked(question) => Step::Ask(question),

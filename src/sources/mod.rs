@@ -2,7 +2,9 @@
 
 mod file;
 mod formats;
+mod parameters;
 mod patterns;
+mod postgres;
 mod sqlite;
 mod table;
 mod tool;
@@ -28,6 +30,7 @@ const SMALL_TABLE: usize = 256;
 pub(crate) struct Sources {
     config: Arc<Config>,
     files: HashMap<String, Arc<FileCache>>,
+    databases: postgres::Databases,
     tools: Arc<dyn Tools>,
 }
 
@@ -53,7 +56,7 @@ impl Bindings {
 impl Sources {
     pub(crate) fn new(config: Arc<Config>, tools: Arc<dyn Tools>) -> Self {
         let files = config.registries.keys().map(|name| (name.clone(), Arc::default())).collect();
-        Self { config, files, tools }
+        Self { config, files, databases: Default::default(), tools }
     }
 
     /// The mandate's records in `name` whose `column`, once normalised, is `key`.
@@ -158,7 +161,9 @@ impl Sources {
                 let (file, query, timeout) = (file.clone(), query.clone(), registry.timeout.0);
                 Arc::new(off_thread(move || sqlite::query(&file, &query, &bindings, timeout)).await?)
             }
-            Location::Postgres { .. } => return Err("PostgreSQL is not supported".to_owned()),
+            Location::Postgres { url, query } => {
+                Arc::new(self.databases.query(url, query, &bindings, registry.timeout.0).await?)
+            }
             Location::Tool { server, tool, arguments, rows } => {
                 let result = self.tools.read(server, tool, tool::bind(arguments, &bindings)).await?;
                 let content = structured_content(&result)?;
@@ -200,7 +205,9 @@ impl Sources {
 /// Whether the source's query or tool is given this parameter.
 fn takes(registry: &Registry, parameter: &str) -> bool {
     match &registry.location {
-        Location::Sqlite { query, .. } | Location::Postgres { query, .. } => query.contains(parameter),
+        Location::Sqlite { query, .. } | Location::Postgres { query, .. } => {
+            parameters::numbered(query).1.contains(&parameter)
+        }
         Location::Tool { arguments, .. } => {
             let mut found = false;
             arguments.each_string(&mut |text| found |= text == parameter);

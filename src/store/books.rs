@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::sql::{Sql, Value, params};
-use super::{Result, Store, Survives, named};
+use super::{Result, Store, Survives, key, named};
 use crate::decide::Mandate;
 use crate::event::named_enum;
 
@@ -50,6 +50,8 @@ pub(crate) struct CallRecord {
 const CALL_COLUMNS: &str =
     "id, tenant, mandate, fingerprint, action, charge, time_ms, process, state, receipt";
 
+const OPEN_TWINS: &str = "deployment = ? AND fingerprint = ? AND state IN ('sent', 'unknown')";
+
 impl Store {
     pub(crate) fn in_books<T>(
         &self,
@@ -57,7 +59,10 @@ impl Store {
         survives: Survives,
         change: impl FnOnce(&Books) -> Result<T>,
     ) -> Result<T> {
-        self.write(survives, |sql| change(&Books { sql, account }))
+        // A database server can crash under gateways that live on and rely on what they have read.
+        let survives = if self.is_remote() { Survives::PowerLoss } else { survives };
+        let scope = ["books", account.deployment, account.tenant];
+        self.write_in(&scope, survives, |sql| change(&Books { sql, account }))
     }
 
     /// A deployment's calls that are under way or of unknown outcome.
@@ -69,6 +74,11 @@ impl Store {
                 params![deployment],
             )
         })
+    }
+
+    /// Identical calls that are under way or of unknown outcome.
+    pub(crate) fn open_twins(&self, deployment: &str, fingerprint: &str) -> Result<Vec<CallRecord>> {
+        self.read(|sql| calls(sql, OPEN_TWINS, params![deployment, fingerprint]))
     }
 
     pub(crate) fn created(&self, deployment: &str, mandate: &str, name: &str) -> Result<Vec<String>> {
@@ -106,8 +116,7 @@ impl Books<'_> {
 
     /// Identical calls that are under way or of unknown outcome.
     pub(crate) fn open_twins(&self, fingerprint: &str) -> Result<Vec<CallRecord>> {
-        let condition = "deployment = ? AND fingerprint = ? AND state IN ('sent', 'unknown')";
-        calls(self.sql, condition, params![self.account.deployment, fingerprint])
+        calls(self.sql, OPEN_TWINS, params![self.account.deployment, fingerprint])
     }
 
     pub(crate) fn call(&self, id: &str) -> Result<Option<CallRecord>> {
@@ -118,7 +127,7 @@ impl Books<'_> {
         let Account { deployment, tenant } = self.account;
         self.sql.exists(
             "SELECT 1 FROM consumed WHERE deployment = ? AND tenant = ? AND record = ?",
-            params![deployment, tenant, record],
+            params![deployment, tenant, key(record)],
         )
     }
 
@@ -134,12 +143,12 @@ impl Books<'_> {
     /// Charges a call to its mandate, and marks the records that it consumes.
     pub(crate) fn reserve(&self, mandate: &Mandate, call: &CallRecord, consumes: &[String]) -> Result<()> {
         let Account { deployment, tenant } = self.account;
-        self.run(
+        self.sql.queue(
             "INSERT INTO mandates (deployment, id, expires_ms, spent, calls) VALUES (?1, ?2, ?3, ?4, 1)
              ON CONFLICT (deployment, id) DO UPDATE SET spent = mandates.spent + ?4, calls = mandates.calls + 1",
             params![deployment, mandate.id, mandate.expires_ms(), call.charge],
         )?;
-        self.run(
+        self.sql.queue(
             "INSERT INTO calls (deployment, id, tenant, mandate, fingerprint, action, charge, time_ms, process, state, receipt)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
@@ -158,7 +167,7 @@ impl Books<'_> {
         )?;
         consumes.iter().try_for_each(|record| {
             let insert = "INSERT INTO consumed (deployment, tenant, record, call) VALUES (?, ?, ?, ?)";
-            self.run(insert, params![deployment, tenant, record, &call.id]).map(drop)
+            self.sql.queue(insert, params![deployment, tenant, key(record), &call.id])
         })
     }
 
@@ -178,6 +187,10 @@ impl Books<'_> {
     }
 
     pub(crate) fn note_created(&self, mandate: &str, name: &str, value: &str) -> Result<()> {
+        if value.len() > super::MAX_KEY_BYTES {
+            tracing::warn!("a created `{name}` is too long to be an id, and is not trusted");
+            return Ok(());
+        }
         let insert = "INSERT INTO created (deployment, mandate, name, value) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
         self.run(insert, params![self.account.deployment, mandate, name, value]).map(drop)
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::sql::{Row, Sql, params};
-use super::{Result, Store, Survives, findings, named, sessions};
+use super::{Result, Store, Survives, findings, key, named, sessions};
 use crate::event::{Event, Finding, Kind, Observer, redact};
 use crate::{host, text};
 
@@ -115,7 +115,7 @@ impl Store {
 
     /// The client's session in which the call with this id was seen.
     pub(crate) fn session_of_call(&self, call_id: &str) -> Result<Option<String>> {
-        self.read(|sql| session_of_call(sql, call_id, host::now_ms()))
+        self.read(|sql| session_of_call(sql, &key(call_id), host::now_ms()))
     }
 }
 
@@ -147,8 +147,10 @@ fn session_of_call(sql: Sql, call_id: &str, time_ms: i64) -> Result<Option<Strin
 
 fn append(sql: Sql, sighting: Sighting, now_ms: i64) -> Result<bool> {
     let Sighting { mut event, observer, identity, findings } = sighting;
+    let identity = key(&identity);
+    event.session_id = key(&event.session_id).into_owned();
     let logged_under = event.session_id.clone();
-    if let Some(call_id) = event.call_id().map(str::to_owned) {
+    if let Some(call_id) = event.call_id().map(|id| key(id).into_owned()) {
         if logged_under.starts_with(UNJOINED) {
             let joined = session_of_call(sql, &call_id, event.timestamp_ms)?;
             event.session_id = joined.unwrap_or(event.session_id);
@@ -237,7 +239,7 @@ pub(super) fn insert(
             event.content_hash,
             event.kind.name(),
             observer.name(),
-            event.call_id(),
+            event.call_id().map(key),
             identity,
             serde_json::to_string(&event.body)?,
         ],

@@ -1,4 +1,4 @@
-//! All that is durable, in one SQLite file that the gateway and the monitor share.
+//! All that is durable, which the gateway and the monitor share: a SQLite file, or PostgreSQL for a team.
 //!
 //! SQL stays inside this module. Every method blocks.
 
@@ -7,6 +7,10 @@ mod controls;
 mod events;
 mod findings;
 mod mandates;
+mod moving;
+mod names;
+mod place;
+pub(crate) mod postgres;
 mod receipts;
 mod recollection;
 mod sessions;
@@ -15,9 +19,10 @@ mod sqlite;
 mod totals;
 mod watching;
 
-use std::path::Path;
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
 use sql::{Row, Sql};
 
 pub(crate) use books::{Account, Books, CallRecord, CallState};
@@ -25,21 +30,43 @@ pub(crate) use controls::{Control, ControlKind, Reach};
 pub(crate) use events::{Entry, Sighting, scrub};
 pub(crate) use findings::StoredFinding;
 pub(crate) use mandates::Issued;
+pub(crate) use place::POINTER_FILE;
 pub(crate) use recollection::Sealed;
 pub(crate) use sessions::{Fidelity, SessionRecord, Standing, State};
 
-const SCHEMA_VERSION: i64 = 1;
 const SCHEMA: &[&str] = &[
+    include_str!("schema/store.sql"),
     include_str!("schema/events.sql"),
     include_str!("schema/monitor.sql"),
     include_str!("schema/books.sql"),
     include_str!("schema/requests.sql"),
 ];
 
+/// A store at version N has taken the first N steps, and takes the rest when it is opened.
+const MIGRATIONS: &[Migration] = &[Migration {
+    shared: SCHEMA,
+    sqlite: include_str!("schema/only_sqlite.sql"),
+    postgres: include_str!("schema/only_postgres.sql"),
+}];
+const SCHEMA_VERSION: i64 = MIGRATIONS.len() as i64;
+
+/// PostgreSQL indexes about 2,700 bytes of a row, and a key can hold two texts that others chose.
+const MAX_KEY_BYTES: usize = 1024;
+
+struct Migration {
+    shared: &'static [&'static str],
+    sqlite: &'static str,
+    postgres: &'static str,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {
     #[error("the store failed: {0}")]
     Sql(#[from] rusqlite::Error),
+    #[error("the store failed: {}", postgres::describe(.0))]
+    Postgres(#[from] tokio_postgres::Error),
+    #[error("the store did not answer within {0:?}")]
+    Silent(std::time::Duration),
     #[error("{place}: {cause}")]
     Open { place: String, cause: String },
     #[error("its schema version is {0} and this program knows {SCHEMA_VERSION}; upgrade intentplane")]
@@ -69,32 +96,64 @@ pub(crate) enum Survives {
 
 #[derive(Clone)]
 pub(crate) struct Store {
-    database: Arc<sqlite::Database>,
+    backend: Backend,
+}
+
+#[derive(Clone)]
+enum Backend {
+    Sqlite(Arc<sqlite::Database>),
+    Postgres(Arc<postgres::Database>),
 }
 
 impl Store {
-    /// Opens the store in `dir`, creating both on first use.
-    pub(crate) fn open(dir: &Path) -> Result<Self> {
-        let place = dir.join(sqlite::FILE_NAME).display().to_string();
-        let failed = |error: StoreError| StoreError::Open { place, cause: error.to_string() };
-        Ok(Self { database: Arc::new(sqlite::Database::open(dir).map_err(failed)?) })
-    }
-
-    /// Reads from async code, without holding up other tasks.
+    /// Reads from async code, without holding up other tasks. SQLite answers sooner than another thread would.
     pub(crate) async fn ask<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        query(self)
+        if !self.is_remote() {
+            return query(self);
+        }
+        let store = self.clone();
+        tokio::task::spawn_blocking(move || query(&store)).await.map_err(std::io::Error::other)?
+    }
+
+    /// Whether other hosts may share it.
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self.backend, Backend::Postgres(_))
     }
 
     fn read<T>(&self, query: impl FnOnce(Sql) -> Result<T>) -> Result<T> {
-        self.database.read(query)
+        match &self.backend {
+            Backend::Sqlite(database) => database.read(query),
+            Backend::Postgres(database) => database.read(query),
+        }
     }
 
     /// Runs `change` as one transaction, which no other `write` interleaves with.
     fn write<T>(&self, survives: Survives, change: impl FnOnce(Sql) -> Result<T>) -> Result<T> {
-        self.database.write(survives, change)
+        self.write_in(&["write"], survives, change)
+    }
+
+    /// The same, but on PostgreSQL transactions of different scopes run side by side.
+    fn write_in<T>(
+        &self,
+        scope: &[&str],
+        survives: Survives,
+        change: impl FnOnce(Sql) -> Result<T>,
+    ) -> Result<T> {
+        match &self.backend {
+            Backend::Sqlite(database) => database.write(survives, change),
+            Backend::Postgres(database) => database.write(scope, survives, change),
+        }
+    }
+}
+
+/// A text that can be indexed: itself, or if it is too long, its start and its hash.
+fn key(text: &str) -> Cow<'_, str> {
+    match text.len() <= MAX_KEY_BYTES {
+        true => text.into(),
+        false => format!("{}…{}", crate::text::head(text, 200), hex::encode(Sha256::digest(text))).into(),
     }
 }
 
@@ -104,27 +163,4 @@ fn named<T: std::str::FromStr<Err = String>>(row: &Row, column: usize) -> Result
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use std::os::unix::fs::PermissionsExt;
-
-    #[test]
-    fn state_is_readable_by_its_owner_only() {
-        let home = tempfile::tempdir().unwrap();
-        let dir = home.path().join("state");
-        let _store = Store::open(&dir).unwrap();
-        let files = std::fs::read_dir(&dir).unwrap().map(|entry| entry.unwrap().path());
-        for path in files.chain([dir.clone()]) {
-            assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
-        }
-    }
-
-    #[test]
-    fn a_store_from_a_later_release_is_left_alone() {
-        let home = tempfile::tempdir().unwrap();
-        let store = Store::open(home.path()).unwrap();
-        store.read(|sql| sql.execute("PRAGMA user_version = 99", &[])).unwrap();
-        let error = Store::open(home.path()).err().unwrap().to_string();
-        assert!(error.contains("store.sqlite") && error.contains("version is 99"), "{error}");
-    }
-}
+pub(crate) mod tests;

@@ -93,7 +93,7 @@ impl Books<'_> {
     }
 
     pub(crate) fn append(&self, receipt: &Receipt) -> Result<()> {
-        self.run(
+        self.sql.queue(
             "INSERT INTO receipts (deployment, tenant, seq, ts, data, prev, key_id, hash, sig, erasable)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
@@ -109,6 +109,5 @@ impl Books<'_> {
                 receipt.values.as_ref().map(ToString::to_string)
             ],
         )
-        .map(drop)
     }
 }

@@ -96,11 +96,6 @@ pub(super) fn forget_one(sql: Sql, session_id: &str) -> Result<()> {
 }
 
 impl Store {
-    /// Whether `dir` holds a store, for a reader that should not create one.
-    pub(crate) fn exists(dir: &std::path::Path) -> bool {
-        dir.join(super::sqlite::FILE_NAME).exists()
-    }
-
     pub(crate) fn session(&self, session_id: &str) -> Result<Option<SessionRecord>> {
         Ok(self.select_sessions("session_id = ?", params![session_id])?.pop())
     }

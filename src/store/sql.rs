@@ -4,7 +4,7 @@
 //! `INTEGER` (also for truth values) and `TEXT` columns, `ON CONFLICT (columns)` and `RETURNING`.
 //! `greatest(` and `least(` are renamed for SQLite.
 
-use super::{Result, StoreError, sqlite};
+use super::{Result, StoreError, postgres, sqlite};
 
 /// A parameter or a column. Even a null has a type, so that PostgreSQL need not guess it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,10 +22,12 @@ pub(super) use params;
 #[derive(Clone, Copy)]
 pub(super) enum Sql<'a> {
     Sqlite(&'a rusqlite::Connection),
+    Postgres(&'a postgres::Session),
 }
 
 pub(super) enum Row<'a> {
     Sqlite(&'a rusqlite::Row<'a>),
+    Postgres(&'a tokio_postgres::Row),
 }
 
 impl Sql<'_> {
@@ -33,6 +35,15 @@ impl Sql<'_> {
     pub(super) fn execute(self, statement: &str, values: &[Value]) -> Result<usize> {
         match self {
             Self::Sqlite(connection) => sqlite::execute(connection, statement, values),
+            Self::Postgres(session) => session.execute(statement, values),
+        }
+    }
+
+    /// Like `execute`, inside a transaction. A failure may show only at a later statement or at the commit.
+    pub(super) fn queue(self, statement: &str, values: &[Value]) -> Result<()> {
+        match self {
+            Self::Sqlite(connection) => sqlite::execute(connection, statement, values).map(drop),
+            Self::Postgres(session) => session.queue(statement, values),
         }
     }
 
@@ -44,6 +55,7 @@ impl Sql<'_> {
     ) -> Result<Vec<T>> {
         match self {
             Self::Sqlite(connection) => sqlite::query(connection, query, values, read),
+            Self::Postgres(session) => session.query(query, values, read),
         }
     }
 
@@ -76,6 +88,7 @@ impl Row<'_> {
     pub(super) fn get<T: Column>(&self, column: usize) -> Result<T> {
         let read = match self {
             Self::Sqlite(row) => T::read(sqlite::column(row, column)?),
+            Self::Postgres(row) => postgres::column(row, column)?,
         };
         read.ok_or_else(|| StoreError::Damaged(format!("column {column} has the wrong type or range")))
     }
@@ -100,6 +113,14 @@ impl Param for str {
 }
 
 impl Param for String {
+    const NULL: Value<'static> = Value::Text(None);
+
+    fn value(&self) -> Value<'_> {
+        Value::Text(Some(self))
+    }
+}
+
+impl Param for std::borrow::Cow<'_, str> {
     const NULL: Value<'static> = Value::Text(None);
 
     fn value(&self) -> Value<'_> {

@@ -1,7 +1,7 @@
 //! The store as one SQLite file, which every process on a machine shares.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, TransactionBehavior};
 
 use super::sql::{Row, Sql, Value};
-use super::{Result, SCHEMA, SCHEMA_VERSION, StoreError, Survives};
+use super::{MIGRATIONS, Result, SCHEMA_VERSION, StoreError, Survives};
 use crate::host;
 
 pub(super) const FILE_NAME: &str = "store.sqlite";
@@ -19,6 +19,7 @@ const BUSY_PAUSE: Duration = Duration::from_micros(500);
 const BUSY_TRIES: i32 = 20_000;
 
 pub(super) struct Database {
+    pub(super) path: PathBuf,
     writer: Mutex<Writer>,
     /// A connection of its own, so that a read never waits for a commit.
     reader: Mutex<Connection>,
@@ -48,6 +49,7 @@ impl Database {
         Ok(Self {
             writer: Mutex::new(Writer { connection, survives: Survives::Crash }),
             reader: Mutex::new(connect(&path)?),
+            path,
         })
     }
 
@@ -84,17 +86,16 @@ fn connect(path: &Path) -> Result<Connection> {
 }
 
 fn migrate(connection: &mut Connection) -> Result<()> {
-    match connection.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? {
-        SCHEMA_VERSION => Ok(()),
-        0 => {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            SCHEMA.iter().try_for_each(|tables| transaction.execute_batch(tables))?;
-            transaction.execute_batch(include_str!("schema/only_sqlite.sql"))?;
-            transaction.pragma_update(None, "user_version", SCHEMA_VERSION)?;
-            Ok(transaction.commit()?)
-        }
-        newer => Err(StoreError::Newer(newer)),
+    let found: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if found == SCHEMA_VERSION {
+        return Ok(());
     }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for step in MIGRATIONS.get(found as usize..).ok_or(StoreError::Newer(found))? {
+        transaction.execute_batch(&(step.shared.concat() + step.sqlite))?;
+    }
+    transaction.pragma_update(None, "user_version", SCHEMA_VERSION)?;
+    Ok(transaction.commit()?)
 }
 
 fn bind<'a>(connection: &'a Connection, statement: &str, values: &[Value]) -> Result<CachedStatement<'a>> {

@@ -19,13 +19,13 @@ impl Books<'_> {
 
     pub(crate) fn add_to_total(&self, bucket: &str, call: &CallRecord) -> Result<()> {
         let Account { deployment, tenant } = self.account;
-        self.run(
+        self.sql.queue(
             "INSERT INTO totals (deployment, tenant, bucket, minute, spent, calls) VALUES (?, ?, ?, ?, ?, 1)
              ON CONFLICT (deployment, tenant, bucket, minute)
              DO UPDATE SET spent = totals.spent + excluded.spent, calls = totals.calls + 1",
             params![deployment, tenant, bucket, call.time_ms.div_euclid(MINUTE_MS), call.charge],
         )?;
-        self.run("INSERT INTO call_buckets (call, bucket) VALUES (?, ?)", params![call.id, bucket]).map(drop)
+        self.sql.queue("INSERT INTO call_buckets (call, bucket) VALUES (?, ?)", params![call.id, bucket])
     }
 
     pub(super) fn refund_totals(&self, call: &CallRecord) -> Result<()> {

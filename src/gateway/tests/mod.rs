@@ -4,6 +4,7 @@ mod approval;
 mod budget;
 mod outcomes;
 mod records;
+mod replicas;
 mod site;
 
 pub(crate) use site::{Agent, Site, assert_holds};

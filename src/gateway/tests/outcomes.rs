@@ -102,18 +102,17 @@ fn a_store_that_cannot_write_denies_and_charges_nothing() {
     let site = bank();
     let agent = site.start();
     let under_way = agent.clear("bank.pay", &payment(5));
-    let store = rusqlite::Connection::open(site.state().join("store.sqlite")).unwrap();
-    let fail =
-        |table| format!("CREATE TRIGGER full BEFORE INSERT ON {table} BEGIN SELECT RAISE(FAIL, 'full'); END");
-    store.execute_batch(&fail("calls")).unwrap();
+    let store = site.deployment().store;
     let receipts = site.receipts().len();
-    assert_holds(agent.pay(7), "[receipt]");
+    for table in ["calls", "receipts"] {
+        let relent = crate::store::tests::refuse(&store, "INSERT", table);
+        assert_holds(agent.pay(7), "[receipt]");
+        relent();
+    }
     assert_eq!(site.receipts().len(), receipts);
 
-    store.execute_batch(&format!("DROP TRIGGER full; {}", fail("receipts"))).unwrap();
-    assert_holds(agent.pay(7), "[receipt]");
+    let relent = crate::store::tests::refuse(&store, "UPDATE", "calls");
     agent.settle(under_way, Outcome::Done("{}".into()));
-    store.execute_batch("DROP TRIGGER full").unwrap();
     assert_eq!(spent(&site), 500);
     assert_holds(agent.pay(5), "[execution]");
 
@@ -122,4 +121,9 @@ fn a_store_that_cannot_write_denies_and_charges_nothing() {
     site.edit("policy.cedar", "900000", "800000");
     site.wait_until(|| reloaded.has_changed().unwrap());
     assert_holds(agent.pay(5), "[execution]");
+
+    // The outcome is written as soon as it can be.
+    relent();
+    site.wait_until(|| site.receipts().iter().any(|receipt| receipt.text("outcome") == Some("done")));
+    assert_holds(agent.pay(5), "sent");
 }
