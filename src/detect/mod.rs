@@ -32,7 +32,7 @@ mod tests;
 pub(crate) use graph::Graph;
 pub(crate) use machine::{Boundary, BoundaryKind, Disk, Machine, Package, Posture};
 pub(crate) use registration::fingerprints;
-pub(crate) use rules::{RuleError, Rules};
+pub(crate) use rules::Rules;
 pub(crate) use session::Session;
 
 use crate::event::{Finding, Scope, redact};
