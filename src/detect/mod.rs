@@ -29,7 +29,6 @@ mod surface;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use graph::Graph;
 pub(crate) use machine::{Boundary, BoundaryKind, Disk, Machine, Package, Posture};
 pub(crate) use registration::fingerprints;
 pub(crate) use rules::Rules;
