@@ -94,6 +94,11 @@ pub(crate) fn random_id() -> io::Result<String> {
     random::<16>().map(hex::encode)
 }
 
+#[expect(deprecated, reason = "ring has no post-quantum key exchange; it is the provider that we build")]
+pub(crate) fn tls_provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
 /// Locks a mutex. Nothing of ours panics, so poisoning says nothing about the data.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

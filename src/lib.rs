@@ -9,6 +9,8 @@ mod json;
 
 mod text;
 
+mod listen;
+
 mod event;
 
 mod decide;
@@ -26,6 +28,8 @@ mod store;
 mod sources;
 
 mod gateway;
+
+mod mcp;
 
 mod monitor;
 

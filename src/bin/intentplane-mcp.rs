@@ -1,3 +1,5 @@
 //! The `intentplane-mcp` program.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    intentplane::cli::intentplane_mcp()
+}

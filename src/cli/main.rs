@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use miette::miette;
 
-use super::{check, mandate, output, receipts, settle};
+use super::{check, demo, example_server, login, mandate, output, receipts, serve, settle, tools};
 use crate::gateway::Deployment;
 
 /// Set-up, approvals and audit for the intentplane gateway.
@@ -31,6 +31,18 @@ enum Command {
     Settle(settle::Options),
     /// Show where records are kept, or move them to PostgreSQL
     Store(super::store::Options),
+    /// List the servers' tools, or accept those that have changed
+    Tools(tools::Options),
+    /// Sign in to a remote server
+    Login(login::Options),
+    /// Watch the gateway stop a hijacked agent, on fictional data
+    Demo,
+    /// The same as `intentplane-mcp`
+    #[command(hide = true)]
+    Serve(serve::Options),
+    /// Serve the tools that an example's file describes
+    #[command(hide = true)]
+    ExampleServer { file: PathBuf },
 }
 
 /// The deployment that a command is about, and the form of its output.
@@ -84,7 +96,9 @@ impl Target {
 /// Runs `intentplane` with the process's arguments.
 pub fn run() -> ExitCode {
     let program = Program::parse();
-    output::start_logging();
+    if !matches!(program.command, Command::Serve(_)) {
+        output::start_logging();
+    }
     output::finish(match program.command {
         Command::Check(options) => check::run(&options),
         Command::Hook(options) => super::hook::run(&options),
@@ -92,6 +106,11 @@ pub fn run() -> ExitCode {
         Command::Receipts(options) => receipts::run(&options),
         Command::Settle(options) => settle::run(&options),
         Command::Store(options) => super::store::run(&options),
+        Command::Tools(options) => tools::run(&options),
+        Command::Login(options) => login::run(&options),
+        Command::Demo => demo::run(),
+        Command::Serve(options) => serve::run(options),
+        Command::ExampleServer { file } => example_server::run(&file),
     })
 }
 

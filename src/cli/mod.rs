@@ -2,13 +2,19 @@
 
 pub mod agent;
 mod check;
+mod demo;
+mod example_server;
 mod hook;
+mod login;
 mod loosen;
 mod main;
 mod mandate;
 mod output;
 mod receipts;
+mod serve;
 mod settle;
 mod store;
+mod tools;
 
 pub use main::run as intentplane;
+pub use serve::main as intentplane_mcp;

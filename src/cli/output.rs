@@ -25,8 +25,12 @@ pub(super) fn json(value: &impl Serialize) -> miette::Result<()> {
 
 /// Sends `tracing` to standard error, at the level that `INTENTPLANE_LOG` names or else `info`.
 pub(super) fn start_logging() {
+    log_to(io::stderr);
+}
+
+pub(super) fn log_to<W: Write>(writer: impl Fn() -> W + Send + Sync + 'static) {
     let level = crate::host::variable("INTENTPLANE_LOG").and_then(|level| level.to_str()?.parse().ok());
-    let logger = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
+    let logger = tracing_subscriber::fmt().with_writer(writer).with_target(false);
     let _ = logger.with_max_level(level.unwrap_or(tracing::Level::INFO)).try_init();
 }
 

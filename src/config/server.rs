@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
+use super::Period;
 use crate::host;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Entry")]
@@ -46,7 +46,7 @@ pub(crate) enum Protocol {
 }
 
 /// A part of MCP that stays off until the config allows it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Feature {
     Resources,
@@ -123,21 +123,10 @@ struct Entry {
     oauth: Option<OAuth>,
     #[serde(default)]
     protocol: Protocol,
-    #[serde(default, deserialize_with = "timeout")]
-    start_timeout: Option<Duration>,
-    #[serde(default, deserialize_with = "timeout")]
-    call_timeout: Option<Duration>,
+    start_timeout: Option<Period>,
+    call_timeout: Option<Period>,
     #[serde(default)]
     relay: Vec<Feature>,
-}
-
-fn timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|span| Duration::try_from(span).ok());
-    match duration.filter(|duration| !duration.is_zero() && *duration <= LONGEST_TIMEOUT) {
-        Some(duration) => Ok(Some(duration)),
-        None => Err(serde::de::Error::custom("expected a time like \"30s\" or \"10m\", up to \"168h\"")),
-    }
 }
 
 impl TryFrom<Entry> for ServerConfig {
@@ -170,8 +159,8 @@ impl TryFrom<Entry> for ServerConfig {
             name: entry.name,
             transport,
             protocol: entry.protocol,
-            start_timeout: entry.start_timeout.unwrap_or(START_TIMEOUT),
-            call_timeout: entry.call_timeout.unwrap_or(CALL_TIMEOUT),
+            start_timeout: entry.start_timeout.map_or(START_TIMEOUT, |period| period.0),
+            call_timeout: entry.call_timeout.map_or(CALL_TIMEOUT, |period| period.0),
             relay: entry.relay,
         })
     }
@@ -198,7 +187,7 @@ mod tests {
             ("url = 'y'\nargs = []", "neither `args` nor `env`"),
             ("command = 'x'\nheaders = {}", "neither `headers` nor `oauth`"),
             ("comand = 'x'", "unknown field `comand`"),
-            ("command = 'x'\ncall_timeout = '0s'", "expected a time"),
+            ("command = 'x'\ncall_timeout = '0s'", "expected a length of time"),
             ("command = 'x'\nrelay = ['tools']", "unknown variant `tools`"),
         ] {
             let error = toml::from_str::<ServerConfig>(&format!("name = 'a'\n{keys}")).unwrap_err();

@@ -32,6 +32,7 @@ const HOME_FOLDERS: &[&str] =
 const STATE_ENTRIES: &[&str] = &[
     "keys",
     "locks",
+    "oauth",
     "store.sqlite",
     "store.sqlite-wal",
     "store.sqlite-shm",

@@ -9,6 +9,7 @@ mod findings;
 mod mandates;
 mod moving;
 mod names;
+mod pins;
 mod place;
 pub(crate) mod postgres;
 mod receipts;
@@ -30,6 +31,7 @@ pub(crate) use controls::{Control, ControlKind, Reach};
 pub(crate) use events::{Entry, Sighting, scrub};
 pub(crate) use findings::StoredFinding;
 pub(crate) use mandates::Issued;
+pub(crate) use pins::{Pin, Sight};
 pub(crate) use place::POINTER_FILE;
 pub(crate) use recollection::Sealed;
 pub(crate) use sessions::{Fidelity, SessionRecord, Standing, State};
@@ -40,6 +42,7 @@ const SCHEMA: &[&str] = &[
     include_str!("schema/monitor.sql"),
     include_str!("schema/books.sql"),
     include_str!("schema/requests.sql"),
+    include_str!("schema/pins.sql"),
 ];
 
 /// A store at version N has taken the first N steps, and takes the rest when it is opened.

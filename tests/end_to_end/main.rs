@@ -9,3 +9,6 @@
     reason = "a test fails by panicking, and may read the clock"
 )]
 mod scenarios;
+
+mod harness;
+mod mcp;

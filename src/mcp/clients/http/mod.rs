@@ -1,0 +1,21 @@
+//! Clients over streamable HTTP, each request under its own mandate.
+
+mod endpoint;
+mod response;
+mod sessions;
+
+use std::sync::Arc;
+
+use crate::listen::Listener;
+use crate::mcp::Proxy;
+
+/// Serves `/mcp` until it is dropped. Pages from `origins` may call it, and no others.
+pub(crate) async fn serve(proxy: Arc<Proxy>, listener: Listener, mut origins: Vec<String>) {
+    origins.extend(listener.local_origins());
+    let endpoint = Arc::new(endpoint::Endpoint::new(proxy, origins));
+    let service = hyper::service::service_fn(move |request| {
+        let endpoint = endpoint.clone();
+        async move { Ok(endpoint.answer(request).await) }
+    });
+    listener.serve(service).await;
+}

@@ -1,0 +1,126 @@
+//! What lasts from one of a client's messages to the next.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::host::lock;
+use crate::mcp::wire::era::LogLevel;
+use crate::mcp::wire::{self, Id, Object, Reply};
+
+/// How many messages may wait for a client to read them. Replies wait beyond that; notices are dropped.
+const MAX_QUEUED: usize = 1024;
+
+pub(crate) struct Outgoing {
+    pub(super) text: String,
+    /// For a response: whether it is a result, or the error's code.
+    pub(super) ends: Option<Result<(), i64>>,
+}
+
+/// A way to the client: all of stdout, or one HTTP response.
+#[derive(Clone)]
+pub(crate) struct Sink(mpsc::Sender<Outgoing>);
+
+impl Sink {
+    pub(super) fn new() -> (Self, mpsc::Receiver<Outgoing>) {
+        let (sender, receiver) = mpsc::channel(MAX_QUEUED);
+        (Self(sender), receiver)
+    }
+
+    pub(in crate::mcp) async fn respond(&self, id: Option<&Id>, reply: &Reply) {
+        let ends = Some(reply.as_ref().map(drop).map_err(|error| error.get("code").unwrap_or_default()));
+        let _ = self.0.send(Outgoing { text: wire::response(id, reply), ends }).await;
+    }
+
+    pub(crate) fn notify(&self, method: &str, params: &Object) {
+        let _ = self.0.try_send(Outgoing { text: wire::notification(method, params), ends: None });
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct SessionState {
+    /// What the client declared in `initialize`.
+    pub(crate) capabilities: Arc<Object>,
+    pub(crate) log_level: Option<LogLevel>,
+    /// Where messages go that belong to no request.
+    pub(crate) stream: Option<Sink>,
+    /// The resources that it has subscribed to, each with what keeps that going.
+    pub(crate) subscriptions: HashMap<String, Arc<dyn Send + Sync>>,
+    requests: HashMap<Id, CancellationToken>,
+    questions: HashMap<u64, oneshot::Sender<Reply>>,
+    questions_asked: u64,
+}
+
+pub(crate) struct Session {
+    /// The mandate that the client presented; empty on stdio, where there is one client.
+    pub(crate) owner: Arc<str>,
+    pub(crate) state: Mutex<SessionState>,
+    /// Fires on `notifications/initialized`.
+    pub(crate) initialized: CancellationToken,
+    /// Fires when the client can send nothing more, though it may still read.
+    pub(crate) silent: CancellationToken,
+    /// Fires when the client is gone, and cancels its requests.
+    pub(crate) gone: CancellationToken,
+}
+
+impl Session {
+    pub(super) fn new(owner: &str, stop: &CancellationToken) -> Arc<Self> {
+        let gone = stop.child_token();
+        let (initialized, silent) = (CancellationToken::new(), gone.child_token());
+        Arc::new(Self { owner: owner.into(), state: Mutex::default(), initialized, silent, gone })
+    }
+
+    /// Registers a request, unless one with its id is still open.
+    pub(super) fn open(&self, id: &Id) -> Option<CancellationToken> {
+        let mut state = lock(&self.state);
+        let is_new = !state.requests.contains_key(id);
+        is_new.then(|| state.requests.entry(id.clone()).or_insert_with(|| self.gone.child_token()).clone())
+    }
+
+    pub(super) fn close(&self, id: &Id) {
+        lock(&self.state).requests.remove(id);
+    }
+
+    pub(in crate::mcp) fn cancel(&self, id: &Id) {
+        if let Some(cancelled) = lock(&self.state).requests.get(id) {
+            cancelled.cancel();
+        }
+    }
+
+    /// Sends a request to a handshake client. Dropping the future takes it back.
+    pub(in crate::mcp) async fn ask(&self, sink: &Sink, method: &str, params: &Object) -> Option<Reply> {
+        struct Asked<'a>(&'a Session, &'a Sink, u64);
+        impl Drop for Asked<'_> {
+            fn drop(&mut self) {
+                if lock(&self.0.state).questions.remove(&self.2).is_some() {
+                    self.1.notify("notifications/cancelled", &Object::new().with("requestId", self.2));
+                }
+            }
+        }
+        let (sender, answer) = oneshot::channel();
+        let asked = {
+            let mut state = lock(&self.state);
+            state.questions_asked += 1;
+            let id = state.questions_asked;
+            state.questions.insert(id, sender);
+            Asked(self, sink, id)
+        };
+        sink.0
+            .send(Outgoing { text: wire::request(&asked.2.into(), method, params), ends: None })
+            .await
+            .ok()?;
+        self.silent.run_until_cancelled(answer).await?.ok()
+    }
+
+    pub(super) fn is_asking(&self, id: &Id) -> bool {
+        id.number().is_some_and(|id| lock(&self.state).questions.contains_key(&id))
+    }
+
+    pub(super) fn answered(&self, id: &Id, reply: Reply) {
+        if let Some(waiting) = id.number().and_then(|id| lock(&self.state).questions.remove(&id)) {
+            let _ = waiting.send(reply);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The clients that listen for what happens outside their requests.
+
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::{exchange, questions};
+use crate::config::server::Feature;
+use crate::host::lock;
+use crate::mcp::clients::{Session, Sink};
+use crate::mcp::servers::{Event, Server};
+use crate::mcp::wire::era::meta;
+use crate::mcp::wire::{Id, Object, code};
+
+/// How long a server's question waits for the client's handshake, which may come after the server's.
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// An open `subscriptions/listen`.
+pub(super) struct Listener {
+    pub(super) id: Id,
+    pub(super) sink: Sink,
+    pub(super) filter: Object,
+    pub(super) uris: Vec<String>,
+}
+
+impl Listener {
+    pub(super) fn tag(&self, params: Object) -> Object {
+        let about: Object = params.get("_meta").unwrap_or_default();
+        params.with("_meta", about.with(meta::SUBSCRIPTION, self.id.raw()))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Audience {
+    sessions: Mutex<Vec<Weak<Session>>>,
+    listeners: Mutex<Vec<Weak<Listener>>>,
+    only_client: OnceLock<Arc<Session>>,
+}
+
+impl Audience {
+    pub(super) fn belongs_to(&self, session: &Arc<Session>) {
+        let _ = self.only_client.set(session.clone());
+    }
+
+    pub(super) fn join_session(&self, session: &Arc<Session>) {
+        join(&self.sessions, session);
+    }
+
+    pub(super) fn join_listener(&self, listener: &Arc<Listener>) {
+        join(&self.listeners, listener);
+    }
+
+    /// `list` is `tools`, `prompts` or `resources`.
+    pub(super) fn list_changed(&self, list: &str) {
+        let (method, wanted) = (format!("notifications/{list}/list_changed"), format!("{list}ListChanged"));
+        self.tell(&method, Object::new(), |_| true, |listener| listener.filter.is_true(&wanted));
+    }
+
+    fn tell(
+        &self,
+        method: &str,
+        params: Object,
+        session_wants: impl Fn(&Session) -> bool,
+        listener_wants: impl Fn(&Listener) -> bool,
+    ) {
+        for session in lock(&self.sessions).iter().filter_map(Weak::upgrade) {
+            if session.initialized.is_cancelled() && session_wants(&session) {
+                lock(&session.state).stream.iter().for_each(|stream| stream.notify(method, &params));
+            }
+        }
+        for listener in lock(&self.listeners).iter().filter_map(Weak::upgrade).filter(|it| listener_wants(it))
+        {
+            listener.sink.notify(method, &listener.tag(params.clone()));
+        }
+    }
+
+    /// Takes what a server sent outside any request.
+    pub(super) fn hear(&self, server: &Server, event: Event) {
+        let (method, mut params) = match event {
+            Event::Notification { method, params } => (method, params),
+            Event::Question(question) => return self.ask_only_client(server, question),
+        };
+        let relays = |feature| server.config.relays(feature);
+        match method.as_str() {
+            "notifications/prompts/list_changed" if relays(Feature::Prompts) => self.list_changed("prompts"),
+            "notifications/resources/list_changed" if relays(Feature::Resources) => {
+                self.list_changed("resources")
+            }
+            "notifications/resources/updated" if relays(Feature::Resources) => {
+                let uri: String = params.get("uri").unwrap_or_default();
+                // An update may name a part of what was subscribed to.
+                let covers = |whole: &String| {
+                    uri.strip_prefix(whole.as_str()).is_some_and(|rest| {
+                        rest.is_empty() || whole.ends_with('/') || rest.starts_with(['/', '#', '?'])
+                    })
+                };
+                let mut about: Object = params.take("_meta").unwrap_or_default();
+                about.remove(meta::SUBSCRIPTION);
+                let params = if about.is_empty() { params } else { params.with("_meta", about) };
+                let session_wants = |session: &Session| lock(&session.state).subscriptions.keys().any(covers);
+                self.tell(&method, params, session_wants, |listener| listener.uris.iter().any(covers));
+            }
+            "notifications/message" | "notifications/elicitation/complete" => {
+                let Some(session) = self.only_client.get() else { return };
+                let level = lock(&session.state).log_level;
+                if method != "notifications/message" || exchange::fit_log_message(server, level, &mut params)
+                {
+                    self.tell(&method, params, |_| true, |_| false);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn ask_only_client(&self, server: &Server, mut question: crate::mcp::servers::Question) {
+        let Some(session) = self.only_client.get().cloned() else { return };
+        let config = server.config.clone();
+        tokio::spawn(async move {
+            timeout(HANDSHAKE_PATIENCE, session.initialized.cancelled()).await.ok()?;
+            let capabilities = lock(&session.state).capabilities.clone();
+            let stream = lock(&session.state).stream.clone()?;
+            match questions::vet(&config, &capabilities, &question.method, &mut question.params) {
+                Ok(()) => questions::relay(question, &session, &stream).await,
+                Err(error) => question.answer(Err(error.with("code", code::METHOD_NOT_FOUND))),
+            }
+            Some(())
+        });
+    }
+}
+
+/// Members leave by being dropped.
+fn join<T>(members: &Mutex<Vec<Weak<T>>>, member: &Arc<T>) {
+    let mut members = lock(members);
+    members.retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(member));
+    members.push(Arc::downgrade(member));
+}

@@ -1,0 +1,192 @@
+//! A tool call: proposed to the gateway, put to the person if it asks, sent if it clears, and settled.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::Proxy;
+use crate::decide::{Denial, Stage};
+use crate::gateway::{self, Answer, Call, Caller, Clearance, Outcome, Route, Step};
+use crate::json::Json;
+use crate::mcp::clients::Request;
+use crate::mcp::servers::{Failure, STATUS_TOOL, Server, Tool};
+use crate::mcp::wire::era::Era;
+use crate::mcp::wire::{self, Object, Reply, code};
+
+/// Our question's key in `inputRequests`.
+const APPROVAL: &str = "intentplane_approval";
+
+impl Proxy {
+    pub(super) async fn call_tool(self: &Arc<Self>, request: &mut Request) -> Reply {
+        let name: String = request.params.get("name").ok_or_else(|| invalid("`name` must be a string"))?;
+        if name == STATUS_TOOL {
+            return Ok(text_result(&self.fleet.started().await.status()));
+        }
+        let target = match self.fleet.catalog().route(&name) {
+            None => {
+                let catalog = self.fleet.started().await;
+                catalog.route(&name).or_else(|| catalog.guess(&name))
+            }
+            known => known,
+        };
+        let (server, tool) = target.map_or((None, name), |(server, tool)| (Some(server), tool));
+        let server_name = server.as_deref().map_or("", Server::name).to_owned();
+        let mut call = Call {
+            arguments: arguments(request),
+            caller: caller(request),
+            schema: None,
+            server: server_name,
+            tool,
+        };
+
+        let route = self.gateway.config().route(&call.server, &call.tool);
+        let target = match server.filter(|_| route != Route::Hidden) {
+            Some(server) => match server.tool(&call.tool).await {
+                Ok((_, tool)) => Some((server, tool)),
+                Err(cause) => {
+                    return Ok(refusal(
+                        self.gateway.refuse(&call, Denial::new(Stage::Execution, cause)).await,
+                    ));
+                }
+            },
+            None => None,
+        };
+        call.schema = target.as_ref().and_then(|(_, tool)| tool.schema.clone());
+
+        let mut answer = returned_answer(request);
+        let clearance = loop {
+            match self.gateway.propose(&call, answer).await {
+                Step::Run(clearance) => break clearance,
+                Step::Refuse(denial) => return Ok(refusal(denial)),
+                Step::Ask(question) if request.era == Era::Stateless => return Ok(input_required(question)),
+                Step::Ask(question) => answer = Some(Box::pin(self.ask(request, question)).await),
+            }
+        };
+        let end = match &target {
+            Some((server, tool)) => self.execute(request, &clearance, server, tool, route).await,
+            None => Err(Failure::NotSent("the config changed during the call; try again".to_owned())),
+        };
+        self.settle(clearance, end).await.unwrap_or_else(|text| Ok(refusal(text)))
+    }
+
+    async fn ask(&self, request: &Request, question: gateway::Question) -> Answer {
+        let form = form(&question.message);
+        let asking = request.session.ask(&request.sink, "elicitation/create", &form);
+        let waited =
+            request.cancelled.run_until_cancelled(timeout(self.gateway.config().ask_timeout, asking)).await;
+        let result = waited.and_then(Result::ok).flatten().and_then(Result::ok);
+        Answer { ticket: question.ticket, reply: read_form(&result.unwrap_or_default()) }
+    }
+
+    /// Sends exactly what was cleared, to the tool as it was when the call was decided.
+    async fn execute(
+        &self,
+        request: &mut Request,
+        clearance: &Clearance,
+        server: &Server,
+        decided_on: &Tool,
+        route: Route,
+    ) -> Result<Reply, Failure> {
+        let mut params =
+            request.params.clone().with("name", clearance.tool()).with("arguments", clearance.arguments());
+        // We do not offer tasks, so a request for one is an ordinary call.
+        params.remove("task");
+        let mut may_retry = true;
+        loop {
+            let (connection, tool) = server.tool(clearance.tool()).await.map_err(Failure::NotSent)?;
+            if tool.canonical != decided_on.canonical {
+                return Err(Failure::NotSent("the tool changed while the call was being decided".to_owned()));
+            }
+            // A decided call is never sent twice, so it is a ping that finds out whether the session is alive.
+            if route == Route::Decided && connection.link.has_lapsed(server.config.start_timeout).await {
+                if std::mem::take(&mut may_retry) {
+                    continue;
+                }
+                return Err(Failure::NotSent("the connection keeps ending".to_owned()));
+            }
+            match self.exchange(request, server, &connection, &params).await {
+                Err(Failure::Expired) if route != Route::Decided && std::mem::take(&mut may_retry) => {}
+                end => return end,
+            }
+        }
+    }
+
+    /// Records how a cleared request ended. Gives the server's reply, or else what to tell the agent.
+    pub(super) async fn settle(
+        &self,
+        clearance: Box<Clearance>,
+        end: Result<Reply, Failure>,
+    ) -> Result<Reply, String> {
+        let end = match end {
+            Err(Failure::Expired) => Ok(Err(wire::error(code::INTERNAL_ERROR, Failure::Expired.to_string()))),
+            end => end,
+        };
+        let outcome = match &end {
+            Ok(Ok(result)) if !result.is_true("isError") => Outcome::Done(result.text().into()),
+            Ok(Ok(failed) | Err(failed)) => Outcome::Failed(failed.text().into()),
+            Err(Failure::NotSent(cause)) => Outcome::NotSent(cause.clone()),
+            Err(unknown) => Outcome::Unknown(unknown.to_string()),
+        };
+        match self.gateway.settle(clearance, outcome).await {
+            Some(instead) => Err(instead),
+            None => end.map_err(|failure| failure.to_string()),
+        }
+    }
+}
+
+pub(super) fn invalid(message: &str) -> Object {
+    wire::error(code::INVALID_PARAMS, message)
+}
+
+fn arguments(request: &mut Request) -> Result<Json, Arc<crate::json::JsonError>> {
+    match request.params.raw("arguments").filter(|raw| raw.get() != "null") {
+        Some(raw) => Json::from_raw(raw).map_err(Arc::new),
+        None => Ok(Json::Object(Vec::new())),
+    }
+}
+
+pub(super) fn caller(request: &Request) -> Caller {
+    Caller {
+        token: request.token.clone(),
+        call_id: request.meta.get("claudecode/toolUseId").or_else(|| request.meta.get("callId")),
+        session_id: request.meta.get("sessionId"),
+        can_ask: super::questions::can_elicit(&request.capabilities, "form"),
+    }
+}
+
+/// The person's answer, on a stateless client's second try. Without one the question is put again.
+fn returned_answer(request: &mut Request) -> Option<Answer> {
+    let ticket = request.params.take("requestState")?;
+    let result = request.params.take::<Object>("inputResponses")?.get(APPROVAL)?;
+    Some(Answer { ticket, reply: read_form(&result) })
+}
+
+/// The field is required, since some clients accept a form without fields on their own.
+fn form(message: &str) -> Object {
+    let confirm = json!({"type": "boolean", "title": "Allow this call"});
+    let schema = json!({"type": "object", "properties": {"confirm": confirm}, "required": ["confirm"]});
+    Object::new().with("mode", "form").with("message", message).with("requestedSchema", schema)
+}
+
+fn read_form(result: &Object) -> gateway::Reply {
+    let is_confirmed = result.get::<Object>("content").is_some_and(|content| content.is_true("confirm"));
+    match result.get("action") {
+        Some("accept") if is_confirmed => gateway::Reply::Confirmed,
+        Some("accept" | "decline") => gateway::Reply::Declined,
+        _ => gateway::Reply::Unanswered,
+    }
+}
+
+fn input_required(question: gateway::Question) -> Object {
+    let input = Object::new().with("method", "elicitation/create").with("params", form(&question.message));
+    super::parking::input_required(&Object::new().with(APPROVAL, input), &question.ticket)
+}
+
+fn text_result(text: &str) -> Object {
+    Object::new().with("content", [Object::new().with("type", "text").with("text", text)])
+}
+
+fn refusal(text: impl ToString) -> Object {
+    text_result(&text.to_string()).with("isError", true)
+}

@@ -1,0 +1,78 @@
+//! What a server may ask of a client, and how it is shown.
+
+use serde_json::json;
+
+use crate::config::server::{Feature, ServerConfig};
+use crate::mcp::clients::{Session, Sink};
+use crate::mcp::servers::Question;
+use crate::mcp::wire::{self, Object, code};
+use crate::{host, text};
+
+pub(super) fn can_elicit(capabilities: &Object, mode: &str) -> bool {
+    // Before there were modes, an empty object meant forms.
+    capabilities
+        .get::<Object>("elicitation")
+        .is_some_and(|modes| modes.has(mode) || (mode == "form" && !modes.has("url")))
+}
+
+/// The client's capabilities that this server is allowed to use.
+pub(super) fn usable(server: &ServerConfig, capabilities: &Object) -> Object {
+    let allowed = [
+        ("elicitation", true),
+        ("sampling", server.relays(Feature::Sampling)),
+        ("roots", server.relays(Feature::Roots)),
+    ];
+    let declared =
+        allowed.into_iter().filter(|it| it.1).filter_map(|(name, _)| Some((name, capabilities.raw(name)?)));
+    declared.fold(Object::new(), |usable, (name, value)| usable.with(name, value))
+}
+
+/// Makes a server's request fit to show, or gives the error that refuses it.
+pub(super) fn vet(
+    server: &ServerConfig,
+    capabilities: &Object,
+    method: &str,
+    params: &mut Object,
+) -> Result<(), Object> {
+    let lacking = |capability: &str| {
+        wire::error(code::MISSING_CAPABILITY, format!("{capability} is not available from this client"))
+            .with("data", json!({"requiredCapabilities": {capability: {}}}))
+    };
+    let require = |capability| {
+        usable(server, capabilities).has(capability).then_some(()).ok_or_else(|| lacking(capability))
+    };
+    match method {
+        "roots/list" => require("roots"),
+        "sampling/createMessage" => {
+            // To the client, all our servers are one, so this would show it the others' context.
+            params.remove("includeContext");
+            require("sampling")
+        }
+        "elicitation/create" => {
+            let mode: String = params.get("mode").unwrap_or_else(|| "form".to_owned());
+            if mode == "url" {
+                params.set_default("elicitationId", host::random_id().unwrap_or_default());
+            }
+            attribute(&server.name, params);
+            can_elicit(capabilities, &mode).then_some(()).ok_or_else(|| lacking("elicitation"))
+        }
+        _ => Err(wire::unknown_method(method)),
+    }
+}
+
+/// Says who asks, and quotes every line, so that no part of the question can pass for ours.
+pub(super) fn attribute(server: &str, elicitation: &mut Object) {
+    let message: String = elicitation.get("message").unwrap_or_default();
+    let mut shown =
+        format!("The server `{}` asks this. It is not an intentplane approval.", text::printable(server));
+    message.lines().for_each(|line| shown.extend(["\n> ", &text::printable(line)]));
+    elicitation.set("message", shown);
+}
+
+/// Puts a vetted question to a handshake client, and takes the answer back.
+pub(super) async fn relay(question: Question, session: &Session, sink: &Sink) {
+    let asking = session.ask(sink, &question.method, &question.params);
+    if let Some(reply) = question.withdrawn.run_until_cancelled(asking).await.flatten() {
+        question.answer(reply);
+    }
+}

@@ -1,0 +1,160 @@
+//! Clients' subscriptions, and the one subscription per resource that a server is asked for.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::Proxy;
+use super::audience::Listener;
+use super::call::invalid;
+use crate::config::server::Feature;
+use crate::host::lock;
+use crate::mcp::clients::Request;
+use crate::mcp::servers::{Link, Order, Pending, Server};
+use crate::mcp::wire::era::Era;
+use crate::mcp::wire::{self, Object, Reply, code};
+
+/// How many resources one session or one `subscriptions/listen` may follow.
+const MAX_SUBSCRIPTIONS: usize = 1024;
+/// How long a server gets to confirm a subscription, and the pause before one is renewed.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RENEWAL_PAUSE: Duration = Duration::from_millis(500);
+
+/// A server's subscription to one resource. It outlasts restarts, and ends when its last holder drops it.
+struct Subscription {
+    confirmed: watch::Receiver<Option<Reply>>,
+    _end: DropGuard,
+}
+
+#[derive(Default)]
+pub(super) struct Subscriptions(Mutex<HashMap<String, Weak<Subscription>>>);
+
+impl Subscriptions {
+    async fn share(&self, server: Arc<Server>, uri: &str) -> Result<Arc<Subscription>, Object> {
+        let subscription = {
+            let mut all = lock(&self.0);
+            all.retain(|_, subscription| subscription.strong_count() > 0);
+            all.get(uri).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let (end, (confirm, confirmed)) = (CancellationToken::new(), watch::channel(None));
+                tokio::spawn(keep(server, uri.to_owned(), confirm, end.clone()));
+                let subscription = Arc::new(Subscription { confirmed, _end: end.drop_guard() });
+                all.insert(uri.to_owned(), Arc::downgrade(&subscription));
+                subscription
+            })
+        };
+        let mut confirmed = subscription.confirmed.clone();
+        let reply =
+            timeout(PATIENCE, confirmed.wait_for(Option::is_some)).await.ok().and_then(|it| it.ok()?.clone());
+        reply.unwrap_or_else(|| {
+            Err(wire::error(code::INTERNAL_ERROR, "the server did not confirm the subscription"))
+        })?;
+        Ok(subscription)
+    }
+}
+
+async fn keep(
+    server: Arc<Server>,
+    uri: String,
+    confirm: watch::Sender<Option<Reply>>,
+    end: CancellationToken,
+) {
+    let renew = async {
+        while !server.retired.is_cancelled() {
+            if let Ok(connection) = server.connection().await
+                && let Some((reply, request)) = open(&connection.link, &uri).await
+            {
+                confirm.send_replace(Some(reply));
+                match request {
+                    Some(request) => drop(request.reply().await),
+                    None => connection.link.ended.cancelled().await,
+                }
+            }
+            sleep(RENEWAL_PAUSE).await;
+        }
+    };
+    end.run_until_cancelled(renew).await;
+    if let Some(connection) = server.current().filter(|it| it.link.era() == Era::Handshake) {
+        let _ = timeout(
+            PATIENCE,
+            connection.link.request("resources/unsubscribe", Object::new().with("uri", uri)),
+        )
+        .await;
+    }
+}
+
+/// A stateless server's subscription lasts as long as its request stays open.
+async fn open(link: &Arc<Link>, uri: &str) -> Option<(Reply, Option<Pending>)> {
+    if link.era() == Era::Handshake {
+        return Some((link.request("resources/subscribe", Object::new().with("uri", uri)).await.ok()?, None));
+    }
+    let params = Object::new().with("notifications", Object::new().with("resourceSubscriptions", [uri]));
+    let mut pending =
+        link.start(Order { method: "subscriptions/listen", params, ..Order::default() }).await.ok()?;
+    match pending.next().await {
+        Ok(_acknowledged) => Some((Ok(Object::new()), Some(pending))),
+        Err(end) => Some((end.ok()?, None)),
+    }
+}
+
+impl Proxy {
+    async fn follow(&self, uri: &str) -> Result<Arc<Subscription>, Object> {
+        self.subscriptions.share(self.resource_s_server(uri).await?, uri).await
+    }
+
+    pub(super) async fn subscribe(&self, request: &Request, uri: String) -> Reply {
+        let subscription = self.follow(&uri).await?;
+        let mut state = lock(&request.session.state);
+        if state.subscriptions.len() >= MAX_SUBSCRIPTIONS {
+            return Err(too_many());
+        }
+        state.subscriptions.insert(uri, subscription);
+        Ok(Object::new())
+    }
+
+    pub(super) async fn listen(&self, request: &Request) -> Reply {
+        let asked: Object = request
+            .params
+            .get("notifications")
+            .ok_or_else(|| invalid("`notifications` must be an object"))?;
+        let catalog = self.fleet.catalog();
+        let is_on = |feature| catalog.relaying(feature).next().is_some();
+        let mut filter = Object::new();
+        for (key, is_offered) in [
+            ("toolsListChanged", true),
+            ("promptsListChanged", is_on(Feature::Prompts)),
+            ("resourcesListChanged", is_on(Feature::Resources)),
+        ] {
+            if is_offered && asked.is_true(key) {
+                filter.set(key, true);
+            }
+        }
+        let uris: Vec<String> =
+            asked.get("resourceSubscriptions").filter(|_| is_on(Feature::Resources)).unwrap_or_default();
+        if uris.len() > MAX_SUBSCRIPTIONS {
+            return Err(too_many());
+        }
+        let followed = join_all(uris.iter().map(|uri| self.follow(uri))).await;
+        let uris: Vec<_> =
+            uris.into_iter().zip(&followed).filter(|(_, it)| it.is_ok()).map(|(uri, _)| uri).collect();
+        if !uris.is_empty() {
+            filter.set("resourceSubscriptions", &uris);
+        }
+
+        let listener =
+            Arc::new(Listener { id: request.id.clone(), sink: request.sink.clone(), filter, uris });
+        let acknowledgement = listener.tag(Object::new().with("notifications", &listener.filter));
+        request.sink.notify("notifications/subscriptions/acknowledged", &acknowledgement);
+        self.audience.join_listener(&listener);
+        request.cancelled.run_until_cancelled(request.session.silent.cancelled()).await;
+        Ok(listener.tag(Object::new()))
+    }
+}
+
+fn too_many() -> Object {
+    invalid(&format!("at most {MAX_SUBSCRIPTIONS} resources can be followed"))
+}

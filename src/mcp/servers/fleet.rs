@@ -1,0 +1,140 @@
+//! All the servers of a config, kept in step with it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, join_all};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::catalog::Catalog;
+use super::link::Event;
+use super::offer::Offer;
+use super::server::Server;
+use super::supervisor::{Context, Supervisor};
+use crate::config::Config;
+use crate::config::server::ServerConfig;
+use crate::gateway::{Deployment, Tools};
+use crate::host::lock;
+use crate::json::Json;
+use crate::mcp::wire::{Object, era};
+
+/// For this long after we start, a tool list waits for servers that are still starting.
+const START_PATIENCE: Duration = Duration::from_secs(8);
+/// How long a tool list waits for the servers to list theirs again.
+const REFRESH_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Receives what a server sends outside any request.
+pub(in crate::mcp) type Notice = Arc<dyn Fn(&Server, Event) + Send + Sync>;
+
+pub(crate) struct Fleet {
+    context: Arc<Context>,
+    notice: Notice,
+    started: Instant,
+    /// The catalog, and the count of changes that it reflects.
+    catalog: Mutex<(u64, Arc<Catalog>)>,
+}
+
+impl Fleet {
+    /// Starts every server, side by side.
+    pub(in crate::mcp) fn start(deployment: Deployment, notice: Notice) -> Self {
+        let config = deployment.config.clone();
+        let catalog = Mutex::new((0, Arc::new(Catalog::new(config.clone(), Vec::new()))));
+        let fleet =
+            Self { context: Arc::new(Context::new(deployment)), notice, started: Instant::now(), catalog };
+        fleet.follow(config);
+        fleet
+    }
+
+    /// Takes up a config. A server whose entry is unchanged keeps running.
+    pub(in crate::mcp) fn follow(&self, config: Arc<Config>) {
+        let mut catalog = lock(&self.catalog);
+        let running = &catalog.1.servers;
+        for server in running.iter().filter(|server| !config.servers.contains(&server.config)) {
+            server.retired.cancel();
+        }
+        let servers = config.servers.iter().map(|entry| {
+            running
+                .iter()
+                .find(|server| server.config == *entry)
+                .cloned()
+                .unwrap_or_else(|| self.launch(entry))
+        });
+        catalog.1 = Arc::new(Catalog::new(config.clone(), servers.collect()));
+        self.context.changes.send_modify(|count| *count += 1);
+    }
+
+    fn launch(&self, entry: &ServerConfig) -> Arc<Server> {
+        let Deployment { store, id, .. } = &self.context.deployment;
+        // These only reserve names. A store that fails is reported when the server's tools are checked.
+        let pins = store.pins(id, &entry.name).unwrap_or_default().into();
+        let server = Arc::new(Server::new(entry.clone(), Offer { pins, ..Offer::default() }));
+        let notice = self.notice.clone();
+        let supervisor = Supervisor { context: self.context.clone(), server: server.clone() };
+        self.context.tasks.spawn(supervisor.run(move |server, event| notice(server, event)));
+        server
+    }
+
+    pub(in crate::mcp) fn catalog(&self) -> Arc<Catalog> {
+        let mut catalog = lock(&self.catalog);
+        let changes = *self.context.changes.borrow();
+        if catalog.0 != changes {
+            *catalog = (changes, Arc::new(Catalog::new(catalog.1.config.clone(), catalog.1.servers.clone())));
+        }
+        catalog.1.clone()
+    }
+
+    pub(in crate::mcp) fn changes(&self) -> watch::Receiver<u64> {
+        self.context.changes.subscribe()
+    }
+
+    /// The catalog, once every server has started or failed, or patience has run out.
+    pub(in crate::mcp) async fn started(&self) -> Arc<Catalog> {
+        let catalog = self.catalog();
+        let all = join_all(catalog.servers.iter().map(|server| server.started()));
+        let _ = timeout_at(self.started + START_PATIENCE, all).await;
+        self.catalog()
+    }
+
+    pub(in crate::mcp) async fn refreshed(&self) -> Arc<Catalog> {
+        let catalog = self.started().await;
+        let _ =
+            timeout(REFRESH_PATIENCE, join_all(catalog.servers.iter().map(|server| server.refresh()))).await;
+        self.catalog()
+    }
+
+    /// Ends every server, and returns when they are gone.
+    pub(in crate::mcp) async fn stop(&self) {
+        self.context.shut_down().await;
+    }
+}
+
+impl Tools for Fleet {
+    fn read<'a>(
+        &'a self,
+        server: &'a str,
+        tool: &'a str,
+        arguments: Json,
+    ) -> BoxFuture<'a, Result<Arc<str>, String>> {
+        Box::pin(async move {
+            let found = self.catalog().servers.iter().find(|it| it.name() == server).cloned();
+            let server = found.ok_or_else(|| format!("there is no server `{server}`"))?;
+            let params = Object::new().with("name", tool).with("arguments", arguments);
+            let call = async || {
+                let (connection, _) = server.tool(tool).await?;
+                let reply = connection.link.request("tools/call", params.clone());
+                timeout(server.config.call_timeout, reply)
+                    .await
+                    .map_err(|_| "it did not answer in time".to_owned())
+            };
+            let reply = match call().await? {
+                Err(super::Failure::Expired) => call().await?,
+                reply => reply,
+            };
+            match super::greeting::result("tools/call", reply)? {
+                result if era::wants_input(&result) => Err("it wants to ask a question first".to_owned()),
+                result => Ok(result.text().into()),
+            }
+        })
+    }
+}

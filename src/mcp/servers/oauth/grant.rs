@@ -1,0 +1,156 @@
+//! One server's sign-in, in a file that every process shares and only one at a time renews.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+use url::Url;
+
+use super::tokens::{Client, Refusal, Tokens};
+use crate::config::server::{ServerConfig, Template, Transport};
+use crate::host;
+
+const LOCK_POLL: Duration = Duration::from_millis(10);
+/// Longer than a renewal may take.
+const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Saved {
+    /// The server's last `WWW-Authenticate`, from which a sign-in learns where to go and what to ask for.
+    pub(super) challenge: String,
+    pub(super) scopes: Vec<String>,
+    pub(super) session: Option<(Client, Tokens)>,
+}
+
+pub(in crate::mcp::servers) struct Grant {
+    server: String,
+    /// Named after the URL, so that a token never follows an entry that is pointed elsewhere.
+    file: PathBuf,
+    configured_secret: Option<Template>,
+    tasks: TaskTracker,
+}
+
+impl Grant {
+    pub(in crate::mcp::servers) fn new(
+        state_dir: &Path,
+        config: &ServerConfig,
+        url: &Url,
+        tasks: TaskTracker,
+    ) -> Self {
+        let configured_secret = match &config.transport {
+            Transport::Http { oauth, .. } => oauth.client_secret.clone(),
+            Transport::Stdio { .. } => None,
+        };
+        let file =
+            state_dir.join("oauth").join(format!("{}.json", hex::encode(Sha256::digest(url.as_str()))));
+        Self { server: config.name.clone(), file, configured_secret, tasks }
+    }
+
+    /// The access token, renewed first if it is about to expire.
+    pub(in crate::mcp::servers) async fn token(self: &Arc<Self>) -> Option<String> {
+        let (_, tokens) = self.load().session?;
+        if tokens.refresh.is_some() && tokens.renew_at_ms.is_some_and(|time| time <= host::now_ms()) {
+            return self.replace(Some(tokens.access.clone()), None, true).await.ok().or(Some(tokens.access));
+        }
+        Some(tokens.access)
+    }
+
+    /// After the server has turned `token` away: another one to try, or what to tell the agent.
+    pub(in crate::mcp::servers) async fn rejected(
+        self: &Arc<Self>,
+        token: Option<String>,
+        challenge: String,
+        may_renew: bool,
+    ) -> Result<String, String> {
+        self.replace(token, Some(challenge), may_renew).await.map_err(|refusal| match refusal {
+            Refusal::Final(_) => {
+                format!("it needs the person to sign in, with `intentplane login {}`", self.server)
+            }
+            Refusal::Passing(cause) => format!("its sign-in could not be renewed: {cause}"),
+        })
+    }
+
+    /// In a task of its own: a refresh token may work only once, so its successor must reach the disk
+    /// even if the call that needed it is cancelled.
+    async fn replace(
+        self: &Arc<Self>,
+        old: Option<String>,
+        challenge: Option<String>,
+        may_renew: bool,
+    ) -> Result<String, Refusal> {
+        let grant = self.clone();
+        let passing = |error: io::Error| Refusal::Passing(error.to_string());
+        let task = self.tasks.spawn(async move {
+            let _turn = grant.turn().await.map_err(passing)?;
+            let mut saved = grant.load();
+            if let Some(challenge) = challenge.filter(|challenge| *challenge != saved.challenge) {
+                saved.challenge = challenge;
+                grant.save(&saved).map_err(passing)?;
+            }
+            let nothing = || Refusal::Final(String::new());
+            let (client, tokens) = saved.session.as_mut().filter(|_| may_renew).ok_or_else(nothing)?;
+            // Someone else had their turn first.
+            if Some(&tokens.access) != old.as_ref() {
+                return Ok(tokens.access.clone());
+            }
+            let refresh = tokens.refresh.take().ok_or_else(nothing)?;
+            let fields = [("grant_type", "refresh_token"), ("refresh_token", &refresh)];
+            let renewed = match client.redeem(grant.secret()?.as_deref(), &fields).await {
+                Ok(new) => {
+                    *tokens = Tokens { refresh: new.refresh.or(Some(refresh)), ..new };
+                    Ok(tokens.access.clone())
+                }
+                Err(Refusal::Passing(cause)) => return Err(Refusal::Passing(cause)),
+                Err(refusal) => Err(refusal),
+            };
+            grant.save(&saved).map_err(passing).and(renewed)
+        });
+        task.await.map_err(|error| Refusal::Passing(error.to_string()))?
+    }
+
+    pub(super) fn secret(&self) -> Result<Option<String>, Refusal> {
+        self.configured_secret
+            .as_ref()
+            .map(Template::expand)
+            .transpose()
+            .map_err(|unset| Refusal::Passing(unset.to_string()))
+    }
+
+    /// A file that is missing or damaged means that nobody has signed in.
+    pub(super) fn load(&self) -> Saved {
+        std::fs::read(&self.file)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
+    }
+
+    /// Holds the lock until the result is dropped.
+    pub(super) async fn turn(&self) -> io::Result<File> {
+        self.file.parent().map(host::create_private_dir).transpose()?;
+        let lock = host::private_file().append(true).create(true).open(self.file.with_extension("lock"))?;
+        let wait = async {
+            loop {
+                match lock.try_lock() {
+                    Err(TryLockError::WouldBlock) => sleep(LOCK_POLL).await,
+                    taken => return taken,
+                }
+            }
+        };
+        timeout(LOCK_PATIENCE, wait).await??;
+        Ok(lock)
+    }
+
+    pub(super) fn save(&self, saved: &Saved) -> io::Result<()> {
+        let draft = self.file.with_extension("new");
+        let mut file = host::private_file().write(true).create(true).truncate(true).open(&draft)?;
+        file.write_all(&serde_json::to_vec(saved)?)?;
+        file.sync_all()?;
+        std::fs::rename(draft, &self.file)
+    }
+}

@@ -1,0 +1,124 @@
+//! The pinned definitions of tools.
+
+use std::collections::HashMap;
+
+use super::sql::params;
+use super::{Result, Sql, Store, Survives};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Pin {
+    pub(crate) tool: String,
+    pub(crate) pinned: Option<String>,
+    /// A different definition that waits to be accepted.
+    pub(crate) offered: Option<String>,
+}
+
+/// Who is looking at a server's tools.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sight {
+    /// A gateway. A change that the server has taken back is forgotten.
+    Serving,
+    /// A command, which starts a copy of its own and so cannot tell that a running one has changed.
+    Survey,
+}
+
+impl Store {
+    /// A server's pins, sorted by tool.
+    pub(crate) fn pins(&self, deployment: &str, server: &str) -> Result<Vec<Pin>> {
+        self.read(|sql| select(sql, deployment, server))
+    }
+
+    /// Records `(tool, definition)` pairs. They are pinned if the server has no pins yet.
+    pub(crate) fn see_tools(
+        &self,
+        deployment: &str,
+        server: &str,
+        offered: &[(String, String)],
+        sight: Sight,
+    ) -> Result<Vec<Pin>> {
+        let known = self.pins(deployment, server)?;
+        if differences(&known, offered, sight).is_empty() {
+            return Ok(known);
+        }
+        self.write(Survives::Crash, |sql| {
+            for pin in differences(&select(sql, deployment, server)?, offered, sight) {
+                // Of two first sights at one moment, the later finds a pin there and leaves it.
+                sql.execute(
+                    "INSERT INTO pins (deployment, server, tool, pinned, offered) VALUES (?1, ?2, ?3, ?4, ?5)
+                     ON CONFLICT (deployment, server, tool) DO UPDATE SET offered = excluded.offered",
+                    params![deployment, server, pin.tool, pin.pinned, pin.offered],
+                )?;
+            }
+            sql.execute("DELETE FROM pins WHERE pinned IS NULL AND offered IS NULL", params![])?;
+            select(sql, deployment, server)
+        })
+    }
+
+    /// Pins the definitions that the person was shown, whatever has been offered since.
+    pub(crate) fn accept_tools(&self, deployment: &str, server: &str, reviewed: &[Pin]) -> Result<()> {
+        self.write(Survives::PowerLoss, |sql| {
+            for pin in reviewed.iter().filter(|pin| pin.offered.is_some()) {
+                sql.execute(
+                    "INSERT INTO pins (deployment, server, tool, pinned) VALUES (?1, ?2, ?3, ?4)
+                     ON CONFLICT (deployment, server, tool)
+                     DO UPDATE SET pinned = excluded.pinned, offered = nullif(pins.offered, excluded.pinned)",
+                    params![deployment, server, pin.tool, pin.offered],
+                )?;
+            }
+            Ok(())
+        })
+    }
+}
+
+fn select(sql: Sql, deployment: &str, server: &str) -> Result<Vec<Pin>> {
+    let mut pins = sql.all(
+        "SELECT tool, pinned, offered FROM pins WHERE deployment = ? AND server = ?",
+        params![deployment, server],
+        |row| Ok(Pin { tool: row.get(0)?, pinned: row.get(1)?, offered: row.get(2)? }),
+    )?;
+    // By bytes, whatever the database's collation.
+    pins.sort_unstable_by(|a, b| a.tool.cmp(&b.tool));
+    Ok(pins)
+}
+
+/// The rows that must change for the store to reflect what is offered.
+fn differences(known: &[Pin], offered: &[(String, String)], sight: Sight) -> Vec<Pin> {
+    let mut offered: HashMap<_, _> = offered.iter().map(|(tool, definition)| (tool, definition)).collect();
+    let mut changed = Vec::new();
+    for pin in known {
+        let other = offered.remove(&pin.tool).filter(|definition| Some(*definition) != pin.pinned.as_ref());
+        if other != pin.offered.as_ref() && (other.is_some() || sight == Sight::Serving) {
+            changed.push(Pin { offered: other.cloned(), ..pin.clone() });
+        }
+    }
+    changed.extend(offered.into_iter().map(|(tool, definition)| {
+        let (tool, definition) = (tool.clone(), Some(definition.clone()));
+        if known.is_empty() {
+            Pin { tool, pinned: definition, offered: None }
+        } else {
+            Pin { tool, pinned: None, offered: definition }
+        }
+    }));
+    changed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn accepting_pins_what_was_reviewed_and_not_what_came_after() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).unwrap();
+        let see = |definition: &str| {
+            store.see_tools("d", "s", &[("t".into(), definition.into())], Sight::Serving).unwrap()
+        };
+        see("first");
+        let reviewed = see("second");
+        see("third");
+        store.accept_tools("d", "s", &reviewed).unwrap();
+        let expected = Pin { tool: "t".into(), pinned: Some("second".into()), offered: Some("third".into()) };
+        assert_eq!(store.pins("d", "s").unwrap(), [expected]);
+        assert_eq!(store.pins("other", "s").unwrap(), []);
+    }
+}
