@@ -1,5 +1,6 @@
 //! A chain of receipts as a JSON Lines file. Lines are only ever added to it.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -73,11 +74,29 @@ impl Mirror {
             .ok()
             .or(last)
             .filter(|last: &Head| (0..i64::MAX / 2).contains(&last.seq));
-        let mut hash = Sha256::new();
-        each_line(File::open(&self.path)?, |line| Ok::<_, io::Error>(hash.update(line)))?;
-        self.written = adopt(Foreign { last, sha256: hex::encode(hash.finalize()) })?.seq - 1;
+        let (mut hash, mirrored) = self.survey(store, account)?;
+        // Receipts that the file missed go in ahead of the adoption, so its hash covers them.
+        if let Some(seq) = mirrored {
+            store.each_receipt(account, seq, |missed| line(&missed).map(|line| hash.update(line)))?;
+        }
+        let adoption = adopt(Foreign { last, sha256: hex::encode(hash.finalize()) })?;
+        self.written = mirrored.unwrap_or(adoption.seq - 1);
         self.torn.clear();
         Ok(file)
+    }
+
+    /// Hashes the file, and finds the `seq` of the last of this chain's receipts in it.
+    fn survey(&self, store: &Store, account: Account) -> Result<(Sha256, Option<i64>)> {
+        let (mut hash, mut last) = (Sha256::new(), None);
+        let ours = (account.deployment.to_owned(), account.tenant.to_owned());
+        each_line(File::open(&self.path)?, |line| {
+            hash.update(line);
+            let receipt = serde_json::from_slice(line).ok().filter(|receipt| chain_of(receipt) == ours);
+            last = receipt.as_ref().map(Receipt::head).or(last.take());
+            Ok::<_, io::Error>(())
+        })?;
+        let stored = last.as_ref().map(|last| store.receipt(account, last.seq)).transpose()?.flatten();
+        Ok((hash, stored.filter(|stored| Some(stored.head()) == last).map(|stored| stored.seq)))
     }
 
     pub(super) fn append_new(&mut self, file: File, store: &Store, account: Account) -> Result<()> {
@@ -125,52 +144,73 @@ fn each_line<E: From<io::Error>>(file: File, mut visit: impl FnMut(&[u8]) -> Res
     Ok(())
 }
 
-/// Verifies a mirror, and counts the lines in it that another writer left.
+/// The deployment and tenant that a receipt names.
+fn chain_of(receipt: &Receipt) -> (String, String) {
+    ["deployment", "tenant"].map(|name| receipt.text(name).unwrap_or_default().to_owned()).into()
+}
+
+/// Verifies a mirror, and counts the lines in it that no given key has signed.
 ///
-/// Such lines pass only if an adoption follows them, which holds a hash of the file up to there.
+/// Such lines, and a change from one chain to another, pass only if an adoption follows them, which
+/// holds a hash of the file up to there.
 pub(crate) fn verify_file(path: &Path, chain: &mut Chain) -> miette::Result<u64> {
-    let (mut hash, mut number, mut foreign) = (Sha256::new(), 0, 0);
-    let mut unaccounted: Option<(u64, String)> = None;
-    let mut deployment: Option<String> = None;
-    let mut visit = |line: &[u8]| {
-        number += 1;
+    let mut reading = Reading::default();
+    File::open(path)
+        .and_then(|file| each_line(file, |line| reading.take(line, chain).map_err(io::Error::other)))
+        .and_then(|()| reading.unaccounted.map_or(Ok(reading.foreign), |fault| Err(io::Error::other(fault))))
+        .map_err(|error| miette!("{}: {error}", path.display()))
+}
+
+#[derive(Default)]
+struct Reading {
+    hash: Sha256,
+    lines: u64,
+    foreign: u64,
+    /// What is wrong with the first line that still waits for an adoption.
+    unaccounted: Option<String>,
+    current: Option<(String, String)>,
+    /// Where the other chains in the file left off.
+    heads: HashMap<(String, String), Head>,
+}
+
+impl Reading {
+    fn take(&mut self, line: &[u8], chain: &mut Chain) -> Result<(), String> {
+        self.lines += 1;
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        let receipt = serde_json::from_slice::<Receipt>(text)
-            .map_err(|error| format!("is not a signed receipt ({error})"));
-        let receipt = receipt.and_then(|receipt| {
-            let named = receipt.text("deployment").unwrap_or_default();
-            let is_ours = deployment.as_deref().is_none_or(|ours| ours == named) && chain.knows_key(&receipt);
-            is_ours
-                .then_some(receipt)
-                .ok_or_else(|| "is of another deployment, or signed by a key that was not given".to_owned())
-        });
-        match receipt {
+        match serde_json::from_slice::<Receipt>(text) {
             _ if text.trim_ascii().is_empty() => {}
-            Err(fault) => {
-                foreign += 1;
-                unaccounted.get_or_insert((number, fault));
-            }
-            Ok(receipt) => {
-                if receipt.is_adoption()
-                    && receipt.text("file_sha256") == Some(&hex::encode(hash.clone().finalize()))
-                {
-                    unaccounted = None;
-                    chain.start_at(&receipt);
-                }
-                if unaccounted.is_none() {
-                    deployment = receipt.text("deployment").map(str::to_owned);
-                    chain
-                        .push(&receipt)
-                        .map_err(|fault| io::Error::other(format!("line {number}: {fault}")))?;
-                }
+            Ok(receipt) if chain.knows_key(&receipt) => self.link(&receipt, chain)?,
+            unsigned => {
+                self.foreign += 1;
+                self.suspect(&match unsigned {
+                    Ok(_) => "is signed by a key that was not given".to_owned(),
+                    Err(error) => format!("is not a signed receipt ({error})"),
+                });
             }
         }
-        hash.update(line);
+        self.hash.update(line);
         Ok(())
-    };
-    File::open(path)
-        .and_then(|file| each_line(file, &mut visit))
-        .map_err(|error| miette!("{}: {error}", path.display()))?;
-    unaccounted
-        .map_or(Ok(foreign), |(number, fault)| Err(miette!("{}: line {number} {fault}", path.display())))
+    }
+
+    fn link(&mut self, receipt: &Receipt, chain: &mut Chain) -> Result<(), String> {
+        let named = chain_of(receipt);
+        if let Some(other) = self.current.replace(named.clone()).filter(|other| *other != named) {
+            self.heads.extend(chain.head.take().map(|head| (other, head)));
+            chain.head = self.heads.remove(&named);
+            self.suspect("is of another deployment or tenant");
+        }
+        let so_far = || hex::encode(self.hash.clone().finalize());
+        if receipt.is_adoption() && receipt.text("file_sha256") == Some(&so_far()) {
+            self.unaccounted = None;
+            // One that resumes nothing opens a new chain, as after the store was lost.
+            chain.head.take_if(|_| receipt.text("resumes").is_none());
+            chain.start_at(receipt);
+        }
+        let here = |fault| format!("line {}: {fault}", self.lines);
+        chain.push(receipt).map_err(|fault| self.unaccounted.take().unwrap_or_else(|| here(fault)))
+    }
+
+    fn suspect(&mut self, fault: &str) {
+        self.unaccounted.get_or_insert_with(|| format!("line {} {fault}", self.lines));
+    }
 }
