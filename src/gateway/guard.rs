@@ -43,7 +43,22 @@ const STATE_ENTRIES: &[&str] = &[
 /// Words in a tool's name that say that it acts on all that is inside a folder.
 const SWEEPING_VERBS: &[&str] = &["move", "rename", "delete", "copy", "archive", "extract"];
 /// Words in a key that say that its text is run, so a relative path inside it counts too.
-const RUNNABLE_KEYS: &[&str] = &["command", "cmd", "script", "code", "arg", "sql"];
+const RUNNABLE_KEYS: &[&str] = &[
+    "command",
+    "cmd",
+    "cmdline",
+    "commandline",
+    "script",
+    "applescript",
+    "javascript",
+    "code",
+    "arg",
+    "argv",
+    "argument",
+    "sql",
+];
+/// What SQLite adds to a database's name for the files that hold its latest changes.
+const JOURNAL_ENDINGS: &[&str] = &["-wal", "-shm", "-journal"];
 /// Linux's own limit.
 const MAX_PATH_BYTES: usize = 4096;
 
@@ -52,6 +67,8 @@ pub(super) struct Guard {
     protected: Vec<String>,
     /// The folders from which a server might start a relative path.
     bases: Vec<PathBuf>,
+    /// A last such folder, but not for a plain word: a mail folder called `Work` is not `~/work`.
+    home: Option<PathBuf>,
     /// Finds the words of a text that are worth resolving.
     names: OnceLock<Option<AhoCorasick>>,
 }
@@ -59,7 +76,7 @@ pub(super) struct Guard {
 impl Guard {
     pub(super) fn new(config: &Config, state_dir: &Path) -> Self {
         let home = host::user_home();
-        let mut bases: Vec<PathBuf> = home.iter().cloned().chain([config.dir.clone()]).collect();
+        let mut bases = vec![config.dir.clone()];
         let mut protected = config.files.clone();
         for server in &config.servers {
             if let Transport::Stdio { args, .. } = &server.transport {
@@ -72,8 +89,10 @@ impl Guard {
         }
         for registry in config.registries.values() {
             protected.extend(registry.file().map(Path::to_owned));
-            if let Location::Patterns(patterns) = &registry.location {
-                bases.extend(patterns.roots.iter().cloned());
+            match &registry.location {
+                Location::Patterns(patterns) => bases.extend(patterns.roots.iter().cloned()),
+                Location::Sqlite { file, .. } => protected.extend(journals(file)),
+                _ => {}
             }
         }
         let mut bases: Vec<_> = bases.iter().filter_map(|base| host::real_path(base)).collect();
@@ -82,14 +101,16 @@ impl Guard {
         protected.extend(config.receipts.iter().chain(&config.mandate.token_file).cloned());
         protected.extend(home.iter().flat_map(|home| HOME_FOLDERS.iter().map(|folder| home.join(folder))));
         protected.extend(STATE_ENTRIES.iter().map(|entry| state_dir.join(entry)));
-        protected
-            .extend(host::real_path(state_dir).filter(|dir| !bases.iter().any(|base| base.starts_with(dir))));
+        let real_home = home.as_deref().and_then(host::real_path);
+        let holds_a_base = |dir: &PathBuf| bases.iter().chain(&real_home).any(|base| base.starts_with(dir));
+        protected.extend(host::real_path(state_dir).filter(|dir| !holds_a_base(dir)));
         // A setting that is a link into a dotfiles folder is protected there too.
         let settings = home
             .iter()
             .flat_map(|home| CLIENT_SETTINGS.iter().map(|end| home.join(end.trim_start_matches('/'))));
         let protected = protected.into_iter().chain(settings).filter_map(|path| host::real_path(&path));
-        Self { protected: protected.map(|path| folded(&path)).collect(), bases, names: OnceLock::new() }
+        let protected = protected.map(|path| folded(&path)).collect();
+        Self { protected, bases, home: real_home, names: OnceLock::new() }
     }
 
     pub(super) fn check(&self, tool: &str, arguments: &Json) -> Result<(), Denial> {
@@ -128,8 +149,7 @@ impl Guard {
         }
         let is_separator = |c: char| c.is_whitespace() || "\"'`=,;|&<>()".contains(c);
         let Some(names) = self.names().filter(|names| names.is_match(text)) else { return false };
-        let key = key.to_ascii_lowercase();
-        let is_run = RUNNABLE_KEYS.iter().any(|word| key.contains(word));
+        let is_run = is_runnable(key);
         let mut words = text.split(is_separator).filter(|word| names.is_match(word));
         words.any(|word| {
             let counts = is_run || word.starts_with(['/', '~', '$']) || word.starts_with("file:");
@@ -149,7 +169,8 @@ impl Guard {
 
     fn is_protected(&self, text: &str, sweeps: bool) -> bool {
         let Some(path) = as_path(text) else { return false };
-        let bases = self.bases.iter().take(if path.is_absolute() { 1 } else { usize::MAX });
+        let bases = self.bases.iter().chain(self.home.iter().filter(|_| text.contains(['/', '.'])));
+        let bases = bases.take(if path.is_absolute() { 1 } else { usize::MAX });
         let mut readings = bases.flat_map(|base| {
             // Some servers fold `..` before they follow links, and some after.
             let tidied = path.iter().any(|part| part == "..").then(|| without_dots(&base.join(&path)));
@@ -173,8 +194,28 @@ impl Guard {
     }
 }
 
+fn journals(database: &Path) -> impl Iterator<Item = PathBuf> {
+    let real = host::real_path(database).unwrap_or_default();
+    JOURNAL_ENDINGS.iter().map(move |ending| format!("{}{ending}", real.display()).into())
+}
+
+/// By whole words, in snake or camel case: `description` is no script.
+fn is_runnable(key: &str) -> bool {
+    let (mut spaced, mut after_small) = (String::new(), false);
+    for c in key.chars() {
+        spaced.extend((after_small && c.is_ascii_uppercase()).then_some(' '));
+        spaced.push(c.to_ascii_lowercase());
+        after_small = c.is_ascii_lowercase();
+    }
+    spaced
+        .split(|c: char| !c.is_ascii_alphabetic())
+        .any(|word| RUNNABLE_KEYS.contains(&word.trim_end_matches('s')))
+}
+
 fn as_path(text: &str) -> Option<PathBuf> {
-    if text.is_empty() {
+    let is_web_address =
+        (text.starts_with("https://") || text.starts_with("http://")) && !text.contains("..");
+    if text.is_empty() || is_web_address {
         return None;
     }
     if text.len() > MAX_PATH_BYTES {
