@@ -4,6 +4,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::path::Place;
 use super::provenance::Value;
 use super::{Contract, Decimal, Normalize, Operand, Origin, Resolved, Scale, Yield};
 use crate::event::redact;
@@ -131,10 +132,14 @@ impl Contract {
         let mut concealed = without_credentials(arguments, "", key);
         for param in contract.iter().flat_map(|contract| &contract.params).filter(|param| param.secret) {
             // A secret in the wrong kind of container is still a secret.
-            let places = match param.path.find(arguments) {
+            let mut places = match param.path.find(arguments) {
                 Ok(found) => found.values.into_iter().map(|(place, _)| place).collect(),
-                Err((place, _)) => vec![super::path::Place(place.0.into_iter().take(1).collect())],
+                Err((place, _)) => vec![Place(place.0.into_iter().take(1).collect())],
             };
+            // So is one whose key is in the wrong case.
+            let (keys, right) = (arguments.members().iter().map(|(key, _)| key), param.path.first_key());
+            let miscased = keys.filter(|key| *key != right && key.eq_ignore_ascii_case(right));
+            places.extend(miscased.map(|key| Place::default().member(key)));
             let mut original = arguments.clone();
             for place in places {
                 if let Some((stored, value)) =
@@ -219,7 +224,7 @@ impl Resolved {
             .map(|value| (value.place.to_string(), &value.json))
     }
 
-    /// The values of its secret parameters.
+    /// The values of its secret parameters, plain and as JSON would repeat them.
     pub(crate) fn secrets(&self) -> Vec<String> {
         let values = self
             .contract
@@ -230,7 +235,7 @@ impl Resolved {
         values
             .filter_map(|value| value.json.scalar_text())
             .filter(|text| !text.is_empty())
-            .map(str::to_owned)
+            .flat_map(|text| [in_json(text), text.to_owned()])
             .collect()
     }
 
@@ -244,6 +249,12 @@ impl Resolved {
         };
         self.contract.creates.iter().filter_map(|(name, source)| Some((name.clone(), id(source)?))).collect()
     }
+}
+
+/// The text as it stands between the quotes of a JSON string.
+fn in_json(text: &str) -> String {
+    let quoted = Json::from(text).to_string();
+    quoted.get(1..quoted.len() - 1).unwrap_or_default().to_owned()
 }
 
 /// Exact where the scale is a power of ten, and otherwise rounded up.
