@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Config, Route};
-use crate::decide::{Contract, SourceRef};
+use crate::decide::{Contract, ParamType, Scale, SourceRef};
 
 pub(crate) fn advice(config: &Config) -> Vec<String> {
     let mut warnings: Vec<_> =
@@ -42,6 +42,12 @@ fn about_contract(config: &Config, contract: &Contract) -> Vec<String> {
         if param.path.first_key().contains(['.', '[']) {
             warnings.push(format!(
                 "`{}` is read as one key; for a nested argument, write `path = \"{0}\"`",
+                param.name
+            ));
+        }
+        if param.kind == ParamType::Number && matches!(param.scale, None | Some(Scale::Times(1))) {
+            warnings.push(format!(
+                "`{}` has no `scale`, so a policy or budget that reads it refuses any fraction; for cents, write `scale = 100`",
                 param.name
             ));
         }

@@ -178,7 +178,7 @@ impl Checked<'_> {
     fn check_amounts(&self) -> Result<(), Denial> {
         for slot in &self.slots {
             let currency = slot.param.scale.as_ref().and_then(Scale::currency_name);
-            let currency = self.slots.iter().find(|other| Some(other.param.name.as_str()) == currency);
+            let currency = currency.and_then(|name| self.slots.iter().find(|other| other.param.name == name));
             let (value, currency) = match (&slot.offer, currency.map(|other| &other.offer)) {
                 (Offer::Value(value), None) => (value, None),
                 (Offer::Value(value), Some(Offer::Value(code))) => (value, code.as_str()),

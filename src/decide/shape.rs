@@ -50,6 +50,17 @@ pub(super) fn resembles_account(text: &str) -> bool {
     is_iban(compact) && !compact.starts_with("RF") && compact.bytes().filter(u8::is_ascii_digit).count() >= 10
 }
 
+/// Whether text that resembles an account cannot be one, like the invoice number `RE-2026-000123456`.
+pub(super) fn is_no_account(text: &str) -> bool {
+    /// The countries that have IBANs, and the codes that people and banks put before other accounts.
+    const COUNTRIES: &str = "AD AE AL AT AU AZ BA BE BG BH BI BR BY CA CH CR CY CZ DE DJ DK DO EE EG ES FI FK FO FR \
+        GB GE GI GL GR GT HN HR HU IE IL IQ IS IT JO KW KZ LB LC LI LT LU LV LY MC MD ME MK MN MR MT MU NI NL NO OM \
+        PK PL PS PT QA RO RS RU SA SC SD SE SI SK SM SO ST SV TL TN TR UA UK US VA VG XK XX YE";
+    let compact: String = text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_uppercase();
+    let has_country = COUNTRIES.split(' ').any(|code| compact.starts_with(code));
+    text.is_ascii() && is_iban(&compact) && !has_country && !iban_checksum_holds(&compact)
+}
+
 /// The words of a text that hold an `@` between other characters.
 pub(super) fn addresses_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || "<>(),;:\"[]".contains(c))

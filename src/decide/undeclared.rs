@@ -9,6 +9,20 @@ use crate::json::Json;
 const RECIPIENT_KEYS: &[&str] =
     &["cc", "bcc", "to", "replyto", "recipient", "recipients", "attendees", "participants"];
 
+/// Words in a key that say that it holds a remark, where order and invoice numbers are at home.
+const REMARK_KEYS: &[&str] = &[
+    "memo",
+    "note",
+    "subject",
+    "description",
+    "reference",
+    "purpose",
+    "comment",
+    "message",
+    "invoice",
+    "order",
+];
+
 /// A value that no parameter covers.
 #[derive(Debug)]
 pub(super) struct Stray<'a> {
@@ -117,7 +131,10 @@ fn destinations(value: &Json, place: &Place, visit: &mut impl FnMut(&Place, Dest
             destinations(member, &place.member(key), visit);
         }),
         Json::String(text) if shape::resembles_account(text) => {
-            visit(place, Destination::Account, vec![text.clone()])
+            let key = place.last_key().to_ascii_lowercase();
+            if !(REMARK_KEYS.iter().any(|word| key.contains(word)) && shape::is_no_account(text)) {
+                visit(place, Destination::Account, vec![text.clone()]);
+            }
         }
         Json::String(text) => {
             let plain = shape::undisguised(text);
