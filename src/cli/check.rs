@@ -82,12 +82,18 @@ async fn inspect(config: Arc<Config>) -> Report {
         .errors
         .extend(faults.map(|fault| format!("{}: `[mandate] issuers`: {fault}", config.path.display())));
     let sources = Sources::new(Arc::clone(&config), Arc::new(NoTools));
+    let params = || config.contracts().flat_map(|contract| &contract.params);
     for name in config.registries.keys() {
-        let mut used =
-            config.contracts().flat_map(|contract| &contract.params).flat_map(|param| &param.sources);
-        let holds_values =
-            used.any(|source| matches!(source, SourceRef::Registry { name: used, .. } if used == name));
-        match sources.probe(name, holds_values).await {
+        let compared = params().find_map(|param| {
+            param.sources.iter().find_map(|source| match source {
+                SourceRef::Registry { name: used, normalize } if used == name => {
+                    Some(param.normalize.unwrap_or(*normalize))
+                }
+                _ => None,
+            })
+        });
+        report.warnings.extend(compared.and_then(|normalize| sources.misfits(name, normalize)));
+        match sources.probe(name, compared.is_some()).await {
             Ok(records) => report.registries.push(Source { name: name.clone(), records }),
             Err(error) => report.errors.push(error),
         }

@@ -92,13 +92,18 @@ impl Sources {
                     .collect());
             }
             let table = self.table(name, registry, bindings).await?;
+            let is_fact = matches!(column, Column::Named(_));
             let Some(column) = table.locate(column, registry)? else { return Ok(Vec::new()) };
-            let rows = if table.len() <= SMALL_TABLE || table.is_indexed(column, normalize) {
+            let mut rows = if table.len() <= SMALL_TABLE || table.is_indexed(column, normalize) {
                 table.find(column, normalize, key)
             } else {
                 let (table, key) = (Arc::clone(&table), key.to_owned());
                 off_thread(move || Ok(table.find(column, normalize, &key))).await?
             };
+            // A cell with a stray character is no trusted value, but on a deny list it must still be found.
+            rows.retain(|row| {
+                is_fact || table.cell(*row, column).is_some_and(|text| normalize.apply(text).is_some())
+            });
             let visible = |row: &u32| {
                 self.owns(mandate, registry, |name| table.position(name).map(|at| table.cell(*row, at)))
             };
@@ -121,6 +126,22 @@ impl Sources {
             Ok(Some(table.len()).filter(|_| !takes(registry, ":key")))
         };
         self.in_time(name, registry, count).await
+    }
+
+    /// A warning, if a file holds values that can equal nothing once they are normalised.
+    pub(crate) fn misfits(&self, name: &str, normalize: Normalize) -> Option<String> {
+        let registry = self.registry(name).ok()?;
+        let table = self
+            .files
+            .get(name)?
+            .load(registry.file().filter(|_| matches!(registry.location, Location::File(_)))?, registry)
+            .ok()?;
+        let mut misfits = table.misfits(table.locate(&Column::Value, registry).ok()??, normalize);
+        let first = crate::text::head(misfits.next()?, 80).escape_default().to_string();
+        let count = misfits.count() + 1;
+        Some(format!(
+            "{name}: {count} of its values can match nothing, such as `{first}`; retype them in plain characters"
+        ))
     }
 
     fn registry(&self, name: &str) -> Result<&Registry, String> {
@@ -182,6 +203,8 @@ impl Sources {
         cell: impl Fn(&str) -> Option<Option<&'a str>>,
     ) -> bool {
         let own = &self.config.mandate;
+        // On everyone's list, such as one of sanctions, a record that names no owner must not vanish.
+        let cell = |name| cell(name).filter(|cell| cell.is_some() || registry.owner != Owner::Everyone);
         let by_tenant = match cell(&registry.tenant) {
             Some(tenant) => tenant == Some(&mandate.tenant),
             None => {

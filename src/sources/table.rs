@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::config::{Registry, column_name};
 use crate::decide::{Column, Normalize, Record};
 use crate::host;
@@ -106,9 +108,15 @@ impl Table {
         self.indexes.try_lock().is_ok_and(|indexes| indexes.contains_key(&(column, normalize)))
     }
 
-    /// The rows whose cell, once normalised, is `key`.
+    /// The rows whose cell, once normalised, is `key`, or would be but for characters that have no place in it.
     pub(super) fn find(&self, column: u16, normalize: Normalize, key: &str) -> Vec<u32> {
-        let normal = |row| self.cell(row, column).and_then(|text| normalize.apply(text));
+        let cleaned = |text: &str| {
+            Some(
+                normalize.apply(&text.nfkc().filter(char::is_ascii).collect::<String>())?.into_owned().into(),
+            )
+        };
+        let normal =
+            |row| self.cell(row, column).and_then(|text| normalize.apply(text).or_else(|| cleaned(text)));
         let index = Arc::clone(host::lock(&self.indexes).entry((column, normalize)).or_insert_with(|| {
             let mut hashes: Vec<_> =
                 (0..self.len() as u32).filter_map(|row| Some((self.hash(&normal(row)?), row))).collect();
@@ -119,6 +127,12 @@ impl Table {
         let candidates = index.iter().skip(index.partition_point(|(other, _)| *other < hash));
         let candidates = candidates.take_while(|(other, _)| *other == hash).map(|(_, row)| *row);
         candidates.filter(|row| normal(*row).is_some_and(|text| text == key)).collect()
+    }
+
+    /// The cells of a column that cannot be normalised, and so equal no value.
+    pub(super) fn misfits(&self, column: u16, normalize: Normalize) -> impl Iterator<Item = &str> {
+        let cells = (0..self.len() as u32).filter_map(move |row| self.cell(row, column));
+        cells.filter(move |text| normalize.apply(text).is_none())
     }
 
     pub(super) fn record(&self, row: u32, registry: &Registry) -> Record {
@@ -136,8 +150,11 @@ impl Table {
 
     /// Checks that the columns which the config or its pack names are there.
     pub(super) fn check_columns(&self, registry: &Registry) -> Result<(), String> {
-        let needed = registry.needs.iter().filter(|_| self.has_header);
-        needed.into_iter().try_for_each(|name| self.named(name).map(drop))
+        // JSON may leave a field out, but without its owner a record would pass for the config's own.
+        let is_owner =
+            |name: &String| self.len() > 0 && [&registry.tenant, &registry.principal].contains(&name);
+        let mut needed = registry.needs.iter().filter(|name| self.has_header || is_owner(name));
+        needed.try_for_each(|name| self.named(name).map(drop))
     }
 
     fn named(&self, name: &str) -> Result<u16, String> {

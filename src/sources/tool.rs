@@ -41,15 +41,17 @@ pub(super) fn bind(arguments: &Json, bindings: &Bindings) -> Json {
     }
 }
 
-/// A result's structured content, or else the JSON in its first text block.
+/// A result's structured content, or else the JSON in its text. Several blocks of JSON make a list.
 pub(crate) fn structured_content(result: &str) -> Result<Json, String> {
     let result = Json::parse(result).map_err(|error| format!("gave an unreadable result: {error}"))?;
     if result.get("isError") == Some(&Json::Bool(true)) {
         return Err("answered with an error".to_owned());
     }
     let in_text = || {
-        let text = result.get("content")?.items().iter().find_map(|block| block.get("text")?.as_str())?;
-        Json::parse(text).ok()
+        let texts = result.get("content")?.items().iter().filter_map(|block| block.get("text")?.as_str());
+        // A block that is not JSON may be a record too, and a list that lacks one must not pass for whole.
+        let mut blocks: Vec<_> = texts.map(|text| Json::parse(text).ok()).collect::<Option<_>>()?;
+        if blocks.len() > 1 { Some(Json::List(blocks)) } else { blocks.pop() }
     };
     let structured = result.get("structuredContent").filter(|content| **content != Json::Null).cloned();
     structured.or_else(in_text).ok_or_else(|| "gave neither structured content nor JSON text".to_owned())
