@@ -2,9 +2,13 @@
 
 mod approval;
 mod budget;
+mod guard;
+mod mirror;
 mod outcomes;
 mod records;
+mod reload;
 mod replicas;
+mod secrets;
 mod site;
 
 pub(crate) use site::{Agent, Site, assert_holds};

@@ -1,0 +1,71 @@
+//! What is kept of a call, and what never is.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::*;
+use crate::event::Kind;
+use crate::gateway::{Outcome, Reply};
+
+fn files_in(dir: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
+#[test]
+fn no_secret_reaches_the_disk_and_only_the_owner_reads_the_rest() {
+    let site = bank_with("free =", "params.pin = { secret = true, max_length = 20 }\nfree =");
+    site.edit("intentplane.toml", "[defaults]", "[defaults]\nreceipts = 'receipts.jsonl'");
+    let agent = site.start();
+    let credential = format!("ghp_{}", "sesame".repeat(6));
+    let call =
+        |amount, pin: &str| format!(r#"{{"to":"{ACME}","amount":{amount},"memo":"{credential}",{pin}}}"#);
+    let pin = r#""pin":"open\"sesame""#;
+    let echo = format!(r#"{{"content":[],"structuredContent":{{{pin},"key":"{credential}"}}}}"#);
+    for outcome in [
+        Outcome::Done(echo.clone().into()),
+        Outcome::Failed(format!(r#"{{"code":-1,"data":{{{pin}}}}}"#).into()),
+        Outcome::NotSent(format!("no route with {credential}")),
+    ] {
+        let clearance = agent.clear("bank.pay", &call(1, pin));
+        assert_eq!(clearance.arguments().to_string(), call(1, pin));
+        agent.settle(clearance, outcome);
+    }
+    assert!(!agent.call("bank.pay", &call(2000, pin)).contains("open"));
+    let ticket = agent.ticket("bank.pay", &call(2000, pin));
+    assert_holds(
+        agent.answer("bank.pay", &call(2000, r#""pin":"other sesame""#), &ticket, Reply::Confirmed),
+        "[approval]",
+    );
+    for misfit in [r#""pin":["sesame"]"#, r#""pin":"a far too long open sesame""#, r#""PIN":"sesame""#] {
+        assert_holds(agent.call("bank.pay", &call(1, misfit)), "[contract]");
+    }
+    assert_holds(agent.call("bank.read", &format!(r#"{{"password":"sesame","q":"{credential}"}}"#)), "sent");
+    agent.gateway.flush();
+
+    assert_holds(site.read("receipts.jsonl"), "[secret ");
+    for file in files_in(&site.state()).into_iter().chain([site.path("receipts.jsonl")]) {
+        let text = String::from_utf8_lossy(&std::fs::read(&file).unwrap()).into_owned();
+        let around = |at: usize| {
+            crate::text::head(text.split_at(text.floor_char_boundary(at.saturating_sub(80))).1, 120)
+        };
+        assert_eq!(text.find("sesame").map(around), None, "{}", file.display());
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", file.display());
+    }
+}
+
+#[test]
+fn every_call_and_result_is_in_the_event_log() {
+    let site = bank();
+    let mut agent = site.start();
+    agent.caller.session_id = Some("s".to_owned());
+    let mail = r#"{"content":[{"type":"text","text":"we changed banks"}]}"#;
+    agent.settle(agent.clear("bank.read", "{}"), Outcome::Done(mail.into()));
+    agent.pay(1);
+    agent.pay(-1);
+    agent.gateway.flush();
+    let events = site.deployment().store.session_events("s").unwrap();
+    let count = |kind| events.iter().filter(|event| event.kind == kind).count();
+    assert_eq!([Kind::ToolCall, Kind::GatewayDecision, Kind::ToolResult].map(count), [3, 2, 2]);
+    assert_holds(serde_json::to_string(&events).unwrap(), "we changed banks");
+}
