@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use miette::miette;
 
+use super::{approvals, approvers};
 use super::{check, demo, example_server, login, mandate, output, receipts, serve, settle, tools};
 use crate::gateway::Deployment;
 
@@ -25,6 +26,10 @@ enum Command {
     Hook(super::hook::Options),
     /// Show, renew, revoke or issue a mandate
     Mandate(mandate::Options),
+    /// Answer the calls and new values that wait for an approver
+    Approvals(approvals::Options),
+    /// Enrol, list or remove the people who approve
+    Approvers(approvers::Options),
     /// Read and verify the signed record of decisions
     Receipts(receipts::Options),
     /// List calls of unknown outcome, or say what became of one
@@ -79,6 +84,12 @@ impl Target {
         Some(&self.config).filter(|path| path.exists()).ok_or_else(missing)
     }
 
+    /// For a command that can do without a config: only one that was named must exist.
+    pub(super) fn optional_config(&self) -> miette::Result<Option<&std::path::Path>> {
+        let is_unnamed = self.config.as_os_str() == "intentplane.toml" && !self.config.exists();
+        (!is_unnamed).then(|| self.config_path().map(PathBuf::as_path)).transpose()
+    }
+
     /// Prints `value` as JSON if that was asked for, and else `text`.
     pub(super) fn print(
         &self,
@@ -103,6 +114,8 @@ pub fn run() -> ExitCode {
         Command::Check(options) => check::run(&options),
         Command::Hook(options) => super::hook::run(&options),
         Command::Mandate(options) => mandate::run(&options),
+        Command::Approvals(options) => approvals::run(&options),
+        Command::Approvers(options) => approvers::run(&options),
         Command::Receipts(options) => receipts::run(&options),
         Command::Settle(options) => settle::run(&options),
         Command::Store(options) => super::store::run(&options),

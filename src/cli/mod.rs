@@ -1,6 +1,8 @@
 //! The three programs: arguments in, text and an exit code out.
 
 pub mod agent;
+mod approvals;
+mod approvers;
 mod check;
 mod demo;
 mod example_server;
@@ -13,6 +15,9 @@ mod output;
 mod receipts;
 mod serve;
 mod settle;
+mod sheet;
+mod signer;
+mod spreadsheet;
 mod store;
 mod tools;
 

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::loosen::{DEFAULT_TENANT, MONITOR};
 use super::main::Target;
 use super::output;
+use super::spreadsheet::Spreadsheet;
 use crate::config::Document;
 use crate::gateway::verify_file;
 use crate::host;
@@ -43,6 +44,8 @@ enum Command {
     Show { seq: i64 },
     /// Check every hash, link and signature
     Verify(Verify),
+    /// Print every receipt as CSV for a spreadsheet
+    Export,
     /// Print a signed statement of where the chain ends, to keep somewhere else
     Checkpoint,
     /// Print the public key that verifies new receipts
@@ -57,6 +60,9 @@ struct Verify {
     /// Trust only this public key, in hex; may be repeated
     #[arg(long = "key", value_name = "HEX")]
     keys: Vec<PublicKey>,
+    /// Accept approvers' signatures only by the key with this fingerprint; may be repeated
+    #[arg(long = "approver", value_name = "FINGERPRINT")]
+    approvers: Vec<String>,
     /// Also check that the chain still holds this checkpoint's receipt
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
@@ -110,6 +116,7 @@ pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
             }
             outcome => outcome,
         },
+        Command::Export => export(&Ledger::open(options)?),
         Command::Checkpoint => {
             let ledger = Ledger::open(options)?;
             let head = ledger
@@ -139,6 +146,13 @@ fn list(ledger: &Ledger, limit: u32, target: &Target) -> miette::Result<ExitCode
         output::say("No receipts yet.");
     }
     receipts.iter().rev().try_fold(ExitCode::SUCCESS, |_, receipt| target.print(receipt, summary(receipt)))
+}
+
+fn export(ledger: &Ledger) -> miette::Result<ExitCode> {
+    let mut sheet = Spreadsheet::begin(std::io::stdout().lock()).into_diagnostic()?;
+    let add = |receipt| sheet.add(&receipt).map_err(Box::<dyn std::error::Error>::from);
+    ledger.store.each_receipt(ledger.account(), i64::MIN, add).map_err(|error| miette!("{error}"))?;
+    sheet.finish().map(|()| ExitCode::SUCCESS).into_diagnostic()
 }
 
 fn summary(receipt: &Receipt) -> String {
@@ -182,8 +196,16 @@ fn verify(request: &Verify, options: &Options) -> miette::Result<ExitCode> {
         ledger.store.each_receipt(ledger.account(), i64::MIN, push).map_err(|error| miette!("{error}"))?;
     }
     chain.finish().into_diagnostic()?;
+    let signer = |(key, name): (&String, &String)| format!("{} (key {key})", printable(name));
+    let is_stranger =
+        |(key, _): &(&String, _)| !request.approvers.is_empty() && !request.approvers.contains(key);
+    if let Some(stranger) = chain.signers.iter().find(is_stranger) {
+        miette::bail!("{} signed, and is not among the approvers given", signer(stranger));
+    }
+    let signers: Vec<_> = chain.signers.iter().map(signer).collect();
 
     let notes = [
+        (!signers.is_empty(), format!("So do the signatures of {}.", signers.join(", "))),
         (chain.erased > 0, format!("{} of them have had their values erased.", chain.erased)),
         (
             foreign > 0,
@@ -207,6 +229,7 @@ fn verify(request: &Verify, options: &Options) -> miette::Result<ExitCode> {
         "receipts": chain.count,
         "head": chain.head,
         "erased": chain.erased,
+        "approvers": chain.signers,
         "foreign_lines": foreign,
         "began_elsewhere": chain.began_elsewhere,
     });

@@ -2,6 +2,7 @@
 
 mod action;
 mod advice;
+mod approvals;
 mod binding;
 mod budgets;
 pub(crate) mod detection;
@@ -27,6 +28,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub(crate) use advice::advice;
+pub(crate) use approvals::{Approvals, Channel, ConsoleUrl};
 pub(crate) use document::{Document, decode, read_limited};
 pub(crate) use pack::Pack;
 pub(crate) use registry::{Location, Owner, Patterns, Registry, column_name};
@@ -34,7 +36,7 @@ pub(crate) use requests::{Private, Requests};
 pub(crate) use values::{Period, Texts, Window};
 
 use crate::decide::{Contract, Mandate};
-use server::{ServerConfig, Template};
+use server::ServerConfig;
 
 #[derive(Debug)]
 pub(crate) struct Config {
@@ -78,32 +80,6 @@ pub(crate) enum Route {
     Decided,
     Passthrough,
     Hidden,
-}
-
-/// Who answers a step-up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Channel {
-    /// The person, in their MCP client.
-    Client,
-    /// An enrolled approver, outside the client.
-    Approver,
-}
-
-/// `[approvals]`.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub(crate) struct Approvals {
-    step_up: Option<Channel>,
-    /// How long a request waits, and an approval then holds.
-    pub(crate) expires: Period,
-    pub(crate) webhook: Option<Template>,
-}
-
-impl Default for Approvals {
-    fn default() -> Self {
-        Self { step_up: None, expires: Period::seconds(4 * 24 * 60 * 60), webhook: None }
-    }
 }
 
 /// `[mandate]`.

@@ -31,7 +31,7 @@ pub(super) struct Slot<'a> {
 #[derive(Debug)]
 pub(crate) struct Checked<'a> {
     pub(super) mandate: &'a Authenticated,
-    pub(super) contract: &'a Arc<Contract>,
+    pub(crate) contract: &'a Arc<Contract>,
     pub(super) arguments: &'a Json,
     pub(super) slots: Vec<Slot<'a>>,
     /// Parameters that are present, an empty list included.

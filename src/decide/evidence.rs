@@ -79,6 +79,15 @@ impl Evidence {
         self.0.insert(query, records);
     }
 
+    pub(super) fn added(&self) -> Vec<String> {
+        self.0
+            .values()
+            .flatten()
+            .filter(|record| record.added)
+            .filter_map(|record| record.id.clone())
+            .collect()
+    }
+
     pub(super) fn answer(&self, query: Query) -> Result<&[Record], Stop> {
         self.0.get(&query).map(Vec::as_slice).ok_or_else(|| Stop::Needs(vec![query]))
     }

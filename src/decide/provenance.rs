@@ -77,6 +77,8 @@ pub(crate) struct Resolved {
     /// Names of the parameters that are present, an empty list included.
     pub(super) present: Vec<String>,
     pub(super) facts: Vec<Fact>,
+    /// The ids of the approvers' additions that its look-ups found.
+    pub(crate) added: Vec<String>,
 }
 
 impl Checked<'_> {
@@ -101,6 +103,7 @@ impl Checked<'_> {
             values,
             present: self.present.iter().map(|param| param.name.clone()).collect(),
             facts: Vec::new(),
+            added: evidence.added(),
         };
         facts::gather(&mut resolved, evidence)?;
         Ok(resolved)

@@ -188,13 +188,16 @@ impl<'a> Attempt<'a> {
     }
 
     /// Records a denial that came before the books were opened.
-    pub(super) async fn refuse(&self, denial: Denial) -> Denial {
+    pub(super) async fn refuse(&self, mut denial: Denial) -> Denial {
         let deployment = &self.setup.deployment;
         let tenant = self
             .mandate
             .as_ref()
             .map_or(&deployment.config.mandate.tenant, |mandate| &mandate.tenant)
             .clone();
+        if let (Ok(mandate), Some(_)) = (&self.mandate, &denial.unresolved) {
+            denial = self.setup.offer_to_add(mandate, self.call, &self.thread, self.proposal(), denial).await;
+        }
         let (notary, journal) = (Arc::clone(&deployment.notary), Arc::clone(&self.gateway.journal));
         let (draft, thread, mut traced) = (self.draft(), Arc::clone(&self.thread), denial.clone());
         let recorded = blocking(move || {

@@ -8,7 +8,9 @@ use super::private::Vault;
 use super::setup::Setup;
 use super::turns::{Turn, Turns};
 use super::unrecorded;
-use crate::decide::{Authenticated, Checked, Denial, Evidence, Query, Record, Resolved, Stage, Stop};
+use crate::decide::{
+    Authenticated, Checked, Contract, Denial, Evidence, Query, Record, Resolved, Stage, Stop,
+};
 
 /// How many look-ups of one call run at once.
 const PARALLEL_LOOKUPS: usize = 8;
@@ -53,7 +55,7 @@ impl Setup {
                 Err(Stop::Needs(queries)) => queries.into_iter().collect(),
             };
             let lookups = stream::iter(queries).map(|query| async {
-                let records = self.answer_query(mandate, &query).await;
+                let records = self.answer_query(mandate, checked.contract, &query).await;
                 (query, records.inspect_err(|cause| tracing::warn!("{cause}")).ok())
             });
             let mut answers = lookups.buffer_unordered(PARALLEL_LOOKUPS);
@@ -65,11 +67,19 @@ impl Setup {
         }
     }
 
-    async fn answer_query(&self, mandate: &Authenticated, query: &Query) -> Result<Vec<Record>, String> {
+    async fn answer_query(
+        &self,
+        mandate: &Authenticated,
+        contract: &Contract,
+        query: &Query,
+    ) -> Result<Vec<Record>, String> {
         let deployment = &self.deployment;
         let values = match query {
             Query::Registry { name, column, normalize, key } => {
-                return self.sources.look_up(mandate, name, column, *normalize, key).await;
+                return match self.sources.look_up(mandate, name, column, *normalize, key).await? {
+                    none if none.is_empty() => self.look_up_added(mandate, contract, query).await,
+                    records => Ok(records),
+                };
             }
             Query::Created { name } => {
                 let (id, mandate, name) = (deployment.id.clone(), mandate.id.clone(), name.clone());

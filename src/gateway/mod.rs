@@ -6,6 +6,7 @@ mod backlog;
 mod call;
 mod decision;
 mod deployment;
+mod desk;
 mod detectors;
 mod gather;
 mod guard;
@@ -31,6 +32,7 @@ use tokio::sync::watch;
 
 pub(crate) use call::{Answer, Call, Caller, Outcome, Question, Reply, Step};
 pub(crate) use deployment::Deployment;
+pub(crate) use desk::{Background, DEFAULT_TENANT, Desk, Filed, MONITOR, Row, Sheet};
 pub(crate) use mirror::verify_file;
 pub(crate) use notary::Notary;
 pub(crate) use prompts::Prompt;

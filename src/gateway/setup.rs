@@ -9,7 +9,7 @@ use miette::IntoDiagnostic;
 
 use super::guard::Guard;
 use super::mandates::Mandates;
-use super::{Deployment, Gateway, Tools};
+use super::{Deployment, Desk, Gateway, Tools};
 use crate::config::Config;
 use crate::host;
 use crate::identity::{Draft, Secret};
@@ -20,6 +20,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Setup {
     pub(super) deployment: Deployment,
+    pub(super) desk: Desk,
     pub(super) mandates: Arc<Mandates>,
     pub(super) sources: Sources,
     pub(super) guard: Guard,
@@ -31,7 +32,10 @@ pub(super) struct Setup {
 impl Setup {
     pub(super) fn new(deployment: Deployment, tools: Arc<dyn Tools>, process: &str) -> miette::Result<Self> {
         deployment.notary.catch_up(&deployment.config.mandate.tenant).into_diagnostic()?;
+        let desk = Desk::of(&deployment);
+        desk.require_signed(&deployment.config)?;
         Ok(Self {
+            desk,
             mandates: Arc::new(Mandates::new(&deployment, process)?),
             sources: Sources::new(Arc::clone(&deployment.config), tools),
             guard: Guard::new(&deployment.config, &deployment.dir),
@@ -40,6 +44,10 @@ impl Setup {
             deployment,
         })
     }
+}
+
+fn report_unused(error: &miette::Report) {
+    tracing::error!("the edited config is not in use, and the last good one stays: {error}");
 }
 
 fn stamps(files: &[PathBuf]) -> Vec<Option<(u64, i64, i64)>> {
@@ -52,27 +60,37 @@ fn stamps(files: &[PathBuf]) -> Vec<Option<(u64, i64, i64)>> {
 impl Gateway {
     /// Takes up edits to the config and its policies for as long as it is awaited.
     pub(crate) async fn follow_config(self: Arc<Self>) {
-        let (mut tried, mut seen) = (Vec::new(), Vec::new());
+        let (mut tried, mut seen, mut unsigned) = (Vec::new(), Vec::new(), None);
         loop {
             tokio::time::sleep(WATCH_INTERVAL).await;
             let now = stamps(&self.config().files);
             // Files must stand still for a moment: the first half of a policy is often a valid one.
-            if now == seen && now != tried {
-                tried.clone_from(&now);
-                let gateway = Arc::clone(&self);
-                if let Ok(Err(error)) = tokio::task::spawn_blocking(move || gateway.reload()).await {
-                    tracing::error!("the edited config is not in use, and the last good one stays: {error}");
+            let is_edited = now == seen && now != tried;
+            if is_edited || unsigned.is_some() {
+                let (gateway, waiting) = (Arc::clone(&self), unsigned.take().filter(|_| !is_edited));
+                tried = if is_edited { now.clone() } else { tried };
+                match tokio::task::spawn_blocking(move || gateway.reload(waiting)).await {
+                    Ok(Ok(still_unsigned)) => unsigned = still_unsigned,
+                    Ok(Err(error)) => report_unused(&error),
+                    Err(_) => {}
                 }
             }
             seen = now;
         }
     }
 
-    fn reload(&self) -> miette::Result<()> {
-        let current = &self.setup().deployment;
-        let config = Config::load(&current.config.path)?;
+    /// Takes up the config that was `waiting` for a signature, or else the one on the disk. Gives it back
+    /// while it is unsigned.
+    fn reload(&self, waiting: Option<Config>) -> miette::Result<Option<Config>> {
+        let Setup { deployment: current, desk, .. } = &*self.setup();
+        let is_new = waiting.is_none();
+        let config = waiting.map_or_else(|| Config::load(&current.config.path), Ok)?;
         if config.digest == current.config.digest {
-            return Ok(());
+            return Ok(None);
+        }
+        if !desk.config_is_signed(&config)? {
+            is_new.then(|| desk.require_signed(&config).inspect_err(report_unused));
+            return Ok(Some(config));
         }
         let receipt = Draft::new("reload").with("digest", config.digest.as_str());
         let setup = Setup::new(current.with_config(config), Arc::clone(&self.tools), self.turns.process())?;
@@ -80,6 +98,6 @@ impl Gateway {
         *host::lock(&self.setup) = Arc::new(setup);
         self.reloaded.send_replace(());
         tracing::info!("took up the edited config");
-        Ok(())
+        Ok(None)
     }
 }

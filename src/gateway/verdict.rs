@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::desk::{Referral, additions};
 use super::journal::Thread;
 use super::notary::Page;
 use super::private::Vault;
@@ -44,6 +45,7 @@ pub(super) struct Judged {
 enum Entered {
     Refused(Denial),
     Asked(Question),
+    Referred(Box<Referral>),
     Reserved(Permit, CallRecord),
 }
 
@@ -51,9 +53,9 @@ impl Case {
     /// When this returns a clearance, its charge and its receipt are on the disk.
     pub(super) fn judge(self, operation: Operation) -> Result<Judged> {
         let notary = Arc::clone(&self.setup.deployment.notary);
-        let mut reserved = None;
+        let (signed, mut reserved) = (self.setup.desk.approvals(&operation)?, None);
         let entered = notary.transact(&self.mandate.tenant, Survives::PowerLoss, |page| {
-            let entered = self.enter(page, &operation)?;
+            let entered = self.enter(page, &operation, signed)?;
             if let (Entered::Reserved(_, call), _) = &entered {
                 reserved = Some(call.id.clone());
                 self.turns.iter().try_for_each(Turn::confirm)?;
@@ -65,6 +67,10 @@ impl Case {
         let step = match entered {
             Entered::Refused(denial) => Step::Refuse(denial),
             Entered::Asked(question) => Step::Ask(question),
+            Entered::Referred(referral) => {
+                referral.fresh.iter().for_each(|request| self.setup.desk.announce(request));
+                Step::Refuse(referral.denial)
+            }
             Entered::Reserved(permit, record) => {
                 let vault =
                     Vault::for_tool(&self.setup.deployment, &self.mandate, permit.server(), permit.tool());
@@ -76,7 +82,12 @@ impl Case {
         Ok(Judged { step, receipt })
     }
 
-    fn enter(&self, page: &Page, operation: &Operation) -> Result<(Entered, i64)> {
+    fn enter(
+        &self,
+        page: &Page,
+        operation: &Operation,
+        mut approvals: Vec<Approval>,
+    ) -> Result<(Entered, i64)> {
         let draft = (self.draft.clone().with("operation", operation.hash()))
             .with(
                 "session",
@@ -90,15 +101,22 @@ impl Case {
         let refuse = |draft, denial: Denial| {
             Ok((Entered::Refused(denial.clone()), page.record(denied(draft, &denial))?.seq))
         };
-        let approvals = match self.answered(page)? {
-            Ok(approval) => Vec::from_iter(approval),
+        match self.answered(page)? {
+            Ok(approval) => approvals.extend(approval),
             Err(denial) => return refuse(draft, denial),
-        };
+        }
+        if let Some(denial) = additions::check(page, &self.resolved)? {
+            return refuse(draft, denial);
+        }
         let (fingerprint, now_ms) = (operation.fingerprint(), host::now_ms());
         let mut ledger = self.ledger(page, &fingerprint, &approvals)?;
         super::totals::read(page, &self.resolved, &fingerprint, now_ms, &mut ledger)?;
         match self.resolved.judge(operation, &ledger, &self.signals, &approvals, now_ms) {
             Verdict::Deny(denial) => refuse(draft, denial),
+            Verdict::Ask(ruling) if let Some(referral) = self.refer(page, operation, &ruling)? => {
+                let receipt = page.record(referral.receipt(draft, &ruling))?.seq;
+                Ok((Entered::Referred(Box::new(referral)), receipt))
+            }
             Verdict::Ask(ruling) => match self.ask(operation, &ruling, now_ms)? {
                 Err(denial) => refuse(draft, Denial { policies: ruling.policies, ..denial }),
                 Ok(question) => {
@@ -108,7 +126,7 @@ impl Case {
             Verdict::Run { permit, ruling, approval } => {
                 approval.iter().try_for_each(|approval| page.use_approval(&approval.id))?;
                 let id = hex::encode(host::random::<8>()?);
-                let draft = ruled(draft, "allow", &ruling)
+                let draft = ruled(additions::spend(page, &self.resolved, draft)?, "allow", &ruling)
                     .with("call", id.as_str())
                     .with("charge", operation.charge)
                     .with("currency", operation.currency.as_deref())
@@ -159,9 +177,12 @@ impl Case {
             }
             Reply::Confirmed => "this call can no longer be approved in the client; call again",
             Reply::Declined => "the person declined this call; do not try it again unless they ask",
+            Reply::Unanswered if self.has_approver(page)? => {
+                return page.use_approval(&id).map(|()| Ok(None));
+            }
             Reply::Unanswered => {
                 "this call needs the person's approval, and the question got no answer. They can approve it when it is \
-                 called again in an interactive session, or with `intentplane approvals` if `[approvals] step_up = \"approver\"`"
+                 called again in an interactive session, or outside the client once enrolled with `intentplane approvers enrol`"
             }
         };
         page.use_approval(&id)?;
@@ -185,14 +206,6 @@ impl Case {
 
     fn ask(&self, operation: &Operation, ruling: &Ruling, now_ms: i64) -> Result<Result<Question, Denial>> {
         let refuse = |reason| Ok(Err(Denial::new(Stage::Approval, reason)));
-        if ruling.level == Level::FourEyes {
-            return refuse(
-                "this call needs a second person's approval, which can never come from this client",
-            );
-        }
-        if self.step_up == Channel::Approver {
-            return refuse("this call needs the approval of an enrolled approver");
-        }
         if self.answer.is_some() {
             return refuse(
                 "the approval was for another operation, has been used, or has expired; call again to ask",
@@ -217,7 +230,7 @@ impl Case {
     }
 }
 
-fn ruled(draft: Draft, decision: &str, ruling: &Ruling) -> Draft {
+pub(super) fn ruled(draft: Draft, decision: &str, ruling: &Ruling) -> Draft {
     draft
         .with("decision", decision)
         .with("approval_level", ruling.level as i64)

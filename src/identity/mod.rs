@@ -1,11 +1,18 @@
-//! Signing and verifying: mandate tokens, tickets for questions, and receipts.
+//! Signing and verifying: mandate tokens, tickets for questions, approvals, and receipts.
 
+mod approver;
 mod cipher;
 mod keys;
 mod receipt;
 mod ticket;
 mod token;
 
+pub(crate) use approver::{
+    Addition, Approver, ApproverKey, Change, Credential, Limit, Roster, Terms, check_passphrase,
+};
+pub(crate) use approver::{
+    Assertion, Grant, Passkey, Proof, Registration, Request, RequestKind, Statement, Subject,
+};
 pub(crate) use keys::{Keys, PublicKey, Secret};
 pub(crate) use receipt::{Break, Chain, Checkpoint, Draft, Head, Receipt};
 pub(crate) use ticket::Ticket;

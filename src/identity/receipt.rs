@@ -1,5 +1,7 @@
 //! Receipts, the chain that they form, and checkpoints of it. `docs/receipts.md` gives the format.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -193,6 +195,8 @@ pub(crate) struct Chain<'a> {
     pub(crate) erased: u64,
     /// Whether the first receipt seen resumes a chain that is not at hand.
     pub(crate) began_elsewhere: bool,
+    /// The approvers whose signatures were checked, by their keys' fingerprints.
+    pub(crate) signers: BTreeMap<String, String>,
 }
 
 impl<'a> Chain<'a> {
@@ -201,7 +205,15 @@ impl<'a> Chain<'a> {
             signed_by(keys, &checkpoint.key, &checkpoint.message(), &checkpoint.sig)
                 .map_err(Break::Checkpoint)?;
         }
-        Ok(Self { keys, checkpoint, head: None, count: 0, erased: 0, began_elsewhere: false })
+        Ok(Self {
+            keys,
+            checkpoint,
+            head: None,
+            count: 0,
+            erased: 0,
+            began_elsewhere: false,
+            signers: BTreeMap::new(),
+        })
     }
 
     pub(crate) fn knows_key(&self, receipt: &Receipt) -> bool {
@@ -219,6 +231,8 @@ impl<'a> Chain<'a> {
     pub(crate) fn push(&mut self, receipt: &Receipt) -> Result<(), Break> {
         let broken = |fault| Break::Receipt(receipt.seq, fault);
         receipt.check(self.keys).map_err(broken)?;
+        let proofs = super::approver::check_proofs(receipt).map_err(broken)?;
+        self.signers.extend(proofs.into_iter().map(|proof| (proof.key.id(), proof.statement.approver)));
         let follows = match &self.head {
             // An adoption links to the other writer's last line, and names our own last receipt apart.
             head if receipt.is_adoption() => {

@@ -2,6 +2,7 @@
 
 mod file;
 mod formats;
+mod listing;
 mod parameters;
 mod patterns;
 mod postgres;

@@ -2,6 +2,7 @@
 //!
 //! SQL stays inside this module. Every method blocks.
 
+mod approvals;
 mod books;
 mod controls;
 mod events;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use sql::{Row, Sql};
 
+pub(crate) use approvals::{RequestRow, RequestState};
 pub(crate) use books::{Account, Books, CallRecord, CallState};
 pub(crate) use controls::{Control, ControlKind, Reach};
 pub(crate) use events::{Entry, Sighting, scrub};
@@ -43,6 +45,7 @@ const SCHEMA: &[&str] = &[
     include_str!("schema/books.sql"),
     include_str!("schema/requests.sql"),
     include_str!("schema/pins.sql"),
+    include_str!("schema/approvals.sql"),
 ];
 
 /// A store at version N has taken the first N steps, and takes the rest when it is opened.

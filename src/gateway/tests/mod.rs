@@ -1,6 +1,8 @@
 //! Calls through the whole gateway, on real files and a real store.
 
+mod additions;
 mod approval;
+mod approvers;
 mod budget;
 mod guard;
 mod mirror;

@@ -1,0 +1,275 @@
+//! `intentplane approvals`.
+
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use miette::{IntoDiagnostic, bail};
+use serde::Serialize;
+use serde_json::json;
+
+use super::main::{Target, block_on};
+use super::signer::{self, Signer};
+use super::{loosen, output, sheet};
+use crate::decide::Mandate;
+use crate::gateway::{Background, Deployment, Desk, Filed, Sheet};
+use crate::identity::{Grant, RequestKind, Subject};
+use crate::store::RequestState;
+
+#[derive(Args)]
+pub(super) struct Options {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    signer: Signer,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the requests that are waiting (the default)
+    List {
+        /// Also those that were answered and have not expired, and the values added for good
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show all that a signature on a request would cover
+    Show { id: String },
+    /// Sign requests, each by itself, with one passphrase. With none named, go through them one by one
+    Approve {
+        ids: Vec<String>,
+        /// Every call that is waiting
+        #[arg(long, conflicts_with = "ids")]
+        all: bool,
+    },
+    /// Refuse requests, or take back an unused approval or an added value
+    Reject {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+    /// Add a value to a source that has `addable = true`
+    Trust(Trust),
+    /// Show how the config and its policy changed, and sign them as they are now
+    SignConfig,
+}
+
+#[derive(Args)]
+struct Trust {
+    /// The request that a refused call left
+    #[arg(required_unless_present = "registry", conflicts_with_all = ["registry", "principal", "tenant", "secret"])]
+    id: Option<String>,
+    /// For every later call, and not just for one
+    #[arg(long)]
+    for_good: bool,
+    /// With a request: sign only if it is about exactly this value
+    #[arg(long)]
+    value: Option<String>,
+    /// Without a request: the source to add --value to
+    #[arg(long, value_name = "NAME")]
+    registry: Option<String>,
+    /// Keep only a hash of the value, and ask for it if it is not given
+    #[arg(long)]
+    secret: bool,
+    /// Whose agent may use it; the config's by default
+    #[arg(long)]
+    principal: Option<String>,
+    #[arg(long)]
+    tenant: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    sheet: Sheet,
+    #[serde(flatten)]
+    background: Background,
+}
+
+struct Sitting<'a> {
+    deployment: Deployment,
+    desk: Desk,
+    signer: &'a Signer,
+    target: &'a Target,
+}
+
+pub(super) fn run(Options { command, signer, target }: &Options) -> miette::Result<ExitCode> {
+    let deployment = target.open()?;
+    let sitting = Sitting { desk: Desk::of(&deployment), deployment, signer, target };
+    match command.as_ref().unwrap_or(&Command::List { all: false }) {
+        Command::List { all } => sitting.list(*all),
+        Command::Show { id } => {
+            let shown = sitting.shown(&sitting.desk.find(id)?.1)?;
+            target.print(&shown, sheet::whole(&shown.sheet, &shown.background))
+        }
+        Command::Approve { ids, all } => sitting.approve(ids, *all),
+        Command::Reject { ids } => {
+            let reject = |(desk, filed): &(Desk, Filed)| desk.reject(&filed.request, None);
+            sitting.answer_each(&sitting.find_all(ids)?, "rejected", reject)
+        }
+        Command::Trust(trust) => sitting.trust(trust),
+        Command::SignConfig => {
+            loosen::config_as(&sitting.deployment, signer)?;
+            let signed = sitting.desk.roster().into_diagnostic()?.is_guarded();
+            let text = match signed {
+                true => "The config is signed. Running gateways take it up by themselves.",
+                false => "Nobody is enrolled, so the config needs no signature.",
+            };
+            target.print(&json!({"digest": sitting.deployment.config.digest, "signed": signed}), text)
+        }
+    }
+}
+
+impl Sitting<'_> {
+    fn requests(&self, state: Option<RequestState>) -> miette::Result<Vec<(Desk, Filed)>> {
+        let mut all = Vec::new();
+        for desk in self.desk.with_machine() {
+            all.extend(
+                desk.requests(state).into_diagnostic()?.into_iter().map(|filed| (desk.clone(), filed)),
+            );
+        }
+        Ok(all)
+    }
+
+    fn find_all(&self, ids: &[String]) -> miette::Result<Vec<(Desk, Filed)>> {
+        ids.iter().map(|id| self.desk.find(id)).collect()
+    }
+
+    fn shown(&self, filed: &Filed) -> miette::Result<Shown> {
+        let background = block_on(self.deployment.background(&filed.request))?;
+        Ok(Shown { sheet: self.desk.sheet(filed).into_diagnostic()?, background })
+    }
+
+    fn present(&self, filed: &Filed) -> miette::Result<()> {
+        if !self.target.json {
+            let Shown { sheet, background } = self.shown(filed)?;
+            output::say(sheet::whole(&sheet, &background) + "\n");
+        }
+        Ok(())
+    }
+
+    fn list(&self, all: bool) -> miette::Result<ExitCode> {
+        let requests = self.requests((!all).then_some(RequestState::Pending))?;
+        let sheets = requests.iter().map(|(desk, filed)| desk.sheet(filed).into_diagnostic());
+        let sheets = sheets.collect::<miette::Result<Vec<_>>>()?;
+        let lines: Vec<_> = sheets.iter().map(sheet::line).collect();
+        self.target.print(
+            &sheets,
+            if lines.is_empty() { "Nothing is waiting.".to_owned() } else { lines.join("\n") },
+        )
+    }
+
+    fn approve(&self, ids: &[String], all: bool) -> miette::Result<ExitCode> {
+        let one_by_one = ids.is_empty() && !all;
+        if one_by_one && !self.signer.is_interactive() {
+            bail!("name the requests to approve, or give --all");
+        }
+        let mut requests = self.find_all(ids)?;
+        if ids.is_empty() {
+            requests = self.requests(Some(RequestState::Pending))?;
+            requests.retain(|(_, filed)| filed.request.subject.kind() == RequestKind::Call);
+        }
+        let mut chosen = Vec::new();
+        for (desk, filed) in requests {
+            let id = &filed.request.id;
+            if filed.request.subject.kind() == RequestKind::Value {
+                bail!(
+                    "request {id} would make a value trusted, which is an act of its own: `intentplane approvals trust {id}`"
+                );
+            }
+            self.present(&filed)?;
+            let choice = one_by_one
+                .then(|| signer::ask("Approve, reject, or leave it waiting? [a/r/L] "))
+                .transpose()?;
+            match choice.map(|choice| choice.to_lowercase()).as_deref() {
+                None | Some("a" | "approve") => chosen.push((desk, filed)),
+                Some("r" | "reject") => desk.reject(&filed.request, None)?,
+                Some(_) => {}
+            }
+        }
+        if chosen.is_empty() {
+            return self.target.print(&json!([]), "There is no call to approve.");
+        }
+        let key = self
+            .signer
+            .unlock(&self.desk, &chosen.iter().map(|(_, filed)| &filed.request).collect::<Vec<_>>())?;
+        self.answer_each(&chosen, "approved", |(desk, Filed { request, .. })| {
+            desk.sign(request, request.usual_grant(), &key)
+        })
+    }
+
+    /// One that fails does not hold up the rest.
+    fn answer_each(
+        &self,
+        requests: &[(Desk, Filed)],
+        done: &str,
+        answer: impl Fn(&(Desk, Filed)) -> miette::Result<()>,
+    ) -> miette::Result<ExitCode> {
+        let outcomes: Vec<_> = requests.iter().map(|each| (&each.1.request.id, answer(each).err())).collect();
+        let report = outcomes.iter().map(|(id, error)| match error {
+            None => (json!({"id": id, "state": done}), format!("Request {id} is {done}.")),
+            Some(error) => (json!({"id": id, "error": error.to_string()}), format!("Not {done}: {error}.")),
+        });
+        let (report, lines): (Vec<_>, Vec<_>) = report.unzip();
+        self.target.print(&report, lines.join("\n"))?;
+        Ok(if outcomes.iter().all(|(_, error)| error.is_none()) {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
+    }
+
+    fn trust(&self, trust: &Trust) -> miette::Result<ExitCode> {
+        let filed = match &trust.id {
+            Some(id) => self.desk.find(id)?.1,
+            None => self.by_hand(trust)?,
+        };
+        let request = &filed.request;
+        let Subject::Value(addition) = &request.subject else {
+            bail!("request {0} is not about a value; see `intentplane approvals show {0}`", request.id);
+        };
+        self.present(&filed)?;
+        let must_type =
+            addition.secret && trust.id.is_some() && trust.value.is_none() && self.signer.is_interactive();
+        let typed = must_type.then(|| {
+            signer::secret(None, "It is kept only as a hash. Type the secret that you expect: ", "--value")
+        });
+        if typed
+            .transpose()?
+            .as_ref()
+            .or(trust.value.as_ref())
+            .is_some_and(|typed| !self.desk.is_about(addition, typed))
+        {
+            bail!("that is not the value that the agent gave, so nothing was added");
+        }
+        let key = self.signer.unlock(&self.desk, &[request])?;
+        if trust.id.is_none() {
+            self.desk.submit(request).into_diagnostic()?;
+        }
+        let (grant, span) =
+            if trust.for_good { (Grant::ForGood, "for good") } else { (Grant::Once, "for one call") };
+        self.desk.sign(request, grant, &key)?;
+        let text =
+            format!("It is trusted {span}. `intentplane approvals reject {}` takes that back.", request.id);
+        self.target.print(&json!({"id": request.id, "state": "approved", "grant": grant}), text)
+    }
+
+    fn by_hand(&self, trust: &Trust) -> miette::Result<Filed> {
+        let config = &self.deployment.config;
+        let usual = config.mandate(String::new(), 0, 0);
+        let owner = Mandate {
+            principal: trust.principal.clone().unwrap_or_else(|| usual.principal.clone()),
+            tenant: trust.tenant.clone().unwrap_or_else(|| usual.tenant.clone()),
+            ..usual
+        };
+        let value = match &trust.value {
+            Some(value) => value.clone(),
+            None if trust.secret && self.signer.is_interactive() => {
+                signer::secret(None, "The secret: ", "--value")?
+            }
+            None => bail!("give the value with --value"),
+        };
+        let registry = trust.registry.as_deref().unwrap_or_default();
+        let request = self.desk.value_request(config, &owner, registry, &value, trust.secret)?;
+        Ok(Filed { request, state: RequestState::Pending, proof: None })
+    }
+}

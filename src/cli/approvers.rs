@@ -1,0 +1,213 @@
+//! `intentplane approvers`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use miette::{IntoDiagnostic, bail};
+use serde_json::json;
+
+use super::main::Target;
+use super::output;
+use super::signer::{self, Signer};
+use crate::config::ConsoleUrl;
+use crate::gateway::{DEFAULT_TENANT, Deployment, Desk};
+use crate::host;
+use crate::identity::{Approver, ApproverKey, Change, Limit, Terms, check_passphrase};
+
+/// How long the link that enrols a passkey works.
+const INVITATION_MS: i64 = 24 * 60 * 60 * 1000;
+
+#[derive(Args)]
+pub(super) struct Options {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    signer: Signer,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List who is enrolled, with each key's fingerprint (the default)
+    List,
+    /// Enrol a person, or another key of theirs. The first is an administrator; later ones need one's signature
+    #[command(alias = "enroll")]
+    Enrol(Enrol),
+    /// Remove a person. Whatever they signed stops counting
+    Remove {
+        name: String,
+        /// Only the key with this fingerprint
+        #[arg(long)]
+        key: Option<String>,
+    },
+}
+
+#[derive(Args, Default)]
+struct Enrol {
+    /// If agents act for this person too, the name that their mandates give as `principal`
+    name: String,
+    /// Whose requests they answer; may be repeated. The config's tenant by default
+    #[arg(long = "tenant", value_name = "TENANT")]
+    tenants: Vec<String>,
+    /// The most that a call they approve may charge, like "20000 EUR"; one for each currency
+    #[arg(long = "limit", value_name = "AMOUNT")]
+    limits: Vec<Limit>,
+    /// Let them also sign configs, enrolments and commands that loosen anything
+    #[arg(long)]
+    admin: bool,
+    /// Print a link at which they create a passkey, in place of asking for a passphrase
+    #[arg(long, conflicts_with = "new_passphrase_file")]
+    passkey: bool,
+    /// Where that link leads, if not to the config's `[approvals] console`
+    #[arg(long, requires = "passkey", value_name = "URL")]
+    url: Option<ConsoleUrl>,
+    /// Read their new passphrase from this file or pipe
+    #[arg(long, value_name = "FILE")]
+    new_passphrase_file: Option<PathBuf>,
+}
+
+/// Approvers belong to the state folder, so the config need not exist.
+pub(super) fn open(config: Option<&Path>) -> miette::Result<(Option<Deployment>, Desk)> {
+    let deployment = config.map(Deployment::open).transpose()?;
+    let desk = match &deployment {
+        Some(deployment) => Desk::of(deployment),
+        None => Desk::of_machine(&host::state_dir().into_diagnostic()?)?,
+    };
+    Ok((deployment, desk))
+}
+
+pub(super) fn run(Options { command, signer, target }: &Options) -> miette::Result<ExitCode> {
+    let (deployment, desk) = open(target.optional_config()?)?;
+    match command.as_ref().unwrap_or(&Command::List) {
+        Command::List => {
+            let members = desk.roster().into_diagnostic()?.members;
+            let line = |Approver { terms, key }: &Approver| {
+                format!("{}  {:<10}  {}: {terms}", key.id(), key.channel(), terms.name)
+            };
+            let text = match members.is_empty() {
+                true => "Nobody is enrolled; `intentplane approvers enrol NAME` enrols the first approver."
+                    .to_owned(),
+                false => members.iter().map(line).collect::<Vec<_>>().join("\n"),
+            };
+            target.print(&members.iter().map(report).collect::<Vec<_>>(), text)
+        }
+        Command::Enrol(options) => {
+            let (report, text) = enrol(options, deployment.as_ref(), &desk, signer)?;
+            target.print(&report, text)
+        }
+        Command::Remove { name, key } => {
+            change(&desk, signer, Change::Remove { name: name.clone(), key: key.clone() })?;
+            let text = "Removed. A config or a value that only this key signed must be signed again.";
+            target.print(&json!({"removed": name}), text)
+        }
+    }
+}
+
+fn report(Approver { terms, key }: &Approver) -> serde_json::Value {
+    let Terms { name, tenants, limits, admin } = terms;
+    json!({"name": name, "tenants": tenants, "limits": limits, "admin": admin, "kind": key.channel(), "key": key.id()})
+}
+
+fn change(desk: &Desk, signer: &Signer, change: Change) -> miette::Result<()> {
+    let request = desk.propose_change(change)?;
+    desk.change_roster(&request, &signer.obtain(&desk.machine(), &request)?)
+}
+
+fn enrol(
+    options: &Enrol,
+    deployment: Option<&Deployment>,
+    desk: &Desk,
+    signer: &Signer,
+) -> miette::Result<(serde_json::Value, String)> {
+    let roster = desk.roster().into_diagnostic()?;
+    let is_first = !roster.is_guarded();
+    // Another key of a known person keeps their terms, unless told otherwise.
+    let known = roster.approvers().filter(|known| known.terms.is(&options.name)).last();
+    let tenant = deployment.map_or(DEFAULT_TENANT, |deployment| &deployment.config.mandate.tenant);
+    let usual = known.map_or_else(|| Terms::new(&options.name, tenant), |known| known.terms.clone());
+    let terms = Terms {
+        tenants: if options.tenants.is_empty() { usual.tenants } else { options.tenants.clone() },
+        limits: if options.limits.is_empty() { usual.limits } else { options.limits.clone() },
+        admin: options.admin || usual.admin || is_first,
+        name: usual.name,
+    };
+    if let Err(fault) = terms.check_name() {
+        bail!("{fault}");
+    }
+    let name = terms.name.clone();
+    let code = host::random::<32>().into_diagnostic()?;
+    let key = match (options.passkey, is_first) {
+        (true, _) => ApproverKey::of_invitation(&name, &code, host::now_ms() + INVITATION_MS),
+        (false, true) => desk.enrol_first(terms.clone(), &new_passphrase(options)?)?,
+        (false, false) => {
+            ApproverKey::create(&desk.dir, &name, &new_passphrase(options)?).into_diagnostic()?
+        }
+    };
+    let approver = Approver { terms, key: key.credential().clone() };
+    match (options.passkey, is_first) {
+        (_, false) => change(desk, signer, Change::Enrol(approver.clone()))?,
+        (true, true) => desk.change_as(Change::Enrol(approver.clone()), &key)?,
+        (false, true) => {
+            deployment.map_or(Ok(()), |deployment| desk.sign_config(&deployment.config, &key))?
+        }
+    }
+    let (mut report, terms) = (report(&approver), &approver.terms);
+    let mut text = format!("Enrolled {name} ({terms}) with the key {}.", approver.key.id());
+    if options.passkey {
+        let link = format!(
+            "{}/#/join/{}",
+            options.url.as_ref().unwrap_or(&desk.settings.console).origin(),
+            hex::encode(code)
+        );
+        text = format!(
+            "With `intentplane console` running, {name} ({terms}) creates a passkey at this link. It works once, for \
+             a day, and for whoever has it, so send it by a way that no agent reads.\n\n  {link}\n"
+        );
+        report.as_object_mut().map(|report| report.insert("link".to_owned(), link.into()));
+    }
+    if is_first {
+        text += "\nFrom then on a changed config or policy needs `intentplane approvals sign-config`, and commands \
+                 that loosen anything need a signature.";
+    }
+    if let Some(deployment) = deployment.filter(|_| is_first && !options.passkey) {
+        text += &format!("\nSigned {} as it stands.", deployment.id);
+    }
+    Ok((report, text))
+}
+
+fn new_passphrase(options: &Enrol) -> miette::Result<String> {
+    let file = options.new_passphrase_file.as_deref();
+    let read = |prompt: &str| signer::secret(file, prompt, "--new-passphrase-file");
+    let passphrase = read(&format!("New passphrase of {}: ", options.name))?;
+    check_passphrase(&passphrase).into_diagnostic()?;
+    if file.is_none() && read("Once more: ")? != passphrase {
+        bail!("the two differ, so nobody was enrolled");
+    }
+    Ok(passphrase)
+}
+
+/// Offers to enrol the first approver, if there is a terminal and nobody is enrolled. Says whether it did.
+pub(super) fn offer_first(config: Option<&Path>) -> miette::Result<bool> {
+    let ((deployment, desk), signer) = (open(config)?, Signer::default());
+    if !signer.is_interactive() || desk.roster().into_diagnostic()?.is_guarded() {
+        return Ok(false);
+    }
+    output::note(
+        "An approver's passphrase keeps an agent from changing its own config or approving its own calls.",
+    );
+    if !matches!(
+        signer::ask("Enrol yourself as the first approver now? [y/N] ")?.to_lowercase().as_str(),
+        "y" | "yes"
+    ) {
+        return Ok(false);
+    }
+    let name = match &deployment {
+        Some(deployment) => deployment.config.mandate.principal.clone(),
+        None => signer::ask("Your name: ")?,
+    };
+    let (_, text) = enrol(&Enrol { name, ..Enrol::default() }, deployment.as_ref(), &desk, &signer)?;
+    output::say(text);
+    Ok(true)
+}

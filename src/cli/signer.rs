@@ -1,0 +1,156 @@
+//! Getting an approver's signature at the command line.
+
+use std::io::{BufRead, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use miette::{IntoDiagnostic, bail, miette};
+
+use super::{output, sheet};
+use crate::config::decode;
+use crate::gateway::{Desk, Filed};
+use crate::host;
+use crate::identity::{Approver, ApproverKey, Credential, Proof, Request};
+use crate::store::RequestState;
+use crate::text::printable;
+
+const NAME_VARIABLE: &str = "INTENTPLANE_APPROVER";
+const FILE_VARIABLE: &str = "INTENTPLANE_PASSPHRASE_FILE";
+const MAX_PASSPHRASE_BYTES: u64 = 4096;
+/// How long a command waits for a signature from the console, and how often it looks.
+const CONSOLE_WAIT_MS: i64 = 10 * 60 * 1000;
+const CONSOLE_POLL: Duration = Duration::from_millis(250);
+
+#[derive(Args, Default)]
+pub(super) struct Signer {
+    /// The approver who signs, if several could
+    #[arg(long = "as", global = true, value_name = "NAME", env = NAME_VARIABLE)]
+    signer: Option<String>,
+    /// Read their passphrase from this file or pipe, which no agent may be able to read
+    #[arg(long, global = true, value_name = "FILE", env = FILE_VARIABLE)]
+    passphrase_file: Option<PathBuf>,
+}
+
+impl Signer {
+    pub(super) fn from_environment() -> Self {
+        Self {
+            signer: host::variable(NAME_VARIABLE).map(|name| name.to_string_lossy().into_owned()),
+            passphrase_file: host::variable(FILE_VARIABLE).map(PathBuf::from),
+        }
+    }
+
+    /// Whether a person is there to be asked.
+    pub(super) fn is_interactive(&self) -> bool {
+        self.passphrase_file.is_none() && std::io::stdin().is_terminal()
+    }
+
+    /// The keys of those who may grant at least one of the requests.
+    fn candidates(&self, desk: &Desk, requests: &[&Request]) -> miette::Result<Vec<Approver>> {
+        let roster = desk.roster().into_diagnostic()?;
+        if !roster.is_guarded() {
+            bail!("nobody is enrolled; `intentplane approvers enrol NAME` enrols the first approver");
+        }
+        let is_named = |approver: &&Approver| self.signer.as_ref().is_none_or(|name| approver.terms.is(name));
+        let named: Vec<_> = roster.approvers().filter(is_named).collect();
+        let may =
+            |approver: &&&Approver| requests.iter().any(|request| approver.terms.obstacle(request).is_none());
+        let able: Vec<_> = named.iter().filter(may).map(|approver| (*approver).clone()).collect();
+        let mut obstacles: Vec<_> =
+            named.iter().filter_map(|approver| approver.terms.obstacle(requests.first()?)).collect();
+        obstacles.dedup();
+        match (named.is_empty(), able.is_empty()) {
+            (true, _) => {
+                bail!("no approver is named {}", printable(self.signer.as_deref().unwrap_or_default()))
+            }
+            (_, true) => bail!("this cannot be signed: {}", obstacles.join("; ")),
+            _ => Ok(able),
+        }
+    }
+
+    /// `None` if the one who signs has only a passkey.
+    fn key_among(&self, desk: &Desk, mut able: Vec<Approver>) -> miette::Result<Option<ApproverKey>> {
+        let mut names: Vec<_> = able.iter().map(|approver| approver.terms.name.clone()).collect();
+        names.sort();
+        names.dedup();
+        if names.len() > 1 && self.is_interactive() {
+            let name = ask(&format!("Who signs ({})? ", names.join(", ")))?;
+            able.retain(|approver| approver.terms.is(&name));
+            if able.is_empty() {
+                bail!("`{}` is not one of them", printable(&name));
+            }
+        }
+        let has_passkey = able.iter().any(|approver| matches!(approver.key, Credential::Passkey(_)));
+        able.retain(|approver| ApproverKey::is_kept_in(&desk.dir, &approver.key));
+        let name = match able.first() {
+            Some(first) => &first.terms.name,
+            None if has_passkey => return Ok(None),
+            None => bail!("the approver's key file is not in {}", desk.dir.join("keys").display()),
+        };
+        if able.iter().any(|other| other.terms.name != *name) {
+            bail!("say who signs with --as NAME or {NAME_VARIABLE}: {}", names.join(", "));
+        }
+        let prompt = format!("Passphrase of {name}, to sign: ");
+        let passphrase = secret(self.passphrase_file.as_deref(), &prompt, FILE_VARIABLE)?;
+        let unlock = |approver: &Approver| ApproverKey::unlock(&desk.dir, name, &approver.key, &passphrase);
+        able.iter().map(unlock).reduce(Result::or).transpose().into_diagnostic()
+    }
+
+    pub(super) fn unlock(&self, desk: &Desk, requests: &[&Request]) -> miette::Result<ApproverKey> {
+        let key = self.key_among(desk, self.candidates(desk, requests)?)?;
+        key.ok_or_else(|| miette!("a passkey signs on the page; run `intentplane console`"))
+    }
+
+    /// Shows a request that is not filed yet, and has it signed here or else in the console.
+    pub(super) fn obtain(&self, desk: &Desk, request: &Request) -> miette::Result<Proof> {
+        let able = self.candidates(desk, &[request])?;
+        if self.passphrase_file.is_none() {
+            let filed = Filed { request: request.clone(), state: RequestState::Pending, proof: None };
+            output::note(sheet::body(&desk.sheet(&filed).into_diagnostic()?));
+        }
+        let Some(key) = self.key_among(desk, able)? else { return from_console(desk, request) };
+        let now_ms = host::now_ms();
+        Ok(key.sign(request.item(request.usual_grant(), now_ms), now_ms))
+    }
+}
+
+fn from_console(desk: &Desk, request: &Request) -> miette::Result<Proof> {
+    let expires_ms = request.created_ms + CONSOLE_WAIT_MS;
+    desk.submit(&Request { expires_ms, ..request.clone() }).into_diagnostic()?;
+    output::note(format_args!(
+        "Waiting for a passkey: sign request {} in the console (`intentplane console`).",
+        request.id
+    ));
+    loop {
+        std::thread::sleep(CONSOLE_POLL);
+        match desk.find(&request.id)?.1 {
+            Filed { state: RequestState::Pending, .. } => {}
+            Filed { state: RequestState::Approved, proof: Some(proof), .. } => return Ok(proof),
+            Filed { state, .. } => bail!("request {} was {state}", request.id),
+        }
+    }
+}
+
+/// The first line of a file, or else what is typed at the terminal unseen. `option` names the file.
+pub(super) fn secret(file: Option<&Path>, prompt: &str, option: &str) -> miette::Result<String> {
+    let Some(file) = file else {
+        let typed = std::io::stdin().is_terminal().then(|| rpassword::prompt_password(prompt));
+        let no_terminal =
+            || miette!("this takes a passphrase; run it in a terminal, or name a file with {option}");
+        return typed.ok_or_else(no_terminal)?.into_diagnostic();
+    };
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(file).and_then(|file| file.take(MAX_PASSPHRASE_BYTES).read_to_end(&mut bytes));
+    let text = read.map_err(|error| error.to_string()).and_then(|_| decode(bytes));
+    let text = text.map_err(|fault| miette!("{}: {fault}", file.display()))?;
+    Ok(text.lines().next().unwrap_or_default().to_owned())
+}
+
+/// A line from the person, trimmed.
+pub(super) fn ask(prompt: &str) -> miette::Result<String> {
+    let mut line = String::new();
+    write!(std::io::stderr(), "{prompt}").into_diagnostic()?;
+    std::io::stdin().lock().read_line(&mut line).into_diagnostic()?;
+    Ok(line.trim().to_owned())
+}

@@ -1,0 +1,235 @@
+//! Values that an approver added to a source, each for one principal of one tenant.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use miette::{IntoDiagnostic, bail, miette};
+
+use super::{Desk, Filing};
+use crate::config::Config;
+use crate::decide::{
+    Column, Contract, Denial, Mandate, Normalize, Query, Record, Resolved, SourceRef, Stage,
+};
+use crate::event::redact;
+use crate::gateway::journal::Thread;
+use crate::gateway::notary::Page;
+use crate::gateway::setup::Setup;
+use crate::gateway::{Call, blocking};
+use crate::identity::{Addition, Draft, Grant, Request, Subject};
+use crate::json::Json;
+use crate::store::{RequestState, Result, Survives};
+use crate::text::printable;
+
+/// No address, account or path is longer.
+const MAX_VALUE_BYTES: usize = 4096;
+
+/// An added record's id is one of these, and then its request's.
+const ONCE: &str = "added-once-";
+const FOR_GOOD: &str = "added-";
+
+fn request_of(record: &str) -> &str {
+    record.strip_prefix(ONCE).or(record.strip_prefix(FOR_GOOD)).unwrap_or(record)
+}
+
+/// Another call may have used an added value, or the person withdrawn it, since the look-up.
+pub(in crate::gateway) fn check(page: &Page, resolved: &Resolved) -> Result<Option<Denial>> {
+    for record in &resolved.added {
+        if page.is_used(request_of(record))? {
+            let reason = "a value that the person added for one call has been used, or was withdrawn";
+            return Ok(Some(Denial::new(Stage::Provenance, reason)));
+        }
+    }
+    Ok(None)
+}
+
+/// Uses up the values that were added for one call, and names all added ones in its receipt.
+pub(in crate::gateway) fn spend(page: &Page, resolved: &Resolved, draft: Draft) -> Result<Draft> {
+    resolved
+        .added
+        .iter()
+        .filter_map(|record| record.strip_prefix(ONCE))
+        .try_for_each(|id| page.use_approval(id))?;
+    let requests: BTreeSet<_> = resolved.added.iter().map(|record| request_of(record)).collect();
+    Ok(draft.with("added", (!requests.is_empty()).then(|| Json::of(&requests))))
+}
+
+/// Equal for all spellings that any way of comparing takes as equal.
+fn loosest(value: &str) -> String {
+    let number = Normalize::Number.apply(value);
+    number
+        .as_deref()
+        .unwrap_or(value)
+        .chars()
+        .filter(|c| !c.is_whitespace())
+        .flat_map(char::to_lowercase)
+        .collect()
+}
+
+impl Desk {
+    fn hide(&self, secret: &str) -> String {
+        self.seal.seal(&format!("secret\0{secret}"))
+    }
+
+    pub(super) fn value_lookup(
+        &self,
+        Addition { tenant, principal, registry, value, .. }: &Addition,
+    ) -> String {
+        crate::event::short_hash(
+            Json::of(&[tenant, principal, registry, &loosest(value)]).to_string().as_bytes(),
+        )
+    }
+
+    fn addition(&self, mandate: &Mandate, registry: &str, value: &str, secret: bool) -> Addition {
+        Addition {
+            tenant: mandate.tenant.clone(),
+            principal: mandate.principal.clone(),
+            registry: registry.to_owned(),
+            value: if secret { self.hide(value) } else { value.to_owned() },
+            secret,
+            tool: None,
+            argument: None,
+        }
+    }
+
+    /// Whether a person typed the very value that a request is about, which for a secret they cannot see.
+    pub(crate) fn is_about(&self, addition: &Addition, typed: &str) -> bool {
+        addition.value == if addition.secret { self.hide(typed) } else { typed.to_owned() }
+    }
+
+    /// A request for a value that the person gives by hand, before any agent has tried it.
+    pub(crate) fn value_request(
+        &self,
+        config: &Config,
+        owner: &Mandate,
+        registry: &str,
+        value: &str,
+        secret: bool,
+    ) -> miette::Result<Request> {
+        let addable = || config.registries.iter().filter(|(_, source)| source.addable);
+        let (_, source) = addable().find(|(name, _)| *name == registry).ok_or_else(|| {
+            let names: Vec<_> = addable().map(|(name, _)| name.as_str()).collect();
+            let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+            miette!(
+                "`{}` is not a source with `addable = true`; this config has {names}",
+                printable(registry)
+            )
+        })?;
+        if source.normalize.apply(value).is_none_or(|key| key.is_empty()) || value.len() > MAX_VALUE_BYTES {
+            bail!("that cannot be a value of `{registry}`");
+        }
+        let addition = self.addition(owner, registry, value, secret || redact::has_credential(value));
+        self.draft(&owner.tenant, Subject::Value(addition)).into_diagnostic()
+    }
+
+    /// The added value that equals `key`, if any, with its request. One that is for good comes first.
+    fn added(
+        &self,
+        asked: &Addition,
+        normalize: Normalize,
+        tool: &str,
+    ) -> Result<Option<(String, String, Grant)>> {
+        let hidden = Addition { value: self.hide(&asked.value), ..asked.clone() };
+        let mut granted = self.granted(&self.value_lookup(asked))?;
+        granted.extend(self.granted(&self.value_lookup(&hidden))?);
+        let fitting = granted.into_iter().filter_map(|(request, _, grant)| {
+            let Subject::Value(added) = request.subject else { return None };
+            let is_theirs = (&added.tenant, &added.principal, &added.registry)
+                == (&asked.tenant, &asked.principal, &asked.registry);
+            let is_for_this = grant == Grant::ForGood || added.tool.as_ref().is_none_or(|only| only == tool);
+            let is_equal = match added.secret {
+                true => added.value == hidden.value,
+                false => normalize.apply(&added.value).is_some_and(|key| key == asked.value),
+            };
+            let value = if added.secret { asked.value.clone() } else { added.value };
+            (is_theirs && is_for_this && is_equal).then_some((request.id, value, grant))
+        });
+        Ok(fitting.min_by_key(|(.., grant)| *grant != Grant::ForGood))
+    }
+}
+
+impl Setup {
+    fn is_addable(&self, registry: &str) -> bool {
+        self.deployment.config.registries.get(registry).is_some_and(|source| source.addable)
+    }
+
+    /// Answers from the added values a query to which the source itself had no answer.
+    pub(in crate::gateway) async fn look_up_added(
+        &self,
+        mandate: &Mandate,
+        contract: &Contract,
+        query: &Query,
+    ) -> Result<Vec<Record>, String> {
+        let Query::Registry { name, column: Column::Value, normalize, key } = query else {
+            return Ok(Vec::new());
+        };
+        if !self.is_addable(name) {
+            return Ok(Vec::new());
+        }
+        let (desk, normalize, tool) =
+            (self.desk.clone(), *normalize, format!("{}.{}", contract.server, contract.tool));
+        let asked = desk.addition(mandate, name, key, false);
+        let added = blocking(move || desk.added(&asked, normalize, &tool))
+            .await
+            .map_err(|error| error.to_string())?;
+        let Some((id, value, grant)) = added else { return Ok(Vec::new()) };
+        let id = Some(format!("{}{id}", if grant == Grant::Once { ONCE } else { FOR_GOOD }));
+        let record = Record { id, value: Some(value), added: true, ..Record::default() };
+        Ok(vec![record])
+    }
+
+    /// Puts a refused value before the approvers, if one of its sources takes additions, and says so in the denial.
+    pub(in crate::gateway) async fn offer_to_add(
+        &self,
+        mandate: &Mandate,
+        call: &Call,
+        thread: &Arc<Thread>,
+        proposal: Json,
+        mut denial: Denial,
+    ) -> Denial {
+        let Some(unresolved) = denial.unresolved.as_deref().filter(|_| !self.deployment.config.trial) else {
+            return denial;
+        };
+        let source = unresolved.sources.iter().find_map(|source| match source {
+            SourceRef::Registry { name, normalize } if self.is_addable(name) => {
+                Some((name, normalize.apply(&unresolved.value)?))
+            }
+            _ => None,
+        });
+        let Some((registry, key)) = source.filter(|(_, key)| (1..=MAX_VALUE_BYTES).contains(&key.len()))
+        else {
+            return denial;
+        };
+        let (desk, deployment, thread) = (self.desk.clone(), self.deployment.clone(), Arc::clone(thread));
+        let addition = Addition {
+            tool: Some(format!("{}.{}", call.server, call.tool)),
+            argument: Some(unresolved.argument.clone()),
+            ..desk.addition(mandate, registry, &key, unresolved.secret || redact::has_credential(&key))
+        };
+        let filed = blocking(move || {
+            let tenant = addition.tenant.clone();
+            let request = Request {
+                context: Some(proposal),
+                call: Some(thread.call_id.clone()),
+                session: Some(thread.session(&deployment).to_owned()),
+                ..desk.draft(&tenant, Subject::Value(addition))?
+            };
+            Ok(match desk.notary.transact(&tenant, Survives::Crash, |page| desk.file(page, &request))? {
+                Filing::New => {
+                    desk.announce(&request);
+                    Some((request.id, RequestState::Pending))
+                }
+                Filing::Earlier(twin) => Some((twin.request.id, twin.state)),
+                Filing::Full => None,
+            })
+        });
+        match filed.await {
+            Ok(Some((id, RequestState::Pending))) => denial.reason.push_str(&format!(
+                ". It is waiting as request {id}: the person can add it in the console or with `intentplane approvals trust {id}`"
+            )),
+            Ok(Some((id, _))) => denial.reason.push_str(&format!(". An approver refused to add it (request {id})")),
+            Ok(None) => {}
+            Err(error) => tracing::error!("a refused value was not put before the approvers: {error}"),
+        }
+        denial
+    }
+}

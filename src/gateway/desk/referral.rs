@@ -1,0 +1,116 @@
+//! A call that the client cannot approve goes to an approver, and comes back with their signature.
+
+use super::{Desk, Filing};
+use crate::config::Channel;
+use crate::decide::{Approval, Denial, Level, Operation, Ruling, Stage};
+use crate::gateway::Reply;
+use crate::gateway::notary::Page;
+use crate::gateway::verdict::Case;
+use crate::identity::{Draft, Grant, Request, Subject};
+use crate::json::Json;
+use crate::store::{RequestState, Result};
+
+/// More than this nobody reads before signing.
+const MAX_OPERATION_BYTES: usize = 1024 * 1024;
+
+/// What the agent is told of a call that is now, or was, before an approver.
+pub(in crate::gateway) struct Referral {
+    pub(in crate::gateway) denial: Denial,
+    /// The request that is waiting, if one is.
+    waiting: Option<String>,
+    /// To announce once it is on the disk.
+    pub(in crate::gateway) fresh: Option<Request>,
+}
+
+impl Referral {
+    pub(in crate::gateway) fn receipt(&self, draft: Draft, ruling: &Ruling) -> Draft {
+        match &self.waiting {
+            Some(id) => crate::gateway::verdict::ruled(draft, "ask", ruling).with("pending", id.as_str()),
+            None => crate::gateway::verdict::denied(draft, &self.denial),
+        }
+    }
+}
+
+impl Desk {
+    /// The signed approvals that hold for exactly this operation.
+    pub(in crate::gateway) fn approvals(&self, operation: &Operation) -> Result<Vec<Approval>> {
+        let hash = operation.hash();
+        let approvals = self.granted(&hash)?.into_iter().filter_map(|(request, proof, grant)| {
+            Some(Approval {
+                expires_ms: proof.item(&request.id, &hash)?.expires_ms?,
+                id: request.id,
+                operation: hash.clone(),
+                approver: proof.statement.approver.clone(),
+                level: if grant == Grant::FourEyes { Level::FourEyes } else { Level::StepUp },
+                channel: proof.key.channel().to_owned(),
+                proof: Some(Json::of(&proof)),
+            })
+        });
+        Ok(approvals.collect())
+    }
+}
+
+impl Case {
+    pub(in crate::gateway) fn has_approver(&self, page: &Page) -> Result<bool> {
+        Ok(self.setup.desk.roster_in(page)?.serves(&self.mandate.tenant))
+    }
+
+    /// Files the call for an approver, unless the client is the one to ask.
+    pub(in crate::gateway) fn refer(
+        &self,
+        page: &Page,
+        operation: &Operation,
+        ruling: &Ruling,
+    ) -> Result<Option<Referral>> {
+        let is_theirs = ruling.level == Level::FourEyes || self.step_up == Channel::Approver;
+        let client_cannot =
+            !self.can_ask || self.answer.as_ref().is_some_and(|answer| answer.reply == Reply::Unanswered);
+        if self.setup.deployment.config.trial || !(is_theirs || client_cannot) {
+            return Ok(None);
+        }
+        let has_approver = self.has_approver(page)?;
+        if !is_theirs && !has_approver {
+            return Ok(None);
+        }
+        let desk = &self.setup.desk;
+        let request = Request {
+            level: ruling.level,
+            because: ruling.because.clone(),
+            context: Some(self.resolved.facts_json()),
+            call: Some(self.thread.call_id.clone()),
+            ..desk.draft(&operation.tenant, Subject::Call(Box::new(operation.clone())))?
+        };
+        let needs = match ruling.level {
+            Level::FourEyes => "this call needs a second person's approval",
+            _ => "this call needs an approver's signature",
+        };
+        let denial =
+            |reason| Denial { policies: ruling.policies.clone(), ..Denial::new(Stage::Approval, reason) };
+        let ended = |reason| Ok(Some(Referral { denial: denial(reason), waiting: None, fresh: None }));
+        if operation.to_json().to_string().len() > MAX_OPERATION_BYTES {
+            return ended(format!("{needs}, and is too long to show them; make it shorter"));
+        }
+        let (id, fresh) = match desk.file(page, &request)? {
+            Filing::New => (request.id.clone(), Some(request)),
+            Filing::Earlier(twin) if twin.state == RequestState::Pending => (twin.request.id, None),
+            Filing::Earlier(twin) => {
+                return ended(format!(
+                    "an approver rejected this call (request {}); do not try it again",
+                    twin.request.id
+                ));
+            }
+            Filing::Full => {
+                return ended(format!("{needs}, and too many requests are waiting already; tell the person"));
+            }
+        };
+        let how = match has_approver {
+            true => "`intentplane approvals` or the console shows it",
+            false => "nobody is enrolled to approve it yet (`intentplane approvers enrol`)",
+        };
+        let reason = format!(
+            "{needs}, and is waiting as request {id}. Nothing was sent. Tell the person: {how}. Once it is approved, \
+             make exactly the same call again, and it will run once"
+        );
+        Ok(Some(Referral { denial: denial(reason), waiting: Some(id), fresh }))
+    }
+}

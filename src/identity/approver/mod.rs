@@ -1,0 +1,146 @@
+//! The people who approve outside the client: who they are, what they are asked, and their signatures.
+
+mod passkey;
+mod passphrase;
+mod proof;
+mod request;
+mod roster;
+
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use passkey::{Assertion, Passkey, Registration};
+pub(crate) use passphrase::{ApproverKey, check_passphrase};
+pub(super) use proof::check_proofs;
+pub(crate) use proof::{Credential, Grant, Item, Proof, Statement};
+pub(crate) use request::{Addition, Request, RequestKind, Subject};
+pub(crate) use roster::{Change, Roster};
+
+use crate::decide::{Decimal, Level, Operation};
+use crate::text;
+
+const MAX_NAME_BYTES: usize = 128;
+
+/// One key of one person. Someone with a passphrase and a passkey is enrolled twice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Approver {
+    pub(crate) terms: Terms,
+    pub(crate) key: Credential,
+}
+
+/// What a person may sign.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    /// As mandates name this person, if they have any.
+    pub(crate) name: String,
+    pub(crate) tenants: Vec<String>,
+    /// With none, any amount.
+    pub(crate) limits: Vec<Limit>,
+    /// Whether they also sign configs, enrolments and commands that loosen anything.
+    pub(crate) admin: bool,
+}
+
+/// The most that one call may charge, in whole units: `20000 EUR`, or `20000` of any currency.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct Limit {
+    amount: Decimal,
+    currency: Option<String>,
+}
+
+impl std::str::FromStr for Limit {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_letter = |c: char| c.is_ascii_alphabetic();
+        let (amount, currency) = text.split_at(text.find(is_letter).unwrap_or(text.len()));
+        let amount = Decimal::parse(amount.trim())
+            .filter(|_| !amount.contains('-') && currency.chars().all(is_letter));
+        let currency = Some(currency.to_ascii_uppercase()).filter(|code| !code.is_empty());
+        let expected = "a limit is a number with no separators and perhaps a currency, like `20000.50 EUR`";
+        Ok(Self { amount: amount.ok_or(expected)?, currency })
+    }
+}
+
+impl TryFrom<String> for Limit {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<Limit> for String {
+    fn from(Limit { amount, currency }: Limit) -> Self {
+        currency.map_or_else(|| amount.to_string(), |code| format!("{amount} {code}"))
+    }
+}
+
+impl Terms {
+    /// One tenant, no limit, no administrator.
+    pub(crate) fn new(name: &str, tenant: &str) -> Self {
+        Self { name: name.to_owned(), tenants: vec![tenant.to_owned()], limits: Vec::new(), admin: false }
+    }
+
+    pub(crate) fn check_name(&self) -> Result<(), &'static str> {
+        let name = &self.name;
+        let is_plain = name.trim() == name && !name.chars().any(text::is_deceptive);
+        let fits = is_plain && (1..=MAX_NAME_BYTES).contains(&name.len());
+        fits.then_some(()).ok_or("a name is 1 to 128 bytes of visible text, with no space at either end")
+    }
+
+    /// `Emma` is not a second person beside `emma`.
+    pub(crate) fn is(&self, person: &str) -> bool {
+        self.name.to_lowercase() == person.trim().to_lowercase()
+    }
+
+    pub(crate) fn serves(&self, tenant: &str) -> bool {
+        self.tenants.iter().any(|own| own == tenant)
+    }
+
+    /// Why this person cannot grant a request, if they cannot.
+    pub(crate) fn obstacle(&self, request: &Request) -> Option<String> {
+        let name = &self.name;
+        match &request.subject {
+            Subject::Config { .. } | Subject::Command { .. } | Subject::Roster { .. } => {
+                (!self.admin).then(|| format!("{name} is not an administrator"))
+            }
+            _ if !self.serves(&request.tenant) => {
+                Some(format!("{name} does not approve for the tenant {}", text::printable(&request.tenant)))
+            }
+            Subject::Call(call) if request.level == Level::FourEyes && self.is(&call.principal) => {
+                Some(format!("it needs a second person, and the agent acts for {name}"))
+            }
+            Subject::Call(call) if !self.covers(call) => {
+                Some(format!("it is beyond {name}'s limit of {}", self.limit_text()))
+            }
+            Subject::Call(_) | Subject::Value(_) => None,
+        }
+    }
+
+    fn covers(&self, call: &Operation) -> bool {
+        let amount = Decimal::parse(call.amount.as_ref().unwrap_or(&call.charge.to_string()));
+        let own = self.limits.iter().find(|limit| limit.currency == call.currency);
+        let limit = own.or_else(|| self.limits.iter().find(|limit| limit.currency.is_none()));
+        self.limits.is_empty()
+            || call.charge == 0
+            || amount.zip(limit).is_some_and(|(amount, limit)| amount <= limit.amount)
+    }
+
+    pub(crate) fn limit_text(&self) -> String {
+        self.limits.iter().cloned().map(String::from).collect::<Vec<_>>().join(" or ")
+    }
+}
+
+impl std::fmt::Display for Terms {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let limit = match self.limits.is_empty() {
+            true => "no limit".to_owned(),
+            false => format!("up to {}", self.limit_text()),
+        };
+        let role = if self.admin { "; administrator" } else { "" };
+        write!(formatter, "tenant {}; {limit}{role}", text::printable(&self.tenants.join(", ")))
+    }
+}

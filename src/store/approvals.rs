@@ -1,0 +1,156 @@
+//! Requests for approval, and the changes to who approves.
+
+use super::sql::params;
+use super::{Account, Books, Result, Sql, Store, StoreError};
+use crate::event::named_enum;
+use crate::identity::{Request, RequestKind};
+
+/// How many requests are listed at once.
+const MAX_LISTED: u32 = 10_000;
+
+named_enum! {
+    RequestState {
+        Pending = "pending",
+        Approved = "approved",
+        Used = "used",
+        Rejected = "rejected",
+        /// Approved, and then taken back.
+        Withdrawn = "withdrawn",
+    }
+}
+
+pub(crate) struct RequestRow {
+    pub(crate) id: String,
+    pub(crate) body: String,
+    pub(crate) seal: String,
+    pub(crate) state: RequestState,
+    pub(crate) proof: Option<String>,
+}
+
+const UNUSED: &str = "NOT EXISTS (SELECT 1 FROM used_approvals WHERE used_approvals.id = requests.id)";
+
+/// Those of a deployment's unexpired requests that meet a condition on `?3`, oldest first.
+fn select(sql: Sql, deployment: &str, now_ms: i64, condition: &str, value: &str) -> Result<Vec<RequestRow>> {
+    let query = format!(
+        "SELECT id, body, seal, CASE WHEN state <> 'approved' OR {UNUSED} THEN state ELSE 'used' END, proof
+         FROM requests WHERE deployment = ?1 AND expires_ms > ?2 AND {condition}
+         ORDER BY created_ms, id LIMIT {MAX_LISTED}"
+    );
+    sql.all(&query, params![deployment, now_ms, value], |row| {
+        let state = row.get::<String>(3)?.parse().map_err(StoreError::Damaged)?;
+        Ok(RequestRow { id: row.get(0)?, body: row.get(1)?, seal: row.get(2)?, state, proof: row.get(4)? })
+    })
+}
+
+fn roster_entries(sql: Sql) -> Result<Vec<String>> {
+    sql.all("SELECT entry FROM roster ORDER BY position", params![], |row| row.get(0))
+}
+
+impl Store {
+    pub(crate) fn requests(
+        &self,
+        deployment: &str,
+        state: Option<RequestState>,
+        now_ms: i64,
+    ) -> Result<Vec<RequestRow>> {
+        let condition =
+            if state.is_some() { format!("state = ?3 AND {UNUSED}") } else { "state <> ?3".to_owned() };
+        self.read(|sql| select(sql, deployment, now_ms, &condition, state.map_or("", RequestState::name)))
+    }
+
+    pub(crate) fn request(&self, deployment: &str, id: &str, now_ms: i64) -> Result<Option<RequestRow>> {
+        self.read(|sql| Ok(select(sql, deployment, now_ms, "id = ?3", id)?.pop()))
+    }
+
+    pub(crate) fn approved_about(
+        &self,
+        deployment: &str,
+        lookup: &str,
+        now_ms: i64,
+    ) -> Result<Vec<RequestRow>> {
+        let mut rows = self.read(|sql| select(sql, deployment, now_ms, "lookup = ?3", lookup))?;
+        rows.retain(|row| row.state == RequestState::Approved);
+        Ok(rows)
+    }
+
+    pub(crate) fn roster_entries(&self) -> Result<Vec<String>> {
+        self.read(roster_entries)
+    }
+}
+
+impl Books<'_> {
+    pub(crate) fn roster_entries(&self) -> Result<Vec<String>> {
+        roster_entries(self.sql)
+    }
+
+    /// Fails if another change has taken this position meanwhile.
+    pub(crate) fn add_roster_entry(&self, position: usize, entry: &str) -> Result<()> {
+        let position = i64::try_from(position).unwrap_or(i64::MAX);
+        self.sql
+            .execute("INSERT INTO roster (position, entry) VALUES (?, ?)", params![position, entry])
+            .map(drop)
+    }
+
+    pub(crate) fn requests_about(&self, lookup: &str, now_ms: i64) -> Result<Vec<RequestRow>> {
+        select(self.sql, self.account.deployment, now_ms, "lookup = ?3", lookup)
+    }
+
+    pub(crate) fn count_waiting(&self, kind: RequestKind) -> Result<i64> {
+        let Account { deployment, tenant } = self.account;
+        let query = "SELECT count(*) FROM requests WHERE deployment = ? AND state = 'pending' AND tenant = ? AND kind = ?";
+        Ok(self
+            .sql
+            .first(query, params![deployment, tenant, kind.name()], |row| row.get(0))?
+            .unwrap_or_default())
+    }
+
+    pub(crate) fn add_request(&self, request: &Request, lookup: &str, row: &RequestRow) -> Result<()> {
+        let Account { deployment, tenant } = self.account;
+        let (kind, state) = (request.subject.kind().name(), row.state.name());
+        self.sql.execute(
+            "INSERT INTO requests (id, deployment, tenant, kind, lookup, body, seal, state, created_ms, expires_ms)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![row.id, deployment, tenant, kind, lookup, row.body, row.seal, state, request.created_ms, request.expires_ms],
+        ).map(drop)
+    }
+
+    /// Says whether the request was still open to a yes.
+    pub(crate) fn approve_request(&self, id: &str, proof: &str, expires_ms: i64) -> Result<bool> {
+        let update = "UPDATE requests SET state = 'approved', proof = ?, expires_ms = ?
+                      WHERE id = ? AND state IN ('pending', 'rejected')";
+        Ok(self.sql.execute(update, params![proof, expires_ms, id])? == 1)
+    }
+
+    /// The request's new state, unless it was too late. A yes that is taken back counts as used.
+    pub(crate) fn reject_request(&self, id: &str, expires_ms: i64) -> Result<Option<RequestState>> {
+        let reject = "UPDATE requests SET state = 'rejected' WHERE id = ? AND state = 'pending'";
+        if self.sql.execute(reject, params![id])? == 1 {
+            return Ok(Some(RequestState::Rejected));
+        }
+        let withdraw = format!(
+            "UPDATE requests SET state = 'withdrawn', proof = NULL, expires_ms = ? WHERE id = ? AND state = 'approved' AND {UNUSED}"
+        );
+        match self.sql.execute(&withdraw, params![expires_ms, id])? {
+            0 => Ok(None),
+            _ => self.use_approval(id).map(|()| Some(RequestState::Withdrawn)),
+        }
+    }
+
+    pub(crate) fn drop_expired_requests(&self, now_ms: i64) -> Result<()> {
+        let Account { deployment, tenant } = self.account;
+        let delete = "DELETE FROM requests WHERE deployment = ? AND tenant = ? AND expires_ms <= ?";
+        self.sql.execute(delete, params![deployment, tenant, now_ms]).map(drop)
+    }
+
+    /// Drops the requests under `lookup` but for one, and but for those in the state to be `spared`.
+    pub(crate) fn drop_other_requests(
+        &self,
+        lookup: &str,
+        id: &str,
+        spared: Option<RequestState>,
+    ) -> Result<()> {
+        let delete = "DELETE FROM requests WHERE deployment = ? AND lookup = ? AND id <> ? AND state <> ?";
+        let spared = spared.map_or("", RequestState::name);
+        self.sql.execute(delete, params![self.account.deployment, lookup, id, spared]).map(drop)
+    }
+}
