@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::action::Setting;
+use super::action::{ActionEntry, Setting};
 use super::load::Loader;
 use super::pack::{LimitEntry, Pack, SourceNeed};
 use super::params::{self, operand};
@@ -42,6 +42,9 @@ struct ActionBinding {
     /// From a parameter to the tool's name, or path, for it.
     #[serde(default)]
     args: BTreeMap<String, String>,
+    /// Lists of which the tool takes just one item, bare.
+    #[serde(default)]
+    single: Vec<String>,
     /// Parameters that the tool does not take: a value, or `"claims.NAME"`.
     #[serde(default)]
     fixed: BTreeMap<String, Literal>,
@@ -55,23 +58,9 @@ impl Loader<'_> {
     pub(super) fn bind_pack(&mut self, entry: &PackEntry, pack: &Pack, text: &str) -> miette::Result<()> {
         let manifest = &pack.manifest;
         let prefix = self.registry_prefix(&manifest.name);
-        for (name, source) in &entry.sources {
-            let need = self.known(name, &manifest.sources, "source")?;
-            let registry = self
-                .pack_registry(source, need)
-                .map_err(|fault| self.document.mistake(name.span(), fault))?;
-            self.config.registries.insert(format!("{prefix}.{name}"), registry);
-        }
-        for (name, need) in manifest
-            .sources
-            .iter()
-            .filter(|(name, need)| need.addable && !entry.sources.contains_key(name.as_str()))
-        {
-            let registry = self
-                .pack_registry(&ONLY_ADDED, need)
-                .map_err(|fault| self.document.mistake(entry.name.span(), fault))?;
-            self.config.registries.insert(format!("{prefix}.{name}"), registry);
-        }
+        entry.sources.keys().try_for_each(|name| self.known(name, &manifest.sources, "source").map(drop))?;
+        let sources = Sources { entry, pack, prefix: &prefix };
+        self.add_registries(&sources)?;
         let limits = self.limits(entry, pack)?;
         let actions: BTreeMap<_, _> =
             manifest.actions.iter().map(|(name, action)| (name.get_ref().clone(), action)).collect();
@@ -94,16 +83,7 @@ impl Loader<'_> {
                     .document
                     .mistake(name.span(), "`server`, `action` and `closed` have no place in a pack"));
             }
-            let sources = Sources { entry, pack, prefix: &prefix };
-            let used = action
-                .params
-                .values()
-                .flat_map(|param| &param.sources)
-                .chain(action.free_text.sources())
-                .filter_map(|source| source.strip_prefix("registry:"));
-            sources
-                .check_bound(used.chain(action.facts.values().map(|fact| fact.source.as_str())))
-                .map_err(here)?;
+            sources.check_bound(used_sources(action)).map_err(here)?;
             let setting = Setting {
                 document: &pack.document,
                 span: name.span(),
@@ -134,6 +114,28 @@ impl Loader<'_> {
             self.config
                 .passthrough
                 .extend(manifest.passthrough.iter().map(|tool| (server.clone(), tool.clone())));
+        }
+        Ok(())
+    }
+
+    /// Each bound source, and a view of it for each field that a parameter takes its values from.
+    fn add_registries(&mut self, sources: &Sources) -> miette::Result<()> {
+        let (entry, manifest) = (sources.entry, &sources.pack.manifest);
+        for name in manifest
+            .sources
+            .keys()
+            .map(String::as_str)
+            .chain(manifest.actions.values().flat_map(used_sources))
+        {
+            let (source, field) = split_field(name);
+            let Ok(Some((_, need, bound))) = sources.find(source) else { continue };
+            let span = entry.sources.get_key_value(source).map_or(entry.name.span(), |(key, _)| key.span());
+            let mut registry =
+                self.pack_registry(bound, need).map_err(|fault| self.document.mistake(span, fault))?;
+            if let Some(field) = field {
+                (registry.value, registry.addable) = (Some(bound.column(field)), false);
+            }
+            self.config.registries.insert(format!("{}.{name}", sources.prefix), registry);
         }
         Ok(())
     }
@@ -195,6 +197,17 @@ impl Loader<'_> {
     }
 }
 
+fn used_sources(action: &ActionEntry) -> impl Iterator<Item = &str> {
+    let of_values = action.params.values().flat_map(|param| &param.sources).chain(action.free_text.sources());
+    let registries = of_values.filter_map(|source| source.strip_prefix("registry:"));
+    registries.chain(action.facts.values().map(|fact| fact.source.as_str()))
+}
+
+/// `SOURCE` or `SOURCE.FIELD`.
+fn split_field(name: &str) -> (&str, Option<&str>) {
+    name.split_once('.').map_or((name, None), |(source, field)| (source, Some(field)))
+}
+
 /// A pack's sources, as one entry binds them.
 struct Sources<'a> {
     entry: &'a PackEntry,
@@ -204,39 +217,38 @@ struct Sources<'a> {
 
 impl Sources<'_> {
     fn check_bound<'n>(&self, mut used: impl Iterator<Item = &'n str>) -> Result<(), String> {
-        used.try_for_each(|name| match self.pack.manifest.sources.get(name) {
-            Some(need)
-                if need.required.unwrap_or(!need.addable) && !self.entry.sources.contains_key(name) =>
-            {
-                Err(format!(
-                    "needs the source `{name}` ({}); bind it in `[packs.sources.{name}]`",
-                    need.description
-                ))
+        used.try_for_each(|name| {
+            let (name, _) = split_field(name);
+            match self.pack.manifest.sources.get(name) {
+                Some(need)
+                    if need.required.unwrap_or(!need.addable) && !self.entry.sources.contains_key(name) =>
+                {
+                    Err(format!(
+                        "needs the source `{name}` ({}); bind it in `[packs.sources.{name}]`",
+                        need.description
+                    ))
+                }
+                _ => Ok(()),
             }
-            _ => Ok(()),
         })
     }
 
     fn find(&self, name: &str) -> Result<Option<(String, &SourceNeed, &RegistryEntry)>, String> {
-        let need = self
-            .pack
-            .manifest
-            .sources
-            .get(name)
-            .ok_or_else(|| format!("the pack declares no source `{name}`"))?;
-        Ok(self
-            .entry
-            .sources
-            .get(name)
-            .or(need.addable.then(|| &*ONLY_ADDED))
-            .map(|entry| (format!("{}.{name}", self.prefix), need, entry)))
+        let need = self.pack.manifest.sources.get(name);
+        let need = need.ok_or_else(|| format!("the pack declares no source `{name}`"))?;
+        let entry = self.entry.sources.get(name).or(need.addable.then(|| &*ONLY_ADDED));
+        Ok(entry.map(|entry| (format!("{}.{name}", self.prefix), need, entry)))
     }
 
     fn registry(&self, name: &str) -> Result<Option<SourceRef>, String> {
-        Ok(self.find(name)?.map(|(name, need, _)| {
-            let field = need.value.as_ref().and_then(|field| need.fields.get(field));
-            SourceRef::Registry { name, normalize: field.map(|field| field.normalize).unwrap_or_default() }
-        }))
+        let (source, field) = split_field(name);
+        let Some((_, need, _)) = self.find(source)? else { return Ok(None) };
+        if let Some(unknown) = field.filter(|field| !need.fields.contains_key(*field)) {
+            return Err(format!("the source `{source}` has no field `{unknown}`"));
+        }
+        let field = field.or(need.value.as_deref()).and_then(|field| need.fields.get(field));
+        let normalize = field.map(|field| field.normalize).unwrap_or_default();
+        Ok(Some(SourceRef::Registry { name: format!("{}.{name}", self.prefix), normalize }))
     }
 
     fn fields(&self, name: &str) -> Result<Option<(String, Vec<Field>)>, String> {
@@ -260,15 +272,32 @@ impl Sources<'_> {
 
 impl ActionBinding {
     fn apply(&self, terms: &mut Terms) -> Result<(), String> {
-        if let Some(unknown) =
-            self.args.keys().chain(self.fixed.keys()).find(|name| terms.param(name).is_none())
+        if let Some(unknown) = self
+            .args
+            .keys()
+            .chain(self.fixed.keys())
+            .chain(&self.single)
+            .find(|name| terms.param(name).is_none())
         {
             let known: Vec<_> = terms.params.iter().map(|param| param.name.as_str()).collect();
             return Err(format!("the action has no parameter `{unknown}`; it has: {}", known.join(", ")));
         }
         for param in &mut terms.params {
-            if let Some(path) = self.args.get(&param.name) {
-                param.path = param.path.renamed(path)?;
+            let (name, was_plural) = (&param.name, param.path.is_plural());
+            match (self.args.get(name), self.single.contains(name)) {
+                (path, true) => param.path = ArgPath::parse(path.unwrap_or(name))?,
+                (Some(path), false) => param.path = param.path.renamed(path)?,
+                (None, false) => {}
+            }
+            // To Cedar a set is merely unequal to a string, which would switch a forbid off.
+            let reads = |rule: String| {
+                rule.contains(&format!("params.{name}")) || rule.contains(&format!("[\"{name}\"]"))
+            };
+            if param.path.is_plural() != was_plural
+                && terms.policy.policies().policies().map(ToString::to_string).any(reads)
+            {
+                let shape = if was_plural { "a list" } else { "one value" };
+                return Err(format!("the policy reads `{name}` as {shape}, so it must be bound as {shape}"));
             }
             if let Some(Literal(value)) = self.fixed.get(&param.name) {
                 let claim = value.as_str().filter(|text| text.starts_with("claims."));

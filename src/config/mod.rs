@@ -31,9 +31,10 @@ pub(crate) use advice::advice;
 pub(crate) use approvals::{Approvals, Channel, ConsoleUrl};
 pub(crate) use document::{Document, decode, read_limited};
 pub(crate) use pack::Pack;
+pub(crate) use policy::parse_policy;
 pub(crate) use registry::{Location, Owner, Patterns, Registry, column_name};
 pub(crate) use requests::{Private, Requests};
-pub(crate) use values::{Period, Texts, Window};
+pub(crate) use values::{Literal, Period, Texts, Window};
 
 use crate::decide::{Contract, Mandate};
 use server::ServerConfig;
@@ -126,6 +127,11 @@ impl Config {
 
     pub(crate) fn contracts(&self) -> impl Iterator<Item = &Arc<Contract>> {
         self.rules.values().flat_map(BTreeMap::values).map(|rule| &rule.contract)
+    }
+
+    /// The server and the tool that `SERVER.TOOL` names.
+    pub(crate) fn split_tool(&self, name: &str) -> Result<(String, String), String> {
+        split_tool(name, &self.servers.iter().map(|server| server.name.as_str()).collect::<Vec<_>>())
     }
 
     /// A tool that has a contract is decided, even if it is also listed as passthrough.

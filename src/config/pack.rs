@@ -124,7 +124,29 @@ impl Pack {
         }
         let document = read(name, folder.as_deref(), "pack.toml")?;
         let policy = read(name, folder.as_deref(), "policy.cedar")?;
-        Ok(Self { manifest: document.toml()?, folder, document, policy })
+        let manifest: Manifest = document.toml()?;
+        for name in [&manifest.name].into_iter().chain(manifest.sources.keys()) {
+            let at = document.text.find(name.as_str()).unwrap_or_default();
+            Self::check_name(name).map_err(|fault| document.mistake(at..at + name.len(), fault))?;
+        }
+        Ok(Self { manifest, folder, document, policy })
+    }
+
+    /// The names of a pack and of its sources are joined with dots, and stand in Cedar's strings.
+    pub(crate) fn check_name(name: &str) -> Result<(), String> {
+        let is_plain =
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        is_plain
+            .then_some(())
+            .ok_or_else(|| format!("the name `{name}` may hold only letters, digits, `_` and `-`"))
+    }
+
+    /// One of the files that only the pack's authors use, if it has it.
+    pub(crate) fn companion(&self, file: &str) -> miette::Result<Option<Document>> {
+        let (name, folder) = (&self.manifest.name, self.folder.as_deref());
+        let exists =
+            folder.map_or_else(|| SHIPPED.contains(format!("{name}/{file}")), |dir| dir.join(file).exists());
+        exists.then(|| read(name, folder, file)).transpose()
     }
 }
 
