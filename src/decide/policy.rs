@@ -230,6 +230,18 @@ impl Typed {
 }
 
 impl Resolved {
+    /// What Cedar is asked at one level, for tools that look into a policy.
+    pub(crate) fn question(
+        &self,
+        ledger: &Ledger,
+        signals: &Signals,
+        now_ms: i64,
+        level: Level,
+    ) -> Option<(Request, Entities)> {
+        let question = Question::new(self, &Situation { ledger, signals, now_ms }).ok()?;
+        Some((question.at(level).ok()?, question.entities))
+    }
+
     fn param_expr(&self, param: &Param) -> Expr {
         let mut values = self.values_of(&param.name).map(|value| self.value_expr(param, value));
         match (param.path.is_plural(), values.next()) {

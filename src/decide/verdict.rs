@@ -1,7 +1,7 @@
 //! The last stages, which need the books: delegation, budget, policy and approval.
 
 use super::policy::Situation;
-use super::{Approval, Authenticated, Denial, Level, Operation, Resolved, Ruling, Signals, Stage};
+use super::{Approval, Authenticated, Denial, Level, Operation, Policy, Resolved, Ruling, Signals, Stage};
 use crate::json::Json;
 
 /// The state of the books, read in the transaction that will record the verdict.
@@ -74,7 +74,7 @@ impl Resolved {
         approvals: &[Approval],
         now_ms: i64,
     ) -> Verdict {
-        let ruling = match self.rule(ledger, signals, now_ms) {
+        let ruling = match self.rule(&self.contract.policy, ledger, signals, now_ms) {
             Ok(ruling) => ruling,
             Err(denial) => return Verdict::Deny(denial),
         };
@@ -95,7 +95,14 @@ impl Resolved {
         Verdict::Run { permit: Permit { server, tool, arguments: self.arguments.clone() }, ruling, approval }
     }
 
-    fn rule(&self, ledger: &Ledger, signals: &Signals, now_ms: i64) -> Result<Ruling, Denial> {
+    /// What the call would need under `policy`. Only [`Self::judge`], under the contract's own, can let it run.
+    pub(crate) fn rule(
+        &self,
+        policy: &Policy,
+        ledger: &Ledger,
+        signals: &Signals,
+        now_ms: i64,
+    ) -> Result<Ruling, Denial> {
         // Look-ups and turns take time, in which the mandate may have ended.
         self.mandate.check_in_force(ledger.revoked, now_ms)?;
         let action = &self.contract.action;
@@ -106,7 +113,7 @@ impl Resolved {
         self.check_named_budgets(ledger)?;
         let cautions = self.cautions(ledger);
         let floor = if cautions.is_empty() { Level::None } else { Level::StepUp };
-        let mut ruling = self.contract.policy.rule(self, &Situation { ledger, signals, now_ms }, floor)?;
+        let mut ruling = policy.rule(self, &Situation { ledger, signals, now_ms }, floor)?;
         ruling
             .policies
             .extend(cautions.iter().filter_map(|caution| caution.split(':').next()).map(str::to_owned));

@@ -17,6 +17,7 @@ mod notary;
 mod private;
 mod prompts;
 mod question;
+mod rehearsal;
 mod settlement;
 mod setup;
 mod totals;
@@ -36,6 +37,7 @@ pub(crate) use desk::{Background, DEFAULT_TENANT, Desk, Filed, MONITOR, Row, She
 pub(crate) use mirror::verify_file;
 pub(crate) use notary::Notary;
 pub(crate) use prompts::Prompt;
+pub(crate) use rehearsal::{Rehearsal, Rehearsed, Scene};
 pub(crate) use settlement::Clearance;
 
 pub(crate) use crate::config::Route;

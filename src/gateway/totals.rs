@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::notary::Page;
 use crate::decide::{Bucket, Ledger, Resolved, Span};
-use crate::store::{CallRecord, Result};
+use crate::store::{Books, CallRecord, Result};
 
 /// How long an identical call counts as a repeat.
 const REPEAT_SPAN: Span = Span::Rolling(24 * 60 * 60 * 1000);
@@ -15,7 +15,7 @@ fn repeats(call: &Resolved, fingerprint: &str) -> Option<Bucket> {
 }
 
 pub(super) fn read(
-    page: &Page,
+    page: &Books,
     call: &Resolved,
     fingerprint: &str,
     now_ms: i64,
