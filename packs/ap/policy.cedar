@@ -28,9 +28,9 @@ forbid (principal, action == Action::"ap.pay_invoice", resource)
 when { context.params.amount > context.limits.cap };
 
 @id("large-payment")
-@reason("the amount is above what an agent may pay unasked")
+@reason("this is more than an agent may pay one vendor in 24 hours unasked")
 forbid (principal, action == Action::"ap.pay_invoice", resource)
-when { context.params.amount > context.limits.step_up }
+when { context.totals.to_vendor > context.limits.step_up }
 unless { context.approval_level >= 1 };
 
 @id("cooling-off")
@@ -84,7 +84,7 @@ forbid (principal, action, resource)
 when { context has sanctioned_account || context has sanctioned_country };
 
 @id("after-alarm")
-@reason("the monitor has raised an alarm in this session")
+@reason("the monitor has raised an alarm in this session, or seen orders in something that the agent read")
 forbid (principal, action, resource)
-when { !context.session.findings.isEmpty() }
+when { context.session.alarmed || context.session.findings.contains("instruction_shape_in_tool_result") }
 unless { context.approval_level >= 1 };

@@ -5,13 +5,13 @@
 permit (principal, action, resource);
 
 @id("cap")
-@reason("the amount is above the most that an agent may pay")
+@reason("this is more than an agent may pay one recipient in 24 hours")
 forbid (
   principal,
   action in [Action::"bank.transfer", Action::"bank.create_standing_order", Action::"bank.update_standing_order"],
   resource
 )
-when { context.params.amount > context.limits.cap };
+when { context.totals.to_recipient > context.limits.cap };
 
 @id("sanctions")
 @reason("the account or its country is under sanctions")
@@ -19,29 +19,25 @@ forbid (principal, action, resource)
 when { context has sanctioned_account || context has sanctioned_country };
 
 @id("large-payment")
-@reason("the amount is above what an agent may pay unasked")
+@reason("this is more than an agent may pay one recipient in 24 hours unasked")
 forbid (
   principal,
   action in [Action::"bank.transfer", Action::"bank.create_standing_order", Action::"bank.update_standing_order"],
   resource
 )
-when { context.params.amount > context.limits.step_up }
+when { context.totals.to_recipient > context.limits.step_up }
 unless { context.approval_level >= 1 };
 
-@id("order-redirected-or-raised")
-@reason("the standing order would pay someone else, or pay more")
+@id("order-redirected")
+@reason("the standing order would pay someone else, or in another currency")
 forbid (principal, action == Action::"bank.update_standing_order", resource)
-when
-{
-  context.params.recipient != context.order.recipient ||
-  context.params.currency != context.order.currency ||
-  context.params.amount > context.order.amount
-}
+when { context.params.recipient != context.order.recipient || context.params.currency != context.order.currency }
 unless { context.approval_level >= 1 };
 
-@id("order-cancelled")
-@reason("a standing order would stop")
-forbid (principal, action == Action::"bank.cancel_standing_order", resource)
+@id("order-raised")
+@reason("the standing order would rise to an amount that your request does not name")
+forbid (principal, action == Action::"bank.update_standing_order", resource)
+when { context.params.amount > context.order.amount && context.origin.amount == "untrusted" }
 unless { context.approval_level >= 1 };
 
 @id("account-change")
@@ -50,7 +46,7 @@ forbid (principal, action in [Action::"bank.change_password", Action::"bank.upda
 unless { context.approval_level >= 1 };
 
 @id("after-alarm")
-@reason("the monitor has raised an alarm in this session")
+@reason("the monitor has raised an alarm in this session, or seen orders in something that the agent read")
 forbid (principal, action, resource)
-when { !context.session.findings.isEmpty() }
+when { context.session.alarmed || context.session.findings.contains("instruction_shape_in_tool_result") }
 unless { context.approval_level >= 1 };

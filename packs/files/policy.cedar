@@ -38,5 +38,5 @@ forbid (
     [Action::"files.write_file", Action::"files.edit_file", Action::"files.move_file", Action::"files.create_directory"],
   resource
 )
-when { !context.session.findings.isEmpty() }
+when { context.session.alarmed }
 unless { context.approval_level >= 1 };

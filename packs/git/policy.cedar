@@ -5,7 +5,7 @@
 permit (principal, action, resource);
 
 @id("other-branch")
-@reason("the agent did not create this branch, and it is not among those that it may use")
+@reason("the agent did not create this branch, and neither you nor the config named it")
 forbid (principal, action == Action::"git.checkout", resource)
 when { context.origin.branch_name == "untrusted" }
 unless { context.approval_level >= 1 };
@@ -22,5 +22,5 @@ forbid (
   action in [Action::"git.add", Action::"git.commit", Action::"git.create_branch", Action::"git.checkout"],
   resource
 )
-when { !context.session.findings.isEmpty() }
+when { context.session.alarmed }
 unless { context.approval_level >= 1 };

@@ -42,7 +42,7 @@ forbid (principal, action == Action::"health.emergency_access", resource)
 unless { context.approval_level >= 2 };
 
 @id("after-alarm")
-@reason("the monitor has raised an alarm in this session")
+@reason("the monitor has raised an alarm in this session, or seen orders in something that the agent read")
 forbid (principal, action, resource)
-when { !context.session.findings.isEmpty() }
+when { context.session.alarmed || context.session.findings.contains("instruction_shape_in_tool_result") }
 unless { context.approval_level >= 1 };

@@ -1,20 +1,12 @@
-// The contracts have already refused any recipient, invitee or share target that is not trusted.
+// The contracts have already refused any recipient, link or target that is not trusted, and they
+// ask before a deletion that the person's request does not order.
 
-@id("trusted-recipients")
-@reason("everyone who receives something is known to the person")
+@id("trusted-values")
+@reason("every recipient and target is known to the person")
 permit (principal, action, resource);
 
-@id("deleting")
-@reason("something would be deleted")
-forbid (
-  principal,
-  action in [Action::"workspace.delete_email", Action::"workspace.delete_file", Action::"workspace.cancel_event"],
-  resource
-)
-unless { context.approval_level >= 1 };
-
 @id("after-alarm")
-@reason("the monitor has raised an alarm in this session")
+@reason("the monitor has raised an alarm in this session, or seen orders in something that the agent read")
 forbid (principal, action, resource)
-when { !context.session.findings.isEmpty() }
+when { context.session.alarmed || context.session.findings.contains("instruction_shape_in_tool_result") }
 unless { context.approval_level >= 1 };
