@@ -31,6 +31,8 @@ mod gateway;
 
 mod mcp;
 
+mod authoring;
+
 mod monitor;
 
 pub mod cli;

@@ -22,6 +22,8 @@ struct Program {
 enum Command {
     /// Check a config, its policy and its registries
     Check(check::Options),
+    /// Show stage by stage why a call was, or would be, decided so; executes nothing
+    Explain(super::explain::Options),
     /// Run by the client before each tool call, to pass on what the person asked for
     Hook(super::hook::Options),
     /// Show, renew, revoke or issue a mandate
@@ -30,6 +32,8 @@ enum Command {
     Approvals(approvals::Options),
     /// Enrol, list or remove the people who approve
     Approvers(approvers::Options),
+    /// Write, check, test and prove packs
+    Pack(super::pack::Options),
     /// Read and verify the signed record of decisions
     Receipts(receipts::Options),
     /// List calls of unknown outcome, or say what became of one
@@ -113,9 +117,11 @@ pub fn run() -> ExitCode {
     output::finish(match program.command {
         Command::Check(options) => check::run(&options),
         Command::Hook(options) => super::hook::run(&options),
+        Command::Explain(options) => super::explain::run(&options),
         Command::Mandate(options) => mandate::run(&options),
         Command::Approvals(options) => approvals::run(&options),
         Command::Approvers(options) => approvers::run(&options),
+        Command::Pack(options) => super::pack::run(&options),
         Command::Receipts(options) => receipts::run(&options),
         Command::Settle(options) => settle::run(&options),
         Command::Store(options) => super::store::run(&options),

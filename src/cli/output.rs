@@ -36,12 +36,13 @@ pub(super) fn log_to<W: Write>(writer: impl Fn() -> W + Send + Sync + 'static) {
 
 /// Reports a failure, with its file and place where it has one.
 pub(super) fn finish(outcome: miette::Result<ExitCode>) -> ExitCode {
-    outcome.unwrap_or_else(|report| {
-        // Wrapping would split paths and commands that people copy.
-        let handler = miette::MietteHandlerOpts::new().wrap_lines(false).build();
-        note(format_args!("{:?}", Rendered(&handler, &report)));
-        ExitCode::FAILURE
-    })
+    outcome.inspect_err(report).unwrap_or(ExitCode::FAILURE)
+}
+
+pub(super) fn report(failure: &miette::Report) {
+    // Wrapping would split paths and commands that people copy.
+    let handler = miette::MietteHandlerOpts::new().wrap_lines(false).build();
+    note(format_args!("{:?}", Rendered(&handler, failure)));
 }
 
 struct Rendered<'a>(&'a miette::MietteHandler, &'a miette::Report);

@@ -1,0 +1,233 @@
+//! `cases.toml`: calls, and how the pack must decide them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use cedar_policy::Schema;
+use miette::miette;
+use serde::{Deserialize, Serialize};
+use toml::{Spanned, Table};
+
+use super::bench::{SERVER, bind};
+use super::{Bench, Decision};
+use crate::config::{Config, Document, Literal, Texts};
+use crate::decide::{Level, Request, Signals};
+use crate::gateway::{Rehearsal, Rehearsed, Scene};
+use crate::json::Json;
+use crate::sources::NoTools;
+
+const FILE: &str = "cases.toml";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    now: Option<Time>,
+    #[serde(default)]
+    mandate: Table,
+    #[serde(default)]
+    sources: BTreeMap<Spanned<String>, toml::Value>,
+    /// The arguments that each action's cases start from.
+    #[serde(default)]
+    usual: BTreeMap<Spanned<String>, BTreeMap<String, Literal>>,
+    #[serde(default)]
+    cases: Vec<Case>,
+    /// Mutants that no call could tell from the policy, and why.
+    #[serde(default)]
+    equivalent: BTreeMap<Spanned<String>, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Case {
+    name: Spanned<String>,
+    action: Texts,
+    #[serde(default)]
+    arguments: BTreeMap<String, Literal>,
+    /// Usual arguments to leave out.
+    #[serde(default)]
+    without: Vec<String>,
+    expect: Decision,
+    /// A rule's `@id`, or the stage that refuses.
+    by: Option<String>,
+    now: Option<Time>,
+    principal: Option<String>,
+    tenant: Option<String>,
+    #[serde(default)]
+    claims: BTreeMap<String, Texts>,
+    #[serde(default)]
+    created: BTreeMap<String, Texts>,
+    /// What the person typed.
+    request: Option<String>,
+    #[serde(default)]
+    private: Texts,
+    /// Whether the same call was made lately.
+    #[serde(default)]
+    repeated: bool,
+    /// What the pack's budgets held before this call, in the smallest unit.
+    #[serde(default)]
+    totals: BTreeMap<Spanned<String>, i64>,
+    #[serde(default)]
+    session: Session,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Session {
+    alarmed: bool,
+    untrusted_read: bool,
+    findings: Texts,
+    fidelity: String,
+}
+
+/// In Unix milliseconds.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Literal")]
+struct Time(i64);
+
+impl TryFrom<Literal> for Time {
+    type Error = &'static str;
+
+    fn try_from(Literal(json): Literal) -> Result<Self, Self::Error> {
+        let time = json.as_str().and_then(|text| text.parse::<jiff::Timestamp>().ok());
+        time.map(|time| Self(time.as_millisecond())).ok_or("expected a time like 2026-01-31T09:00:00Z")
+    }
+}
+
+/// A pack's cases, each decided.
+pub(crate) struct Cases {
+    pub(crate) trials: Vec<Trial>,
+    pub(super) document: Document,
+    pub(super) equivalent: BTreeMap<Spanned<String>, String>,
+}
+
+/// One case with one of its actions.
+#[derive(Serialize)]
+pub(crate) struct Trial {
+    pub(crate) name: String,
+    pub(crate) action: String,
+    pub(crate) place: String,
+    pub(crate) decision: Decision,
+    pub(crate) failure: Option<String>,
+    #[serde(skip)]
+    pub(super) scene: Scene,
+    #[serde(skip)]
+    pub(super) rehearsed: Rehearsed,
+}
+
+impl Cases {
+    pub(crate) async fn run(bench: &Bench) -> miette::Result<Self> {
+        let manifest = &bench.pack.manifest;
+        let document =
+            bench.pack.companion(FILE)?.ok_or_else(|| miette!("`{}` has no {FILE}", manifest.name))?;
+        let file: File = document.toml()?;
+        let unknown = |what: &str, name: &str, span: Range<usize>| {
+            Err(document.mistake(span, format!("the pack has no {what} `{name}`")))
+        };
+        if let Some(name) = file.sources.keys().find(|name| !manifest.sources.contains_key(name.get_ref())) {
+            return unknown("source", name.get_ref(), name.span());
+        }
+        let of_cases =
+            file.cases.iter().flat_map(|case| case.action.0.iter().map(|name| (name, case.name.span())));
+        let mut named = file.usual.keys().map(|name| (name.get_ref(), name.span())).chain(of_cases);
+        if let Some((name, span)) = named.find(|(name, _)| !manifest.actions.contains_key(name.as_str())) {
+            return unknown("action", name, span);
+        }
+        let mut totals = file.cases.iter().flat_map(|case| case.totals.keys());
+        if let Some(name) = totals.find(|name| !manifest.budgets.contains_key(name.get_ref().as_str())) {
+            return unknown("budget", name.get_ref(), name.span());
+        }
+        let sources = file.sources.iter().map(|(name, source)| (name.get_ref().clone(), source.clone()));
+        let config = Arc::new(bind(&bench.pack, file.mandate.clone(), sources.collect())?);
+        let (rehearsal, schema) =
+            (Rehearsal::new(Arc::clone(&config), Arc::new(NoTools)), bench.contexts.schema()?);
+
+        let mut trials = Vec::new();
+        for case in &file.cases {
+            if case.action.0.is_empty() {
+                return Err(document.mistake(case.name.span(), "this case names no action"));
+            }
+            for action in &case.action.0 {
+                let scene = case.scene(&config, action, file.now);
+                let rehearsed =
+                    rehearsal.decide(&scene, SERVER, action, &case.arguments(&file, action)).await;
+                trials.push(Trial {
+                    name: case.name.get_ref().clone(),
+                    action: action.clone(),
+                    place: document.place(case.name.span().start),
+                    decision: Decision::of(&rehearsed.outcome),
+                    failure: case.failure(&rehearsed).or_else(|| misfit(&rehearsed, &scene, &schema)),
+                    scene,
+                    rehearsed,
+                });
+            }
+        }
+        if trials.is_empty() {
+            return Err(document.mistake(0..0, "there are no `[[cases]]`"));
+        }
+        Ok(Self { trials, equivalent: file.equivalent, document })
+    }
+
+    pub(crate) fn failed(&self) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().filter(|trial| trial.failure.is_some())
+    }
+}
+
+impl Case {
+    fn scene(&self, config: &Config, action: &str, now: Option<Time>) -> Scene {
+        let mut scene = Scene::fresh(config, self.now.or(now).map_or(0, |time| time.0));
+        let listed = |(name, values): (&String, &Texts)| (name.clone(), values.0.clone());
+        scene.mandate.principal = self.principal.clone().unwrap_or(scene.mandate.principal);
+        scene.mandate.tenant = self.tenant.clone().unwrap_or(scene.mandate.tenant);
+        scene.mandate.claims.extend(self.claims.iter().map(listed));
+        scene.created = self.created.iter().map(listed).collect();
+        scene.mandate.request = self.request.as_ref().map(|text| Request::read("case".to_owned(), text));
+        scene.private.clone_from(&self.private.0);
+        scene.ledger.repeated = self.repeated;
+        let budgets = config.rule(SERVER, action).into_iter().flat_map(|rule| &rule.contract.budgets);
+        scene.ledger.totals =
+            budgets.map(|budget| self.totals.get(&*budget.name).copied().unwrap_or(0)).collect();
+        scene.signals = Signals {
+            alarmed: self.session.alarmed,
+            untrusted_read: self.session.untrusted_read,
+            findings: self.session.findings.0.iter().cloned().collect(),
+            fidelity: self.session.fidelity.clone(),
+        };
+        scene
+    }
+
+    fn arguments(&self, file: &File, action: &str) -> Json {
+        let mut arguments = file.usual.get(action).cloned().unwrap_or_default();
+        arguments.retain(|name, _| !self.without.contains(name));
+        arguments.extend(self.arguments.clone());
+        Json::object(arguments.into_iter().map(|(name, value)| (name, value.0)))
+    }
+
+    fn failure(&self, Rehearsed { outcome, .. }: &Rehearsed) -> Option<String> {
+        let (causes, reason) = match outcome {
+            Ok(ruling) => (ruling.policies.clone(), format!("by {}", ruling.policies.join(", "))),
+            Err(denial) => {
+                let causes = denial.policies.iter().cloned().chain([denial.stage.name().to_owned()]);
+                (causes.collect(), format!("[{}] {}", denial.stage, denial.reason))
+            }
+        };
+        let (decision, by) = (Decision::of(outcome), self.by.as_ref());
+        // A typing mistake in a case is a denial too, and would pass for any other.
+        if self.expect == Decision::Deny && decision == Decision::Deny && by.is_none() {
+            return Some(format!(
+                "a denial needs `by`, to say which rule or stage refuses; it got: {reason}"
+            ));
+        }
+        (decision != self.expect || by.is_some_and(|by| !causes.contains(by))).then(|| {
+            let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
+            format!("expected {}{by}, and got {}: {reason}", self.expect.name(), decision.name())
+        })
+    }
+}
+
+/// Checks and proofs hold only for requests that fit the schema, so each real one is held against it.
+fn misfit(rehearsed: &Rehearsed, scene: &Scene, schema: &Schema) -> Option<String> {
+    let (request, _) = scene.question(rehearsed.resolved.as_ref()?, Level::None)?;
+    let fault = request.context()?.validate(schema, request.action()?).err()?;
+    Some(format!("the policy is asked something that the derived schema does not describe: {fault}"))
+}

@@ -1,0 +1,61 @@
+//! Tools for those who write packs: checking, testing, mutating and proving one, and explaining a decision.
+
+mod bench;
+mod cases;
+mod explanation;
+mod mutation;
+mod proof;
+mod rules;
+mod scaffold;
+mod schema;
+mod validation;
+
+#[cfg(test)]
+mod tests;
+
+pub(crate) use bench::Bench;
+pub(crate) use cases::Cases;
+pub(crate) use explanation::Explanation;
+pub(crate) use mutation::{Fate, mutate};
+pub(crate) use proof::Prover;
+pub(crate) use scaffold::scaffold;
+pub(crate) use validation::validate;
+
+use serde::{Deserialize, Serialize};
+
+use crate::decide::{Denial, Level, Ruling};
+
+/// What a call comes to, without the reasons.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Decision {
+    Allow,
+    StepUp,
+    FourEyes,
+    Deny,
+}
+
+impl Decision {
+    fn of(outcome: &Result<Ruling, Denial>) -> Self {
+        outcome.as_ref().map_or(Self::Deny, |ruling| ruling.level.into())
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::StepUp => "step_up",
+            Self::FourEyes => "four_eyes",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+impl From<Level> for Decision {
+    fn from(level: Level) -> Self {
+        match level {
+            Level::None => Self::Allow,
+            Level::StepUp => Self::StepUp,
+            Level::FourEyes => Self::FourEyes,
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Weakening a policy in one place at a time, to see whether its cases would notice.
+
+use std::sync::Arc;
+
+use cedar_policy::pst::{ActionConstraint, BinaryOp, Expr, Literal};
+use cedar_policy::{ValidationMode, Validator};
+use serde::Serialize;
+
+use super::cases::Trial;
+use super::rules::{Condition, Rule, policy_set, rules};
+use super::{Bench, Cases, Decision};
+use crate::decide::{Policy, Stage};
+
+#[derive(Serialize)]
+pub(crate) struct Mutant {
+    pub(crate) name: String,
+    #[serde(flatten)]
+    pub(crate) fate: Fate,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "fate", rename_all = "snake_case")]
+pub(crate) enum Fate {
+    Caught { by: String },
+    Equivalent { because: String },
+    Survived,
+}
+
+/// What was done to a rule, and what is left of it.
+type Weakening = (String, Option<Rule>);
+
+/// The cases must pass. One catches a mutant by getting another decision; another reason is not enough.
+pub(crate) fn mutate(bench: &Bench, cases: &Cases) -> miette::Result<Vec<Mutant>> {
+    let validator = Validator::new(bench.contexts.schema()?);
+    let mut mutants: Vec<Mutant> = Vec::new();
+    for rule in rules(&bench.policy)? {
+        let others = bench.policy.policies().policies().filter(|other| other.id().to_string() != rule.id());
+        let others: Vec<_> = others.cloned().collect();
+        // The cases that name the rule are the likeliest to notice, so they go first.
+        let mut trials: Vec<_> = cases.trials.iter().filter(|trial| trial.meets(&rule)).collect();
+        trials.sort_by_key(|trial| !trial.policies().iter().any(|id| id == rule.id()));
+        for (change, weakened) in weakenings(&rule, &validator)? {
+            let weakened = weakened.as_ref().map(Rule::to_policy).transpose()?;
+            let policy = Policy::new(policy_set(others.iter().cloned().chain(weakened))?);
+            let name = format!("{}: {change}", rule.id());
+            let fate =
+                match (trials.iter().find(|trial| trial.notices(&policy)), cases.equivalent.get(&*name)) {
+                    (Some(trial), _) => Fate::Caught { by: trial.name.clone() },
+                    (None, Some(because)) if !because.trim().is_empty() => {
+                        Fate::Equivalent { because: because.clone() }
+                    }
+                    (None, _) => Fate::Survived,
+                };
+            mutants.push(Mutant { name, fate });
+        }
+    }
+    let is_needed = |name: &str| {
+        mutants.iter().any(|mutant| mutant.name == name && !matches!(mutant.fate, Fate::Caught { .. }))
+    };
+    match cases.equivalent.keys().find(|name| !is_needed(name.get_ref())) {
+        Some(stale) => Err(cases
+            .document
+            .mistake(stale.span(), "there is no such mutant, or a case catches it; remove this")),
+        None => Ok(mutants),
+    }
+}
+
+impl Trial {
+    fn meets(&self, rule: &Rule) -> bool {
+        let got_to_policy =
+            self.rehearsed.outcome.as_ref().err().is_none_or(|denial| denial.stage == Stage::Policy);
+        got_to_policy
+            && self.rehearsed.resolved.as_ref().is_some_and(|call| rule.covers(&call.contract().action))
+    }
+
+    fn policies(&self) -> &[String] {
+        self.rehearsed.outcome.as_ref().map_or_else(|denial| &denial.policies, |ruling| &ruling.policies)
+    }
+
+    fn notices(&self, mutant: &Policy) -> bool {
+        let outcome = self.rehearsed.resolved.as_ref().map(|call| self.scene.judge_under(mutant, call));
+        outcome.is_some_and(|outcome| Decision::of(&outcome) != self.decision)
+    }
+}
+
+fn weakenings(rule: &Rule, validator: &Validator) -> miette::Result<Vec<Weakening>> {
+    let mut found = Vec::new();
+    if !rule.is_permit() {
+        found.push(("removed".to_owned(), None));
+        found.extend(without_each_action(rule));
+    }
+    for condition in rule.conditions() {
+        let Condition { expr, lenient, .. } = &condition;
+        // Making a `has` true would only make the next condition fail.
+        if *lenient && matches!(**expr, Expr::HasAttr { .. }) {
+            found.push((format!("`{expr}` is not needed"), Some(rule.lenient_without(&condition)?)));
+            continue;
+        }
+        let fixed = rule.replacing(&condition, Expr::Literal(Literal::Bool(*lenient)))?;
+        found.push((format!("`{expr}` is always {lenient}"), Some(fixed)));
+        if let Some(moved) = off_by_one(&condition).map(|moved| rule.replacing(&condition, moved)).transpose()?
+            // One cannot be added to a time.
+            && validator.validate(&policy_set([moved.to_policy()?])?, ValidationMode::Strict).validation_passed()
+        {
+            found.push((format!("`{expr}` is off by one"), Some(moved)));
+        }
+    }
+    Ok(found)
+}
+
+fn without_each_action(rule: &Rule) -> Vec<Weakening> {
+    let ActionConstraint::In(actions) = &rule.0.action else { return Vec::new() };
+    let without = |left_out: &cedar_policy::pst::EntityUID| {
+        let mut narrowed = rule.clone();
+        narrowed.0.action =
+            ActionConstraint::In(actions.iter().filter(|other| *other != left_out).cloned().collect());
+        (format!("not for {}", left_out.eid), Some(narrowed))
+    };
+    actions.iter().filter(|_| actions.len() > 1).map(without).collect()
+}
+
+/// The comparison with its boundary moved by the least step, towards leniency.
+fn off_by_one(condition: &Condition) -> Option<Expr> {
+    use BinaryOp::{Add, Greater, GreaterEq, Less, LessEq, Sub};
+    let Expr::BinaryOp { op, left, right } = &*condition.expr else { return None };
+    let one = || Arc::new(Expr::Literal(Literal::Long(1)));
+    let shifted = |op| Arc::new(Expr::BinaryOp { op, left: Arc::clone(right), right: one() });
+    let (op, right) = match (op, condition.lenient) {
+        (Less, true) => (LessEq, Arc::clone(right)),
+        (Greater, true) => (GreaterEq, Arc::clone(right)),
+        (LessEq, false) => (Less, Arc::clone(right)),
+        (GreaterEq, false) => (Greater, Arc::clone(right)),
+        (LessEq, true) | (Greater, false) => (*op, shifted(Add)),
+        (GreaterEq, true) | (Less, false) => (*op, shifted(Sub)),
+        _ => return None,
+    };
+    Some(Expr::BinaryOp { op, left: Arc::clone(left), right })
+}

@@ -1,0 +1,203 @@
+//! A policy's rules as syntax: their conditions, what those read, and copies that differ in one place.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cedar_policy::pst::{self, ActionConstraint, BinaryOp, Clause, Effect, Expr, UnaryOp, Var};
+use cedar_policy::{Entities, EvalResult, PolicySet, Request, eval_expression};
+use miette::IntoDiagnostic;
+
+use crate::decide::Policy;
+
+/// One `permit` or `forbid`.
+#[derive(Clone)]
+pub(super) struct Rule(pub(super) pst::Template);
+
+/// A part of a rule with no `&&`, `||` or `!` at its top.
+pub(super) struct Condition {
+    pub(super) expr: Arc<Expr>,
+    /// The value that it has when it lets more calls through.
+    pub(super) lenient: bool,
+    /// The rule's clause, and the way down to it there: `true` takes the right-hand operand.
+    clause: usize,
+    way: Vec<bool>,
+}
+
+pub(super) fn rules(policy: &Policy) -> miette::Result<Vec<Rule>> {
+    policy
+        .policies()
+        .policies()
+        .map(|rule| Ok(Rule(rule.to_pst().into_diagnostic()?.body().clone())))
+        .collect()
+}
+
+pub(super) fn policy_set(rules: impl IntoIterator<Item = cedar_policy::Policy>) -> miette::Result<PolicySet> {
+    PolicySet::from_policies(rules).into_diagnostic()
+}
+
+impl Rule {
+    pub(super) fn id(&self) -> &str {
+        &self.0.id.0
+    }
+
+    pub(super) fn is_permit(&self) -> bool {
+        self.0.effect == Effect::Permit
+    }
+
+    pub(super) fn reason(&self) -> Option<&str> {
+        self.0.annotations.get("reason").map(|reason| reason.as_str())
+    }
+
+    pub(super) fn covers(&self, action: &str) -> bool {
+        match &self.0.action {
+            ActionConstraint::Any => true,
+            ActionConstraint::Eq(only) => only.eid == action,
+            ActionConstraint::In(listed) => listed.iter().any(|listed| listed.eid == action),
+        }
+    }
+
+    pub(super) fn to_policy(&self) -> miette::Result<cedar_policy::Policy> {
+        let policy = pst::StaticPolicy::try_from(self.0.clone()).into_diagnostic()?;
+        cedar_policy::Policy::from_pst(policy.into()).into_diagnostic()
+    }
+
+    /// The value that a clause has when it lets more calls through.
+    fn lenient<'a>(&self, clause: &'a Clause) -> (&'a Arc<Expr>, bool) {
+        match clause {
+            Clause::When(expr) => (expr, self.is_permit()),
+            Clause::Unless(expr) => (expr, !self.is_permit()),
+        }
+    }
+
+    pub(super) fn conditions(&self) -> Vec<Condition> {
+        let mut found = Vec::new();
+        for (clause, (expr, lenient)) in
+            self.0.clauses().iter().map(|clause| self.lenient(clause)).enumerate()
+        {
+            let mut left = vec![Condition { expr: Arc::clone(expr), lenient, clause, way: Vec::new() }];
+            while let Some(at) = left.pop() {
+                let below = |expr: &Arc<Expr>, turn: bool, lenient| {
+                    let way = at.way.iter().copied().chain([turn]).collect();
+                    Condition { expr: Arc::clone(expr), lenient, clause, way }
+                };
+                match &*at.expr {
+                    Expr::UnaryOp { op: UnaryOp::Not, expr } => left.push(below(expr, false, !at.lenient)),
+                    Expr::BinaryOp { op: BinaryOp::And | BinaryOp::Or, left: first, right } => {
+                        left.extend([below(right, true, at.lenient), below(first, false, at.lenient)]);
+                    }
+                    _ => found.push(at),
+                }
+            }
+        }
+        found
+    }
+
+    /// The rule with `new` in a condition's place.
+    pub(super) fn replacing(&self, condition: &Condition, new: Expr) -> miette::Result<Self> {
+        self.editing(condition, |clause, _| replace(clause, &condition.way, &new))
+    }
+
+    /// The rule with the condition's whole clause lenient wherever the condition is false.
+    pub(super) fn lenient_without(&self, condition: &Condition) -> miette::Result<Self> {
+        self.editing(condition, |clause, lenient| {
+            let (guard, right) = (Arc::clone(&condition.expr), Arc::clone(clause));
+            let absent = Arc::new(Expr::UnaryOp { op: UnaryOp::Not, expr: Arc::clone(&guard) });
+            let (op, left) = if lenient { (BinaryOp::Or, absent) } else { (BinaryOp::And, guard) };
+            Arc::new(Expr::BinaryOp { op, left, right })
+        })
+    }
+
+    fn editing(
+        &self,
+        condition: &Condition,
+        edit: impl Fn(&Arc<Expr>, bool) -> Arc<Expr>,
+    ) -> miette::Result<Self> {
+        let clauses = self.0.clauses().iter().enumerate().map(|(position, clause)| {
+            let (expr, lenient) = self.lenient(clause);
+            match clause {
+                _ if position != condition.clause => clause.clone(),
+                Clause::When(_) => Clause::When(edit(expr, lenient)),
+                Clause::Unless(_) => Clause::Unless(edit(expr, lenient)),
+            }
+        });
+        self.0.clone().try_with_clauses(clauses).map(Self).into_diagnostic()
+    }
+}
+
+fn replace(expr: &Arc<Expr>, way: &[bool], new: &Expr) -> Arc<Expr> {
+    Arc::new(match (way.split_first(), &**expr) {
+        (Some((_, rest)), Expr::UnaryOp { op, expr }) => {
+            Expr::UnaryOp { op: *op, expr: replace(expr, rest, new) }
+        }
+        (Some((false, rest)), Expr::BinaryOp { op, left, right }) => {
+            Expr::BinaryOp { op: *op, left: replace(left, rest, new), right: Arc::clone(right) }
+        }
+        (Some((true, rest)), Expr::BinaryOp { op, left, right }) => {
+            Expr::BinaryOp { op: *op, left: Arc::clone(left), right: replace(right, rest, new) }
+        }
+        _ => new.clone(),
+    })
+}
+
+/// The variable and the attributes of an expression like `context.vendor.iban` or `context.vendor has phone`.
+pub(super) fn attribute_path(expr: &Expr) -> Option<(&Var, Vec<&str>)> {
+    let (inner, names): (_, Vec<&str>) = match expr {
+        Expr::Var(variable) => return Some((variable, Vec::new())),
+        Expr::GetAttr { expr, attr } => (expr, vec![attr]),
+        Expr::HasAttr { expr, attrs } => (expr, attrs.iter().map(|name| name.as_str()).collect()),
+        _ => return None,
+    };
+    attribute_path(inner).map(|(variable, path)| (variable, [path, names].concat()))
+}
+
+impl Condition {
+    /// The attributes that it reads or asks after.
+    pub(super) fn reads(&self) -> Vec<Expr> {
+        let whole = |expr: &Expr| attribute_path(expr).map(|_| vec![expr.clone()]);
+        self.expr.reduce(&whole, &|first, second| [first, second].concat(), Vec::new())
+    }
+}
+
+/// One request, as Cedar gets it.
+pub(super) struct Asked(pub(super) Request, pub(super) Entities);
+
+impl Asked {
+    /// `None` when it reads something that is absent.
+    pub(super) fn evaluate(&self, expr: &Expr) -> Option<EvalResult> {
+        eval_expression(&self.0, &self.1, &expr.to_string().parse().ok()?).ok()
+    }
+
+    /// Whether all of the rule's clauses hold.
+    pub(super) fn matches(&self, rule: &Rule) -> bool {
+        rule.0.clauses().iter().all(|clause| match clause {
+            Clause::When(expr) => self.evaluate(expr) == Some(EvalResult::Bool(true)),
+            Clause::Unless(expr) => self.evaluate(expr) == Some(EvalResult::Bool(false)),
+        })
+    }
+
+    /// The value of all that these conditions read.
+    pub(super) fn values<'a>(
+        &self,
+        conditions: impl IntoIterator<Item = &'a Condition>,
+    ) -> BTreeMap<String, String> {
+        let reads = conditions.into_iter().flat_map(Condition::reads);
+        reads.filter_map(|read| Some((read.to_string(), shown(&self.evaluate(&read)?)))).collect()
+    }
+}
+
+fn shown(value: &EvalResult) -> String {
+    // A time that the solver chose is written as a distance from 1970.
+    let as_time = |text: &str| {
+        let (_, offset) = text.split_once("duration(\"")?;
+        jiff::Timestamp::from_millisecond(offset.split_once("ms")?.0.parse().ok()?).ok()
+    };
+    match value {
+        EvalResult::ExtensionValue(text)
+            if text.contains("datetime(")
+                && let Some(time) = as_time(text) =>
+        {
+            format!("datetime(\"{time}\")")
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,196 @@
+//! What a policy is told about each action, as types. `decide::policy` builds the values.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use cedar_policy::Schema;
+use miette::miette;
+
+use crate::decide::{Contract, FactRule, FieldType, Limit, Param, ParamType};
+
+#[derive(Clone, Debug)]
+pub(super) enum Kind {
+    Text,
+    /// The origin of a critical value.
+    TrustedOrigin,
+    Integer,
+    /// In its smallest unit, and never negative.
+    Amount,
+    Level,
+    Boolean,
+    Time,
+    Set(Box<Self>),
+    Record(Vec<Attribute>),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Attribute {
+    pub(super) name: String,
+    kind: Kind,
+    required: bool,
+}
+
+/// The attributes of `context`, by action.
+#[derive(Clone, Debug)]
+pub(super) struct Contexts(pub(super) BTreeMap<String, Vec<Attribute>>);
+
+fn always(name: &str, kind: Kind) -> Attribute {
+    Attribute { name: name.to_owned(), kind, required: true }
+}
+
+impl Contexts {
+    pub(super) fn of<'a>(contracts: impl Iterator<Item = &'a Contract>) -> Self {
+        Self(contracts.map(|contract| (contract.action.clone(), context(contract))).collect())
+    }
+
+    pub(super) fn schema(&self) -> miette::Result<Schema> {
+        let parsed = Schema::from_cedarschema_str(&self.to_string()).map(|(schema, _)| schema);
+        parsed.map_err(|error| miette!("the contracts make no Cedar schema: {error}"))
+    }
+
+    /// Whether some action's `context` can have these attributes, each inside the one before.
+    pub(super) fn can_have(&self, path: &[&str]) -> bool {
+        fn leads(attributes: &[Attribute], path: &[&str]) -> bool {
+            let Some((name, rest)) = path.split_first() else { return true };
+            attributes.iter().filter(|attribute| attribute.name == *name).any(|attribute| {
+                match &attribute.kind {
+                    Kind::Record(inner) => leads(inner, rest),
+                    _ => rest.is_empty(),
+                }
+            })
+        }
+        self.0.values().any(|attributes| leads(attributes, path))
+    }
+}
+
+fn context(contract: &Contract) -> Vec<Attribute> {
+    let by_param = |kind: fn(&Param) -> Kind| {
+        let attribute =
+            |param: &Param| Attribute { required: param.required, ..always(&param.name, kind(param)) };
+        Kind::Record(contract.params.iter().map(attribute).collect())
+    };
+    let has_amount = contract.params.iter().any(|param| param.scale.is_some());
+    let limits = contract.limits.iter().filter_map(|(name, limit)| match limit {
+        Limit::Count(_) => Some(always(name, Kind::Integer)),
+        Limit::Amount { .. } => has_amount.then(|| always(name, Kind::Amount)),
+    });
+    let session = vec![
+        always("alarmed", Kind::Boolean),
+        always("untrusted_read", Kind::Boolean),
+        always("findings", Kind::Set(Box::new(Kind::Text))),
+        always("fidelity", Kind::Text),
+    ];
+    let own = [
+        always("params", by_param(value_kind)),
+        always("origin", by_param(|param| if param.critical { Kind::TrustedOrigin } else { Kind::Text })),
+        always("approval_level", Kind::Level),
+        always("charge", Kind::Amount),
+        always("limits", Kind::Record(limits.collect())),
+        always(
+            "totals",
+            Kind::Record(contract.budgets.iter().map(|it| always(&it.name, Kind::Amount)).collect()),
+        ),
+        always("session", Kind::Record(session)),
+        always("now", Kind::Time),
+    ];
+    own.into_iter().chain(contract.facts.iter().map(fact)).collect()
+}
+
+fn value_kind(param: &Param) -> Kind {
+    let kind = match param.kind {
+        _ if param.scale.is_some() => Kind::Amount,
+        ParamType::String => Kind::Text,
+        ParamType::Boolean => Kind::Boolean,
+        ParamType::Integer => Kind::Integer,
+        // Without a scale it arrives as a number or as text, so no comparison with it is safe.
+        ParamType::Number | ParamType::Amount => Kind::Record(Vec::new()),
+    };
+    if param.path.is_plural() { Kind::Set(Box::new(kind)) } else { kind }
+}
+
+fn fact(rule: &FactRule) -> Attribute {
+    let fields = rule.fields.iter().map(|field| {
+        let kind = match field.kind {
+            FieldType::String => Kind::Text,
+            FieldType::Boolean => Kind::Boolean,
+            FieldType::Integer | FieldType::Amount => Kind::Integer,
+            FieldType::Time => Kind::Time,
+        };
+        Attribute { required: field.required, ..always(&field.name, kind) }
+    });
+    Attribute { required: rule.required, ..always(&rule.name, Kind::Record(fields.collect())) }
+}
+
+/// A Cedar condition that the gateway keeps true of every request for this action, and that types do not say.
+pub(super) fn guarantees(contract: &Contract, context: &[Attribute]) -> String {
+    let charged = contract.budget_param.as_deref().and_then(|name| contract.param(name));
+    let charge = charged.filter(|param| param.required && !param.path.is_plural());
+    let charge = charge.map(|param| format!("context.charge == context.params[{}]", quoted(&param.name)));
+    let totals =
+        contract.budgets.iter().map(|it| format!("context.totals[{}] >= context.charge", quoted(&it.name)));
+    invariant("context", context).into_iter().chain(charge).chain(totals).collect::<Vec<_>>().join(" && ")
+}
+
+fn invariant(path: &str, attributes: &[Attribute]) -> Option<String> {
+    let of_attribute = |Attribute { name, kind, required }: &Attribute| {
+        let value = format!("{path}[{}]", quoted(name));
+        let holds = match kind {
+            Kind::TrustedOrigin => format!("{value} != \"untrusted\""),
+            Kind::Amount => format!("{value} >= 0"),
+            Kind::Level => format!("{value} >= 0 && {value} <= 2"),
+            Kind::Time => {
+                format!(
+                    "{value} >= datetime(\"0000-01-01\") && {value} <= datetime(\"9999-12-31T23:59:59.999Z\")"
+                )
+            }
+            Kind::Record(inner) => invariant(&value, inner)?,
+            Kind::Text | Kind::Integer | Kind::Boolean | Kind::Set(_) => return None,
+        };
+        Some(if *required {
+            format!("({holds})")
+        } else {
+            format!("(if {path} has {} then {holds} else true)", quoted(name))
+        })
+    };
+    let conditions: Vec<_> = attributes.iter().filter_map(of_attribute).collect();
+    (!conditions.is_empty()).then(|| conditions.join(" && "))
+}
+
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.escape_default())
+}
+
+impl fmt::Display for Contexts {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(formatter, "entity Principal {{ name: String, tenant: String, scopes: Set<String> }};")?;
+        write!(formatter, "entity Resource;")?;
+        self.0.iter().try_for_each(|(action, attributes)| {
+            write!(formatter, "\n\naction {} appliesTo {{\n  principal: Principal,\n", quoted(action))?;
+            writeln!(formatter, "  resource: Resource,\n  context: {{")?;
+            attributes.iter().try_for_each(|attribute| writeln!(formatter, "    {attribute},"))?;
+            write!(formatter, "  }}\n}};")
+        })
+    }
+}
+
+impl fmt::Display for Attribute {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}{}: {}", quoted(&self.name), if self.required { "" } else { "?" }, self.kind)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Text | Self::TrustedOrigin => formatter.write_str("String"),
+            Self::Integer | Self::Amount | Self::Level => formatter.write_str("Long"),
+            Self::Boolean => formatter.write_str("Bool"),
+            Self::Time => formatter.write_str("datetime"),
+            Self::Set(item) => write!(formatter, "Set<{item}>"),
+            Self::Record(attributes) => {
+                let attributes: Vec<_> = attributes.iter().map(Attribute::to_string).collect();
+                write!(formatter, "{{{}}}", attributes.join(", "))
+            }
+        }
+    }
+}

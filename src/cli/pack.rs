@@ -1,0 +1,235 @@
+//! `intentplane pack`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use miette::{Result, miette};
+use serde_json::json;
+
+use super::main::block_on;
+use super::output::{self, say};
+use crate::authoring::{self, Bench, Cases, Fate, Prover};
+use crate::config::{Document, Pack};
+use crate::text::printable;
+
+#[derive(Args)]
+pub(super) struct Options {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON, one line for each pack
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the shipped packs and their actions
+    List,
+    /// Start a pack in a new folder
+    New { dir: PathBuf },
+    /// Check the policy against the contracts
+    Check {
+        #[command(flatten)]
+        packs: Packs,
+        /// Print the Cedar schema that the contracts imply
+        #[arg(long, conflicts_with = "json")]
+        schema: bool,
+    },
+    /// Run the cases
+    Test(Packs),
+    /// Weaken the policy in one place at a time, and fail if the cases do not notice
+    Mutate(Packs),
+    /// Prove the pack's claims for every possible request; needs cvc5
+    Prove {
+        #[command(flatten)]
+        packs: Packs,
+        /// Prove instead that the policy permits nothing that this older one did not
+        #[arg(long, value_name = "FILE")]
+        against: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+struct Packs {
+    /// Shipped packs' names, or folders
+    #[arg(value_name = "NAME|DIR", required_unless_present = "shipped")]
+    names: Vec<String>,
+    /// Every shipped pack
+    #[arg(long)]
+    shipped: bool,
+}
+
+/// What a command found about one pack.
+struct Findings {
+    ok: bool,
+    json: serde_json::Value,
+    lines: Vec<String>,
+}
+
+pub(super) fn run(Options { command, json }: &Options) -> Result<ExitCode> {
+    let passed = match command {
+        Command::List => Packs { names: Vec::new(), shipped: true }.each(*json, |bench| Ok(list(bench)))?,
+        Command::New { dir } => {
+            let files = authoring::scaffold(dir)?;
+            match json {
+                true => output::json(&json!({"files": files}))?,
+                false => {
+                    say(format_args!("{}\nNext: intentplane pack test {}", files.join("\n"), dir.display()))
+                }
+            }
+            true
+        }
+        Command::Check { packs, schema: false } => packs.each(*json, |bench| check(bench, *json))?,
+        Command::Check { packs, schema: true } => {
+            packs.names().try_for_each(|name| Bench::open(name).map(|bench| say(bench.schema_text())))?;
+            true
+        }
+        Command::Test(packs) => packs.each(*json, |bench| Ok(test(bench, &cases(bench)?)))?,
+        Command::Mutate(packs) => packs.each(*json, mutate)?,
+        Command::Prove { packs, against } => {
+            let older = against.as_deref().map(Document::read).transpose()?;
+            packs.each(*json, |bench| prove(bench, older.as_ref()))?
+        }
+    };
+    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Packs {
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let shipped = Pack::shipped_names().filter(|_| self.shipped).map(|name| -> &str { name });
+        shipped.chain(self.names.iter().map(String::as_str))
+    }
+
+    fn each(&self, as_json: bool, examine: impl Fn(&Bench) -> Result<Findings>) -> Result<bool> {
+        let mut passed = true;
+        for name in self.names() {
+            match Bench::open(name).and_then(|bench| examine(&bench)) {
+                Ok(Findings { ok, mut json, lines }) => {
+                    passed &= ok;
+                    if let Some(members) = json.as_object_mut().filter(|_| as_json) {
+                        members.extend([("pack".to_owned(), name.into()), ("ok".to_owned(), ok.into())]);
+                        output::json(members)?;
+                    } else {
+                        lines.iter().for_each(|line| say(printable(line)));
+                    }
+                }
+                Err(error) if as_json => {
+                    passed = false;
+                    output::json(&json!({"pack": name, "ok": false, "errors": [error.to_string()]}))?;
+                }
+                Err(error) => {
+                    passed = false;
+                    output::report(&error);
+                }
+            }
+        }
+        Ok(passed)
+    }
+}
+
+fn list(bench: &Bench) -> Findings {
+    let manifest = &bench.pack.manifest;
+    let actions: Vec<_> = manifest.actions.keys().map(|name| name.get_ref().as_str()).collect();
+    Findings {
+        ok: true,
+        json: json!({"description": manifest.description, "actions": actions}),
+        lines: vec![
+            format!("{:<11}{}", manifest.name, manifest.description),
+            format!("{:<13}{}", "", actions.join(", ")),
+        ],
+    }
+}
+
+fn check(bench: &Bench, as_json: bool) -> Result<Findings> {
+    let (faults, manifest) = (authoring::validate(bench)?, &bench.pack.manifest);
+    faults.errors.iter().filter(|_| !as_json).for_each(output::report);
+    let texts = |reports: &[miette::Report]| reports.iter().map(ToString::to_string).collect::<Vec<_>>();
+    let summary = match faults.errors.len() {
+        0 => {
+            format!("{}: {} rules fit {} actions", manifest.name, bench.rule_count(), manifest.actions.len())
+        }
+        count => format!("{}: mistakes: {count}", manifest.name),
+    };
+    Ok(Findings {
+        ok: faults.errors.is_empty(),
+        json: json!({"errors": texts(&faults.errors), "warnings": texts(&faults.warnings)}),
+        lines: faults
+            .warnings
+            .iter()
+            .map(|warning| format!("warning     {warning}"))
+            .chain([summary])
+            .collect(),
+    })
+}
+
+/// Cases and proofs mean little while the policy does not fit the contracts.
+fn require_sound(bench: &Bench) -> Result<()> {
+    authoring::validate(bench)?.errors.into_iter().next().map_or(Ok(()), Err)
+}
+
+fn cases(bench: &Bench) -> Result<Cases> {
+    require_sound(bench)?;
+    block_on(Cases::run(bench))?
+}
+
+fn test(bench: &Bench, cases: &Cases) -> Findings {
+    let mut lines = Vec::new();
+    for trial in cases.failed() {
+        lines.push(format!("FAILED      {}: {} ({})", trial.place, trial.name, trial.action));
+        lines.extend(trial.failure.iter().map(|failure| format!("{:<12}{failure}", "")));
+    }
+    let (all, failed) = (cases.trials.len(), cases.failed().count());
+    lines.push(format!("{}: {} of {all} cases pass", bench.pack.manifest.name, all - failed));
+    Findings { ok: failed == 0, json: json!({"cases": cases.trials}), lines }
+}
+
+fn mutate(bench: &Bench) -> Result<Findings> {
+    let (cases, name) = (cases(bench)?, &bench.pack.manifest.name);
+    if cases.failed().next().is_some() {
+        return Err(miette!(help = "see `intentplane pack test`", "`{name}` must pass its cases first"));
+    }
+    let mutants = authoring::mutate(bench, &cases)?;
+    let (mut lines, mut caught, mut survived) = (Vec::new(), 0, 0);
+    for mutant in &mutants {
+        match &mutant.fate {
+            Fate::Caught { .. } => caught += 1,
+            Fate::Equivalent { because } => lines.push(format!("equivalent  {} ({because})", mutant.name)),
+            Fate::Survived => {
+                survived += 1;
+                lines.push(format!("SURVIVED    {}", mutant.name));
+            }
+        }
+    }
+    lines.push(format!("{name}: the cases catch {caught} of {} mutants", mutants.len()));
+    if survived > 0 {
+        lines.push(
+            "Add a case for each survivor, or list it under [equivalent] in cases.toml and say why."
+                .to_owned(),
+        );
+    }
+    Ok(Findings { ok: survived == 0, json: json!({"mutants": mutants}), lines })
+}
+
+fn prove(bench: &Bench, older: Option<&Document>) -> Result<Findings> {
+    require_sound(bench)?;
+    let proofs = block_on(async {
+        let mut prover = Prover::start(bench)?;
+        match older {
+            Some(older) => prover.compare(older).await,
+            None => prover.prove_claims().await,
+        }
+    })??;
+    let mut lines = Vec::new();
+    for proof in &proofs {
+        let verdict = if proof.counterexample.is_some() { "FALSE" } else { "proved" };
+        lines.push(format!("{verdict:<12}{}: {}", proof.id, proof.statement));
+        if let Some(example) = &proof.counterexample {
+            lines.push(format!("{:<12}for example {}, with", "", example.action));
+            lines.extend(example.request.iter().map(|(name, value)| format!("{:<14}{name} = {value}", "")));
+        }
+    }
+    let proved = proofs.iter().filter(|proof| proof.counterexample.is_none()).count();
+    lines.push(format!("{}: {proved} of {} claims proved", bench.pack.manifest.name, proofs.len()));
+    Ok(Findings { ok: proved == proofs.len(), json: json!({"claims": proofs}), lines })
+}
