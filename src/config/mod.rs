@@ -21,7 +21,7 @@ mod values;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -123,6 +123,15 @@ impl Default for MandateConfig {
 impl Config {
     pub(crate) fn rule(&self, server: &str, tool: &str) -> Option<&Rule> {
         self.rules.get(server)?.get(tool)
+    }
+
+    /// Its own files, and those of its registries.
+    pub(crate) fn files_in_use(&self) -> Vec<&Path> {
+        self.files
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(self.registries.values().filter_map(Registry::file))
+            .collect()
     }
 
     pub(crate) fn contracts(&self) -> impl Iterator<Item = &Arc<Contract>> {

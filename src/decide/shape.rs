@@ -64,6 +64,7 @@ pub(super) fn is_no_account(text: &str) -> bool {
 /// The words of a text that hold an `@` between other characters.
 pub(super) fn addresses_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || "<>(),;:\"[]".contains(c))
+        .map(|word| word.trim_end_matches('.'))
         .filter(|word| word.trim_matches('@').contains('@'))
 }
 

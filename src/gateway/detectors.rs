@@ -1,7 +1,7 @@
 //! The detectors, run on the gateway's own calls and results whether or not a monitor is running.
 
 use std::collections::VecDeque;
-use std::path::Path;
+
 use std::sync::Arc;
 
 use super::Deployment;
@@ -35,14 +35,12 @@ struct Watched {
 
 impl Watch {
     pub(super) fn new(deployment: &Deployment) -> Self {
-        let config = &deployment.config;
         let rules = default_data_dir().map(|dir| load_rules(&dir)).transpose().unwrap_or_else(|error| {
             tracing::error!("your own detection rules are not in use: {error}");
             None
         });
-        let registries = config.registries.values().filter_map(|registry| registry.file());
-        let settings: Vec<&Path> = config.files.iter().map(AsRef::as_ref).chain(registries).collect();
-        let machine = Arc::new(crate::disk::this_machine(&[&deployment.dir], &settings));
+        let machine =
+            Arc::new(crate::disk::this_machine(&[&deployment.dir], &deployment.config.files_in_use()));
         Self { rules: rules.unwrap_or_else(Rules::shipped), machine, sessions: Vec::new() }
     }
 

@@ -34,6 +34,7 @@ impl Setup {
         deployment.notary.catch_up(&deployment.config.mandate.tenant).into_diagnostic()?;
         let desk = Desk::of(&deployment);
         desk.require_signed(&deployment.config)?;
+        deployment.store.note_files_in_use(&deployment.config.files_in_use()).into_diagnostic()?;
         Ok(Self {
             desk,
             mandates: Arc::new(Mandates::new(&deployment, process)?),

@@ -10,6 +10,7 @@ mod outcomes;
 mod records;
 mod reload;
 mod replicas;
+mod requests;
 mod secrets;
 mod site;
 
