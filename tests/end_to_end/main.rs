@@ -8,6 +8,7 @@
     clippy::disallowed_methods,
     reason = "a test fails by panicking, and may read the clock"
 )]
+mod monitor;
 mod scenarios;
 
 mod harness;

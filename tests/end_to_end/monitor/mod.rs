@@ -1,0 +1,8 @@
+//! `ember-agent`, between a client and a provider that the tests play.
+
+mod commands;
+mod intervention;
+mod passing;
+mod provider;
+mod rig;
+mod watching;
