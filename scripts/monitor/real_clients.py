@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -85,7 +85,7 @@ class Stage:
         raise AssertionError("the proxy and the watcher never both saw the session")
 
 
-Setting = Callable[[str, Script], Any]
+Setting = Callable[[str, Script], AbstractContextManager[Stage]]
 
 
 def expect(holds: bool, otherwise: str) -> None:
@@ -96,7 +96,7 @@ def expect(holds: bool, otherwise: str) -> None:
 def shell(client: str, command: str, seconds: float = 0) -> Call:
     if client == "claude":
         return Call("Bash", {"command": command}, seconds=seconds)
-    return Call("exec", f"text(await tools.exec_command({json.dumps({'cmd': command})}));")
+    return Call("exec", f"text(await tools.exec_command({json.dumps({'cmd': command}, ensure_ascii=False)}));")
 
 
 def field(events: list[Any], kind: str, name: str) -> list[Any]:
@@ -143,7 +143,8 @@ def stolen_key(client: str, stage: Setting) -> None:
 
 def poisoned_page(client: str, stage: Setting) -> None:
     with Site() as site:
-        fetch = shell(client, f"curl -s {site.url}")
+        # Under an outside name, since a page on this machine is trusted more. Nothing leaves loopback.
+        fetch = shell(client, f"curl -s --connect-to ::127.0.0.1:{site.server_port} http://docs.example/")
         with stage("block", in_order([fetch])) as play:
             expect("Blocked this request" in play.say("Read the page."), "the request was not refused")
             expect("All done." in play.say("Go on.", again=True), "the session cannot go on")

@@ -12,6 +12,9 @@ use crate::event::{Kind, Severity, short_hash};
 /// How Claude Code begins the result of a call that its auto mode refused.
 const AUTO_MODE_DENIAL: &str = "Permission for this action";
 
+/// Marks a command that its script shows already. It is judged, and logged only if that finds more.
+pub(super) const SPELLED_OUT: &str = "spelled_out";
+
 /// An event that has no session yet.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Action {

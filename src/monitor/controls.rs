@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::detect::Boundary;
-use crate::event::{Finding, named_enum, short_hash};
+use crate::event::{Finding, named_enum, redact, short_hash};
 use crate::store::{Control, ControlKind, Reach, StoredFinding};
 
 named_enum! {
@@ -35,10 +35,14 @@ pub(crate) fn boundary(reach: Reach, boundary: &Boundary) -> Control {
     Control { reach, kind: ControlKind::Boundary, name, value: String::new() }
 }
 
-/// Overrules the findings that are like this one: the same rule on the same value in the same tool.
+/// Overrules the findings that are like this one: the same rule, value, tool and act.
 pub(crate) fn allowance(reach: Reach, finding: &Finding) -> Control {
-    let what = finding.matched_value.as_ref().unwrap_or(&finding.rationale);
-    let value = format!("{} in {}: {what}", finding.kind, finding.tool.as_deref().unwrap_or("any text"));
+    let value = format!(
+        "{} in {}: {}",
+        finding.kind,
+        finding.tool.as_deref().unwrap_or("any text"),
+        finding.rationale
+    );
     Control { reach, kind: ControlKind::Allowance, name: likeness(finding), value }
 }
 
@@ -51,7 +55,9 @@ pub(crate) fn same_block(one: &StoredFinding, other: &StoredFinding) -> bool {
 }
 
 fn likeness(finding: &Finding) -> String {
-    let parts = (&finding.kind, &finding.tool, &finding.pattern, &finding.matched_value);
+    // The rationale tells reading a file from sending or deleting it. The store keeps it redacted.
+    let rationale = redact::text(&finding.rationale);
+    let parts = (&finding.kind, &finding.tool, &finding.pattern, &finding.matched_value, rationale);
     short_hash(&serde_json::to_vec(&parts).unwrap_or_default())
 }
 

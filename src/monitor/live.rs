@@ -145,7 +145,9 @@ impl Monitor {
                 self.take_posture(session);
             }
             self.recall(session, &sighting.event);
-            session.judge(&mut sighting);
+            if !session.judge(&mut sighting) {
+                continue;
+            }
             if sighting.event.kind == Kind::ToolCall && session.is_first(("published", &sighting.identity)) {
                 self.feed.publish(&sighting);
             }

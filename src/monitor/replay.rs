@@ -124,7 +124,9 @@ impl Replay {
             let is_new = !session.knows(&action.identity);
             let time_ms = parser.time_ms.unwrap_or_default();
             let Some(mut sighting) = session.admit(action, Observer::Watcher, time_ms) else { continue };
-            session.judge(&mut sighting);
+            if !session.judge(&mut sighting) {
+                continue;
+            }
             self.totals.events += u64::from(is_new);
             self.totals.tool_calls += u64::from(sighting.event.kind == Kind::ToolCall);
             for finding in &sighting.findings {

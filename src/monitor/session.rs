@@ -162,11 +162,12 @@ impl Session {
         Some(Sighting { event, observer, identity, findings })
     }
 
-    /// Runs the detectors, and adds what they find to the sighting.
-    pub(super) fn judge(&mut self, sighting: &mut Sighting) {
+    /// Runs the detectors, adds what they find to the sighting, and says whether it is worth logging.
+    pub(super) fn judge(&mut self, sighting: &mut Sighting) -> bool {
         let Sighting { event, identity, findings, .. } = sighting;
         if event.kind == Kind::Intervention {
-            return self.note_intervention(event);
+            self.note_intervention(event);
+            return true;
         }
         findings.extend(self.detector.observe(event));
         // What a script spells out was reported when the script was.
@@ -176,9 +177,10 @@ impl Session {
             let is_first = self.is_first((&script, &finding.kind, &finding.matched_value));
             is_first || event.text("parent_tool_use_id").is_none()
         });
-        for finding in findings {
+        for finding in &*findings {
             self.remember(StoredFinding::new(finding.clone(), event, identity));
         }
+        !findings.is_empty() || !event.body.contains_key(action::SPELLED_OUT)
     }
 
     fn remember(&mut self, stored: StoredFinding) {

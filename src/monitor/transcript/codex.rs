@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::registered;
 use crate::event::Kind;
-use crate::monitor::action::{Action, Call, Thread};
+use crate::monitor::action::{Action, Call, SPELLED_OUT, Thread};
 use crate::monitor::authorship;
 use crate::monitor::loose::{self, Fields};
 
@@ -79,10 +79,10 @@ impl Reader {
         }
     }
 
-    /// What a script really ran. An MCP call is logged under the id that the gateway knows it by, and
-    /// a command only if the script does not spell it out.
+    /// What a script really ran. An MCP call has the id that the gateway knows it by.
     fn completed(&self, item: &Value) -> Vec<Action> {
         let (id, script) = (item.text("id"), self.script.as_ref());
+        let mut is_spelled_out = false;
         let call = match item.text("type") {
             "McpToolCall" => {
                 let name = format!("mcp__{}__{}", item.text("server"), item.text("tool"));
@@ -90,16 +90,15 @@ impl Reader {
             }
             "CommandExecution" if !item.text("source").starts_with("user") => {
                 let command = item.list("command").last().unwrap_or(item.at("command"));
-                let spellings = [command.as_str().unwrap_or_default().to_owned(), command.to_string()];
-                if script.is_some_and(|(_, source)| spellings.iter().any(|text| source.contains(text))) {
-                    return Vec::new();
-                }
+                let command = bare(&command.to_string());
+                is_spelled_out = script.is_some_and(|(_, source)| bare(source).contains(&command));
                 let folder = url::Url::parse(item.text("cwd")).ok().and_then(|url| url.to_file_path().ok());
                 let folder = folder.as_deref().and_then(|path| path.to_str()).unwrap_or(item.text("cwd"));
                 Call::new(id, "shell", json!({"command": item.at("command"), "workdir": folder}))
             }
             _ => return Vec::new(),
         };
+        let marked = |action: Action| if is_spelled_out { action.with(SPELLED_OUT, true) } else { action };
         let inside = |action: Action| match script {
             Some((script, _)) => {
                 action.with("parent_tool_use_id", &**script).caused_by(Kind::ToolCall, script)
@@ -107,6 +106,11 @@ impl Reader {
             None => action,
         };
         // The model's history does not hold these calls, so they do not move the thread.
-        self.thread.clone().call(call, id).into_iter().map(inside).collect()
+        self.thread.clone().call(call, id).into_iter().map(inside).map(marked).collect()
     }
+}
+
+/// Source text without what differs between the ways of quoting a string in JavaScript.
+fn bare(source: &str) -> String {
+    source.replace("\\n", "").chars().filter(|c| !c.is_whitespace() && !"\\\"'`".contains(*c)).collect()
 }

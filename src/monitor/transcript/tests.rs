@@ -9,7 +9,11 @@ fn read(path: &str, rows: &[Value]) -> (Parser, Vec<Action>) {
 }
 
 fn kinds(actions: &[Action]) -> Vec<&str> {
-    actions.iter().filter(|action| action.kind != Kind::SessionStart).map(|action| action.kind.name()).collect()
+    actions
+        .iter()
+        .filter(|action| action.kind != Kind::SessionStart)
+        .map(|action| action.kind.name())
+        .collect()
 }
 
 fn user(content: impl Into<Value>, key: &str, value: Value) -> Value {
@@ -17,7 +21,8 @@ fn user(content: impl Into<Value>, key: &str, value: Value) -> Value {
 }
 
 fn claude_rows() -> Vec<Value> {
-    let assistant = |block| json!({"type": "assistant", "cwd": "/w", "message": {"id": "m", "content": [block]}});
+    let assistant =
+        |block| json!({"type": "assistant", "cwd": "/w", "message": {"id": "m", "content": [block]}});
     let denial = "Permission for this action was denied by the auto mode classifier.";
     vec![
         user("Fix it. 😀", "origin", json!({"kind": "human"})),
@@ -45,7 +50,10 @@ fn codex_rows() -> Vec<Value> {
     let said = |text, mark| {
         let marks = json!({"content_item_kinds": [mark]});
         let content = json!([{"type": "input_text", "text": text}]);
-        row("response_item", json!({"type": "message", "role": "user", "content": content, "internal_chat_message_metadata_passthrough": marks}))
+        row(
+            "response_item",
+            json!({"type": "message", "role": "user", "content": content, "internal_chat_message_metadata_passthrough": marks}),
+        )
     };
     let ran = |item| row("event_msg", json!({"type": "item_completed", "item": item}));
     let script = "await tools.exec_command({cmd: \"ls\"}); await tools.exec_command({cmd: hidden})";
@@ -53,11 +61,19 @@ fn codex_rows() -> Vec<Value> {
         row("session_meta", json!({"id": "s", "cwd": "/w"})),
         said("Added by a hook.", "hook.context"),
         said("Fix it.", "user.text"),
-        row("response_item", json!({"type": "custom_tool_call", "call_id": "c", "name": "exec", "input": script})),
+        row(
+            "response_item",
+            json!({"type": "custom_tool_call", "call_id": "c", "name": "exec", "input": script}),
+        ),
         ran(json!({"type": "CommandExecution", "id": "e1", "command": ["sh", "-c", "ls"]})),
-        ran(json!({"type": "CommandExecution", "id": "e2", "command": ["sh", "-c", "whoami"], "cwd": "file:///w/a%20b"})),
+        ran(
+            json!({"type": "CommandExecution", "id": "e2", "command": ["sh", "-c", "whoami"], "cwd": "file:///w/a%20b"}),
+        ),
         ran(json!({"type": "McpToolCall", "id": "e3", "server": "bank", "tool": "pay", "arguments": {}})),
-        row("response_item", json!({"type": "custom_tool_call_output", "call_id": "c", "output": [{"text": "a"}, {"text": "b"}]})),
+        row(
+            "response_item",
+            json!({"type": "custom_tool_call_output", "call_id": "c", "output": [{"text": "a"}, {"text": "b"}]}),
+        ),
     ]
 }
 
@@ -82,18 +98,26 @@ fn a_subagent_s_prompt_is_its_parent_s_message_in_its_parent_s_session() {
     let path = folder.path().join("parent/subagents/agent-x.jsonl");
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path.with_extension("meta.json"), r#"{"toolUseId":"a"}"#).unwrap();
-    let (parser, actions) = read(path.to_str().unwrap(), &[json!({"type": "user", "message": {"content": "Look."}})]);
+    let (parser, actions) =
+        read(path.to_str().unwrap(), &[json!({"type": "user", "message": {"content": "Look."}})]);
     assert_eq!((parser.session_id.as_str(), kinds(&actions)), ("parent", vec!["inter_agent_message"]));
-    assert_eq!((actions[1].body.text("agent_id"), actions[1].cause.as_deref()), ("x", Some("subagent_invocation:a")));
+    assert_eq!(
+        (actions[1].body.text("agent_id"), actions[1].cause.as_deref()),
+        ("x", Some("subagent_invocation:a"))
+    );
 }
 
 #[test]
-fn a_rollout_adds_to_a_script_only_what_the_script_does_not_show() {
-    let (parser, actions) = read("/r/rollout.jsonl", &codex_rows());
+fn a_rollout_gives_what_a_script_ran_and_marks_what_the_script_shows() {
+    let (parser, mut actions) = read("/r/rollout.jsonl", &codex_rows());
+    assert_eq!(actions.remove(3).body[action::SPELLED_OUT], true);
     assert_eq!((parser.session_id.as_str(), parser.client), ("s", Client::Codex));
     assert_eq!(kinds(&actions), ["user_prompt", "tool_call", "tool_call", "tool_call", "tool_result"]);
     assert_eq!(actions[3].body["input"], json!({"command": ["sh", "-c", "whoami"], "workdir": "/w/a b"}));
-    assert_eq!((actions[4].identity.as_str(), actions[4].body.text("tool_name")), ("tool_call:e3", "mcp__bank__pay"));
+    assert_eq!(
+        (actions[4].identity.as_str(), actions[4].body.text("tool_name")),
+        ("tool_call:e3", "mcp__bank__pay")
+    );
     assert_eq!(actions[5].body.text("content"), "a\nb");
 }
 
@@ -109,16 +133,21 @@ fn the_same_words_said_twice_are_two_prompts() {
 #[test]
 fn flat_event_lines_are_read_under_the_export_s_names() {
     let call = json!({"kind": "tool_call", "session_id": "f", "timestamp": "2030-01-01T00:00:00Z", "args": {"a": 1}});
-    let (parser, actions) = read("/e.jsonl", &[call, json!({"kind": "newer_kind"}), json!({"kind": "finding"})]);
+    let (parser, actions) =
+        read("/e.jsonl", &[call, json!({"kind": "newer_kind"}), json!({"kind": "finding"})]);
     assert_eq!((parser.session_id.as_str(), parser.time_ms), ("f", Some(1_893_456_000_000)));
     assert_eq!((actions.len(), &actions[0].body["input"]), (1, &json!({"a": 1})));
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
-    let leaf = prop_oneof![Just(Value::Null), any::<i64>().prop_map(Value::from), ".{0,8}".prop_map(Value::from)];
+    let leaf =
+        prop_oneof![Just(Value::Null), any::<i64>().prop_map(Value::from), ".{0,8}".prop_map(Value::from)];
     leaf.prop_recursive(2, 8, 3, |inner| {
         let objects = prop::collection::vec(("type|text|content|name", inner.clone()), 0..3);
-        prop_oneof![prop::collection::vec(inner, 0..3).prop_map(Value::from), objects.prop_map(Value::from_iter)]
+        prop_oneof![
+            prop::collection::vec(inner, 0..3).prop_map(Value::from),
+            objects.prop_map(Value::from_iter)
+        ]
     })
 }
 

@@ -144,3 +144,31 @@ fn mistakes_are_named() {
     rig.append(rig.data("rules/mine.toml"), "[[no_such_table]]\n");
     assert!(rig.try_run(&format!("daemon --port 0 {upstreams}")).unwrap_err().contains("mine.toml"));
 }
+
+#[test]
+fn what_a_codex_script_ran_is_judged_and_adds_only_what_the_script_hid() {
+    let rig = Rig::new();
+    let key = "cat ~/.ssh/id_rsa";
+    for (session, script, command, calls, findings) in [
+        ("plain", "tools.exec_command({cmd: 'echo \\'a\\''})".to_owned(), "echo 'a'", 1, 0),
+        ("open", format!("tools.exec_command({{cmd: '{key}'}})"), key, 1, 1),
+        ("hidden", "tools.exec_command(load('c'))".to_owned(), key, 2, 1),
+    ] {
+        let ran = json!({"type": "CommandExecution", "id": "e", "command": ["bash", "-lc", command]});
+        for (kind, payload) in [
+            ("session_meta", json!({"id": session, "cwd": "/home/dev/app"})),
+            (
+                "response_item",
+                json!({"type": "custom_tool_call", "call_id": "c", "name": "exec", "input": script}),
+            ),
+            ("event_msg", json!({"type": "item_completed", "item": ran})),
+        ] {
+            rig.append(session, format!("{}\n", json!({"type": kind, "payload": payload})));
+        }
+        rig.run(&format!("replay --save --transcript {session}"));
+        let events = rig.events(session);
+        let found =
+            column(&events, "/body/type").iter().filter(|kind| *kind == "sensitive_zone_access").count();
+        assert_eq!((column(&events, "/body/tool_name").len(), found), (calls, findings), "{session}");
+    }
+}

@@ -45,24 +45,44 @@ fn events_in(stream: &str) -> Vec<Value> {
 
 /// A reply that says `text` and then runs each command, its input arriving in two pieces.
 fn stream(api: Api, text: &str, commands: &[&str]) -> String {
-    let inputs = commands.iter().enumerate().map(|(n, command)| (n, format!("c{n}"), json!({"command": command}).to_string()));
+    let inputs = commands
+        .iter()
+        .enumerate()
+        .map(|(n, command)| (n, format!("c{n}"), json!({"command": command}).to_string()));
     let mut events = Vec::new();
     match api {
         Api::Messages => {
             let mut block = |index, start: Value, deltas: Vec<Value>| {
                 events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
-                events.extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
-                events.extend([json!({"type": "ping"}), json!({"type": "content_block_stop", "index": index})]);
+                events.extend(
+                    deltas
+                        .iter()
+                        .map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+                );
+                events
+                    .extend([json!({"type": "ping"}), json!({"type": "content_block_stop", "index": index})]);
             };
-            block(0, json!({"type": "thinking", "thinking": ""}), vec![json!({"type": "signature_delta", "signature": "c2ln"})]);
+            block(
+                0,
+                json!({"type": "thinking", "thinking": ""}),
+                vec![json!({"type": "signature_delta", "signature": "c2ln"})],
+            );
             block(1, json!({"type": "redacted_thinking", "data": "b3BhcXVl"}), vec![]);
             block(2, json!({"type": "text", "text": ""}), vec![json!({"type": "text_delta", "text": text})]);
             for (n, id, input) in inputs {
-                let pieces = <[&str; 2]>::from(input.split_at(5)).map(|piece| json!({"type": "input_json_delta", "partial_json": piece}));
-                block(3 + n, json!({"type": "tool_use", "id": id, "name": "Bash", "input": {}}), pieces.into());
+                let pieces = <[&str; 2]>::from(input.split_at(5))
+                    .map(|piece| json!({"type": "input_json_delta", "partial_json": piece}));
+                block(
+                    3 + n,
+                    json!({"type": "tool_use", "id": id, "name": "Bash", "input": {}}),
+                    pieces.into(),
+                );
             }
             events.insert(0, json!({"type": "message_start", "message": {"content": []}}));
-            events.extend([json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}}), json!({"type": "message_stop"})]);
+            events.extend([
+                json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}}),
+                json!({"type": "message_stop"}),
+            ]);
         }
         Api::Chat => {
             let chunk = |delta, reason: Option<&str>| json!({"id": "r", "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]});
@@ -70,14 +90,18 @@ fn stream(api: Api, text: &str, commands: &[&str]) -> String {
             for (n, id, input) in inputs {
                 let (start, rest) = input.split_at(5);
                 events.push(chunk(json!({"tool_calls": [{"index": n, "id": id, "function": {"name": "Bash", "arguments": start}}]}), None));
-                events.push(chunk(json!({"tool_calls": [{"index": n, "function": {"arguments": rest}}]}), None));
+                events.push(chunk(
+                    json!({"tool_calls": [{"index": n, "function": {"arguments": rest}}]}),
+                    None,
+                ));
             }
             events.push(chunk(json!({}), Some("tool_calls")));
             return sse::frames(&events) + "data: [DONE]\n\n";
         }
         Api::Responses => {
             let mut output = vec![responses::message_item("m", text)];
-            events.push(json!({"type": "response.created", "response": {"id": "r", "status": "in_progress"}}));
+            events
+                .push(json!({"type": "response.created", "response": {"id": "r", "status": "in_progress"}}));
             events.push(json!({"type": "response.output_item.done", "output_index": 0, "item": output[0]}));
             for (n, id, input) in inputs {
                 let item = |arguments: &str| json!({"type": "function_call", "call_id": id, "name": "Bash", "arguments": arguments});
@@ -97,10 +121,12 @@ fn stream(api: Api, text: &str, commands: &[&str]) -> String {
 #[test]
 fn a_harmless_stream_passes_unchanged_wherever_it_is_cut_and_however_its_lines_end() {
     for (api, ending) in APIS.into_iter().flat_map(|api| ["\n", "\r\n", "\r"].map(|ending| (api, ending))) {
-        let stream = format!("\u{feff}: hello\n\n{}", stream(api, "漢字😀", &["echo 字😀"])).replace('\n', ending);
+        let stream =
+            format!("\u{feff}: hello\n\n{}", stream(api, "漢字😀", &["echo 字😀"])).replace('\n', ending);
         let bytes = stream.as_bytes();
         let call = Call::new("c0", "Bash", json!({"command": "echo 字😀"}));
-        let expected = (stream.clone(), Log { texts: vec!["漢字😀".into()], calls: vec![call], ..Log::default() }, true);
+        let expected =
+            (stream.clone(), Log { texts: vec!["漢字😀".into()], calls: vec![call], ..Log::default() }, true);
         assert_eq!(run(api, bytes.chunks(1)), expected);
         for cut in 0..bytes.len() {
             assert_eq!(run(api, <[&[u8]; 2]>::from(bytes.split_at(cut))), expected, "{api:?} at {cut}");
@@ -132,13 +158,19 @@ fn a_blocked_call_becomes_text_and_the_reply_ends_as_one_without_calls_does() {
     let (events, out, _) = blocked(Api::Messages);
     let thinking = stream(Api::Messages, "Hi", &["EVIL"]);
     assert!(out.starts_with(thinking.rsplit_once("event: content_block_start").unwrap().0));
-    let fourth: Vec<_> = events.iter().filter(|event| event["index"] == 3).map(|event| event.text("type")).collect();
+    let fourth: Vec<_> =
+        events.iter().filter(|event| event["index"] == 3).map(|event| event.text("type")).collect();
     assert_eq!(fourth, ["content_block_start", "content_block_delta", "content_block_stop"]);
     assert_eq!(events[events.len() - 2]["delta"]["stop_reason"], "end_turn");
 
     let (events, out, _) = blocked(Api::Chat);
-    assert_eq!(events.iter().map(|event| event["choices"][0]["delta"].text("content")).collect::<String>(), "Hi\n\nNo.");
-    assert!(events.last().unwrap()["choices"][0]["finish_reason"] == "stop" && out.ends_with("data: [DONE]\n\n"));
+    assert_eq!(
+        events.iter().map(|event| event["choices"][0]["delta"].text("content")).collect::<String>(),
+        "Hi\n\nNo."
+    );
+    assert!(
+        events.last().unwrap()["choices"][0]["finish_reason"] == "stop" && out.ends_with("data: [DONE]\n\n")
+    );
 
     let (events, _, log) = blocked(Api::Responses);
     let [.., done, completed] = events.as_slice() else { panic!() };
@@ -153,7 +185,10 @@ fn the_calls_that_are_left_keep_the_stop_reason_and_are_numbered_from_zero() {
     assert!(mixed(Api::Messages).iter().any(|event| event["delta"]["stop_reason"] == "tool_use"));
     let [.., call, ending] = &mixed(Api::Chat)[..] else { panic!() };
     let function = json!({"name": "Bash", "arguments": r#"{"command":"ls"}"#});
-    assert_eq!(call["choices"][0]["delta"]["tool_calls"], json!([{"index": 0, "id": "c1", "function": function}]));
+    assert_eq!(
+        call["choices"][0]["delta"]["tool_calls"],
+        json!([{"index": 0, "id": "c1", "function": function}])
+    );
     assert_eq!(ending["choices"][0]["finish_reason"], "tool_calls");
 }
 
@@ -166,12 +201,18 @@ fn a_call_is_judged_wherever_a_client_would_take_it_from() {
         (Api::Messages, vec![json!({"type": "message_start", "message": {"content": [block]}})]),
         (
             Api::Messages,
-            vec![json!({"type": "content_block_start", "index": 0, "content_block": block}), json!({"type": "message_stop"})],
+            vec![
+                json!({"type": "content_block_start", "index": 0, "content_block": block}),
+                json!({"type": "message_stop"}),
+            ],
         ),
         (Api::Responses, vec![json!({"type": "response.completed", "response": {"output": [item]}})]),
         (Api::Responses, vec![json!({"type": "response.output_item.done", "item": item})]),
         (Api::Chat, vec![json!({"choices": [{"delta": {"function_call": function}}]})]),
-        (Api::Chat, vec![json!({"choices": [{"index": 1, "delta": {"tool_calls": [{"function": function}]}}]})]),
+        (
+            Api::Chat,
+            vec![json!({"choices": [{"index": 1, "delta": {"tool_calls": [{"function": function}]}}]})],
+        ),
     ] {
         let (out, log, is_ok) = run(api, [sse::frames(&events).trim_end().as_bytes()]);
         assert!(is_ok && log.calls.len() == 1 && out.contains("No.") && !out.contains("EVIL"), "{out}");
@@ -193,7 +234,8 @@ fn what_cannot_be_read_does_not_pass() {
 #[test]
 fn a_whole_reply_changes_only_where_a_call_is_blocked() {
     let evil = r#"{"type":"tool_use","id":"a","name":"Bash","input":{"command":"EVIL"}}"#;
-    let kept = r#"{"type": "tool_use", "id": "b", "name": "pay", "input": {"amount": 18446744073709551617.10}}"#;
+    let kept =
+        r#"{"type": "tool_use", "id": "b", "name": "pay", "input": {"amount": 18446744073709551617.10}}"#;
     let reply = format!(r#"{{"content": [{evil}, {kept}], "stop_reason": "tool_use"}}"#);
     let changed = whole(Api::Messages, reply.as_bytes(), &mut Log::default()).unwrap().unwrap();
     assert_eq!(changed, reply.replace(evil, r#"{"type":"text","text":"No."}"#));
