@@ -57,8 +57,15 @@ impl Session {
             Access::Load if effects.messages.is_empty() => Severity::Medium,
             _ => Severity::High,
         };
-        let rationale =
+        let mut rationale =
             format!("the call {} {}, which is sensitive", reach.touch.access.verb(), quote(&reach.path));
+        // Whoever allows reading a file has not allowed sending it, so the two must read differently.
+        if !effects.messages.is_empty() {
+            let known = effects.messages.iter().flat_map(|message| &message.destinations);
+            let known = known.map(String::as_str).collect::<Vec<_>>().join(", ");
+            let place = if known.is_empty() { "somewhere".into() } else { quote(&known) };
+            rationale = format!("{rationale}, and sends to {place}");
+        }
         Some(self.about(
             reach,
             Finding::new("sensitive_zone_access", severity, event, rationale).matching(rule, &reach.path),

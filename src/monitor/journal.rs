@@ -30,6 +30,8 @@ const MAX_FAILED: usize = 10_000;
 pub(super) enum Job {
     Events(Vec<Sighting>),
     Standing(String, Standing),
+    /// This session has read untrusted content, which the gateway's policies ask about.
+    ReadUntrusted(String),
     Cursors(Vec<(String, Option<String>)>),
     Registrations(String, Vec<(String, String)>),
 }
@@ -186,6 +188,7 @@ impl Journal {
             match job {
                 Job::Events(sightings) => drop(store.append_events(sightings.clone())?),
                 Job::Standing(session_id, standing) => store.save_standing(session_id, *standing)?,
+                Job::ReadUntrusted(session_id) => store.mark_read_untrusted(session_id)?,
                 Job::Cursors(cursors) => store.save_cursors(cursors)?,
                 Job::Registrations(project, hashes) => store.save_registrations(project, hashes)?,
             }

@@ -157,6 +157,9 @@ impl Monitor {
         }
         if !sightings.is_empty() {
             self.journal.submit(Job::Events(sightings));
+            if session.detector.read_untrusted() && session.is_first("read untrusted") {
+                self.journal.submit(Job::ReadUntrusted(session.id.clone()));
+            }
         }
         for StoredFinding { finding, finding_id, .. } in
             found.iter().filter(|stored| stored.finding.is_alarm())

@@ -195,7 +195,12 @@ fn an_allowance_covers_one_thing_as_far_as_its_scope_and_leaves_a_receipt() {
     assert!(rig.attempt("app-1", &format!("ember-agent {allow}")).is_some());
 
     let mut receipts = std::process::Command::new(env!("CARGO_BIN_EXE_intentplane"));
-    let receipts = receipts.env_clear().env("HOME", &rig.home).args(["receipts", "export"]).output().unwrap();
+    let receipts = receipts
+        .env_clear()
+        .env("HOME", &rig.home)
+        .args(["receipts", "list", "--monitor", "--json"])
+        .output()
+        .unwrap();
     let finding = allow.split(' ').nth(1).unwrap();
     assert_eq!(
         String::from_utf8_lossy(&receipts.stdout).lines().filter(|line| line.contains(finding)).count(),
