@@ -170,6 +170,8 @@ impl Loader<'_> {
         let mut registry = entry.build(&self.config.dir, &self.server_names(), &fields, need.owner)?;
         registry.id = need.id.as_ref().map(|field| entry.column(field)).or(registry.id);
         registry.value = need.value.as_ref().map(|field| entry.column(field)).or(registry.value);
+        let value = need.value.as_ref().and_then(|field| need.fields.get(field));
+        registry.normalize = value.map_or(registry.normalize, |field| field.normalize);
         // A column that is missing must not read as empty: "no such date" may be what a policy permits.
         registry.needs.extend(need.fields.keys().map(|field| entry.column(field)));
         Ok(registry)

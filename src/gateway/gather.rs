@@ -77,7 +77,9 @@ impl Setup {
         let values = match query {
             Query::Registry { name, column, normalize, key } => {
                 return match self.sources.look_up(mandate, name, column, *normalize, key).await? {
-                    none if none.is_empty() => self.look_up_added(mandate, contract, query).await,
+                    none if none.is_empty() => {
+                        self.desk.look_up_added(&deployment.config, mandate, contract, query).await
+                    }
                     records => Ok(records),
                 };
             }

@@ -8,9 +8,11 @@ use miette::IntoDiagnostic;
 
 use super::guard::Guard;
 use super::private::Vault;
-use super::{Deployment, Route, Tools};
+use super::{Deployment, Desk, Route, Tools};
 use crate::config::Config;
-use crate::decide::{self, Authenticated, Denial, Evidence, Ledger, Level, Mandate, Query, Record, Resolved};
+use crate::decide::{
+    self, Authenticated, Contract, Denial, Evidence, Ledger, Level, Mandate, Query, Record, Resolved,
+};
 use crate::decide::{Policy, Ruling, Signals, Stage, Stop};
 use crate::json::Json;
 use crate::sources::Sources;
@@ -22,6 +24,7 @@ pub(crate) struct Rehearsal {
     config: Arc<Config>,
     sources: Sources,
     guard: Option<Guard>,
+    desk: Option<Desk>,
 }
 
 /// All that the gateway would take from its store and its clock.
@@ -72,13 +75,13 @@ impl Scene {
 
 impl Rehearsal {
     pub(crate) fn new(config: Arc<Config>, tools: Arc<dyn Tools>) -> Self {
-        Self { sources: Sources::new(Arc::clone(&config), tools), config, guard: None }
+        Self { sources: Sources::new(Arc::clone(&config), tools), config, guard: None, desk: None }
     }
 
-    /// One that also refuses calls which name the deployment's own files.
+    /// One that also refuses calls which name the deployment's own files, and knows what approvers added.
     pub(crate) fn of(deployment: &Deployment, tools: Arc<dyn Tools>) -> Self {
         let guard = Some(Guard::new(&deployment.config, &deployment.dir));
-        Self { guard, ..Self::new(Arc::clone(&deployment.config), tools) }
+        Self { guard, desk: Some(Desk::of(deployment)), ..Self::new(Arc::clone(&deployment.config), tools) }
     }
 
     pub(crate) async fn decide(
@@ -122,7 +125,7 @@ impl Rehearsal {
                 Err(Stop::Deny(denial)) => return Err(denial),
                 Err(Stop::Needs(queries)) => {
                     for query in queries {
-                        let records = self.answer(scene, &query).await?;
+                        let records = self.answer(scene, &rule.contract, &query).await?;
                         evidence.add(query, records);
                     }
                 }
@@ -131,10 +134,16 @@ impl Rehearsal {
     }
 
     /// No agent reads this denial, so it may say why a source failed.
-    async fn answer(&self, scene: &Scene, query: &Query) -> Result<Vec<Record>, Denial> {
+    async fn answer(&self, scene: &Scene, contract: &Contract, query: &Query) -> Result<Vec<Record>, Denial> {
         let values = match query {
             Query::Registry { name, column, normalize, key } => {
                 let records = self.sources.look_up(&scene.mandate, name, column, *normalize, key).await;
+                let records = match (records, &self.desk) {
+                    (Ok(none), Some(desk)) if none.is_empty() => {
+                        desk.look_up_added(&self.config, &scene.mandate, contract, query).await
+                    }
+                    (records, _) => records,
+                };
                 return records.map_err(|cause| Denial::new(Stage::Provenance, cause));
             }
             Query::Created { name } => scene.created.get(name).map(Vec::as_slice).unwrap_or_default(),

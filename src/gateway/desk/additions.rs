@@ -145,16 +145,11 @@ impl Desk {
         });
         Ok(fitting.min_by_key(|(.., grant)| *grant != Grant::ForGood))
     }
-}
-
-impl Setup {
-    fn is_addable(&self, registry: &str) -> bool {
-        self.deployment.config.registries.get(registry).is_some_and(|source| source.addable)
-    }
 
     /// Answers from the added values a query to which the source itself had no answer.
     pub(in crate::gateway) async fn look_up_added(
         &self,
+        config: &Config,
         mandate: &Mandate,
         contract: &Contract,
         query: &Query,
@@ -162,11 +157,11 @@ impl Setup {
         let Query::Registry { name, column: Column::Value, normalize, key } = query else {
             return Ok(Vec::new());
         };
-        if !self.is_addable(name) {
+        if !is_addable(config, name) {
             return Ok(Vec::new());
         }
         let (desk, normalize, tool) =
-            (self.desk.clone(), *normalize, format!("{}.{}", contract.server, contract.tool));
+            (self.clone(), *normalize, format!("{}.{}", contract.server, contract.tool));
         let asked = desk.addition(mandate, name, key, false);
         let added = blocking(move || desk.added(&asked, normalize, &tool))
             .await
@@ -176,7 +171,13 @@ impl Setup {
         let record = Record { id, value: Some(value), added: true, ..Record::default() };
         Ok(vec![record])
     }
+}
 
+fn is_addable(config: &Config, registry: &str) -> bool {
+    config.registries.get(registry).is_some_and(|source| source.addable)
+}
+
+impl Setup {
     /// Puts a refused value before the approvers, if one of its sources takes additions, and says so in the denial.
     pub(in crate::gateway) async fn offer_to_add(
         &self,
@@ -190,7 +191,7 @@ impl Setup {
             return denial;
         };
         let source = unresolved.sources.iter().find_map(|source| match source {
-            SourceRef::Registry { name, normalize } if self.is_addable(name) => {
+            SourceRef::Registry { name, normalize } if is_addable(&self.deployment.config, name) => {
                 Some((name, normalize.apply(&unresolved.value)?))
             }
             _ => None,
