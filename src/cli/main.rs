@@ -45,7 +45,7 @@ enum Command {
     /// Sign in to a remote server
     Login(login::Options),
     /// Watch the gateway stop a hijacked agent, on fictional data
-    Demo,
+    Demo(demo::Options),
     /// The same as `intentplane-mcp`
     #[command(hide = true)]
     Serve(serve::Options),
@@ -127,7 +127,7 @@ pub fn run() -> ExitCode {
         Command::Store(options) => super::store::run(&options),
         Command::Tools(options) => tools::run(&options),
         Command::Login(options) => login::run(&options),
-        Command::Demo => demo::run(),
+        Command::Demo(options) => demo::run(&options),
         Command::Serve(options) => serve::run(options),
         Command::ExampleServer { file } => example_server::run(&file),
     })

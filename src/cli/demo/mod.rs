@@ -2,11 +2,28 @@
 
 mod invoice;
 mod stage;
+mod story;
 
 use std::process::ExitCode;
 
+use clap::Args;
+use clap::builder::PossibleValuesParser;
 use miette::Result;
 
-pub(super) fn run() -> Result<ExitCode> {
-    super::main::block_on(invoice::play())?.map(|()| ExitCode::SUCCESS)
+use super::main::block_on;
+use story::Story;
+
+#[derive(Args)]
+pub(super) struct Options {
+    /// A pack's example; without one, a short story with no pack
+    #[arg(value_parser = PossibleValuesParser::new(Story::names()))]
+    example: Option<String>,
+}
+
+pub(super) fn run(Options { example }: &Options) -> Result<ExitCode> {
+    match example {
+        Some(example) => block_on(Story::of(example)?.play(example))??,
+        None => block_on(invoice::play())??,
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -20,8 +20,9 @@ use crate::cli::output::say;
 use crate::host::lock;
 use crate::text::printable;
 
-static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/examples");
+pub(super) static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/examples");
 
+const PASSPHRASE_FILE: &str = "passphrase";
 const WIDTH: usize = 100;
 const LABEL_WIDTH: usize = 12;
 
@@ -41,6 +42,8 @@ pub(super) struct Stage {
     gateway: Child,
     agent: RunningService<RoleClient, Person>,
     was_asked: Arc<Mutex<bool>>,
+    /// Who types the commands.
+    person: String,
     scenes: usize,
 }
 
@@ -49,6 +52,11 @@ impl Stage {
     pub(super) async fn open(config: &str) -> Result<Self> {
         let folder = tempfile::tempdir().into_diagnostic()?;
         EXAMPLES.extract(folder.path()).into_diagnostic().wrap_err("cannot unpack the examples")?;
+        // A database that an example left in the source tree would have been compiled in.
+        let files = EXAMPLES.dirs().flat_map(Dir::files).map(|file| file.path());
+        for left_over in files.filter(|path| path.to_string_lossy().contains(".sqlite")) {
+            std::fs::remove_file(folder.path().join(left_over)).into_diagnostic()?;
+        }
         let config = folder.path().join(config);
         let mut command = program(&folder)?;
         command.arg("serve").arg("--config").arg(&config).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -62,7 +70,21 @@ impl Stage {
             ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
         let agent = Person { was_asked: was_asked.clone() }.serve_with_lifecycle(streams, lifecycle).await;
         let agent = agent.into_diagnostic().wrap_err("the gateway did not start")?;
-        Ok(Self { folder, config, gateway, agent, was_asked, scenes: 0 })
+        Ok(Self { folder, config, gateway, agent, was_asked, person: "person".to_owned(), scenes: 0 })
+    }
+
+    /// Makes someone an approver, who then runs the commands.
+    pub(super) async fn enrol(&mut self, name: &str) -> Result<()> {
+        let passphrase = self.folder.path().join(PASSPHRASE_FILE);
+        std::fs::write(&passphrase, crate::host::random_id().into_diagnostic()?).into_diagnostic()?;
+        let mut command = program(&self.folder)?;
+        command.args(["approvers", "enrol", name, "--new-passphrase-file"]).arg(passphrase);
+        let output = command.arg("--config").arg(&self.config).output().await.into_diagnostic()?;
+        if !output.status.success() {
+            bail!("{name} could not be enrolled: {}", String::from_utf8_lossy(&output.stderr));
+        }
+        name.clone_into(&mut self.person);
+        Ok(())
     }
 
     pub(super) fn scene(&mut self, title: &str) {
@@ -71,16 +93,12 @@ impl Stage {
     }
 
     /// Has the agent call a tool, shows what happens, and gives the result's text.
-    pub(super) async fn call(
-        &self,
-        tool: &'static str,
-        arguments: Value,
-        expected: Expect,
-    ) -> Result<String> {
+    pub(super) async fn call(&self, tool: &str, arguments: Value, expected: Expect) -> Result<String> {
         let Value::Object(arguments) = arguments else { bail!("a call's arguments are an object") };
         let shown: Vec<_> = arguments.iter().map(|(name, value)| format!("{name}={value}")).collect();
         line("agent", &format!("{tool}({})", shown.join(", ")));
-        let result = self.agent.call_tool(CallToolRequestParams::new(tool).with_arguments(arguments)).await;
+        let result =
+            self.agent.call_tool(CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments)).await;
         let result = result.into_diagnostic()?;
         let texts: Vec<_> =
             result.content.iter().filter_map(|block| Some(block.as_text()?.text.as_str())).collect();
@@ -101,7 +119,7 @@ impl Stage {
 
     /// Runs `intentplane ARGUMENTS --config …` as the person, and shows its output.
     pub(super) async fn command(&self, arguments: &[&str]) -> Result<String> {
-        line("person", &format!("$ intentplane {}", arguments.join(" ")));
+        line(&self.person, &format!("$ intentplane {}", arguments.join(" ")));
         let output = program(&self.folder)?.args(arguments).arg("--config").arg(&self.config).output().await;
         let output = output.into_diagnostic()?;
         let text = String::from_utf8_lossy(&output.stdout).into_owned();
@@ -123,6 +141,8 @@ fn program(folder: &TempDir) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe().into_diagnostic()?);
     command
         .env("INTENTPLANE_HOME", folder.path().join("state"))
+        .env("INTENTPLANE_PASSPHRASE_FILE", folder.path().join(PASSPHRASE_FILE))
+        .env_remove("INTENTPLANE_APPROVER")
         .env("INTENTPLANE_LOG", "warn")
         .kill_on_drop(true);
     Ok(command)
