@@ -11,5 +11,6 @@
 mod monitor;
 mod scenarios;
 
+mod commands;
 mod harness;
 mod mcp;
