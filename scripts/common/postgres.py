@@ -45,9 +45,20 @@ class Server:
         self.user = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         (folder / "password").write_text(password)
         self.own(folder, folder / "password")
-        self._run("initdb", "-U", "intentplane", "-A", "scram-sha-256", "--pwfile=password", "-N", "--locale=C", "-EUTF8")
+        self._run(
+            "initdb",
+            "-U",
+            "intentplane",
+            "-A",
+            "scram-sha-256",
+            "--pwfile=password",
+            "-N",
+            "--locale=C",
+            "-EUTF8",
+        )
         place = {"port": str(self.port), "listen_addresses": "127.0.0.1", "unix_socket_directories": ""}
         self.configure({**place, **settings})
+        self.certificate = self._certify()
 
     def own(self, *paths: Path) -> None:
         if self.user:
@@ -59,8 +70,24 @@ class Server:
         with (self.data / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
 
+    def _certify(self) -> Path:
+        """Gives the server a certificate for 127.0.0.1, for the clients that ask for TLS."""
+        make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+        names = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+        files = "-keyout server.key -out server.crt"
+        subprocess.run(f"{make} {names} {files}".split(), cwd=self.data, capture_output=True, check=True)
+        self.own(self.data / "server.key", self.data / "server.crt")
+        self.configure({"ssl": "on"})
+        return self.data / "server.crt"
+
     def start(self) -> None:
         self._run("pg_ctl", "start", "-l", "log")
+
+    def pid(self) -> int:
+        return int((self.data / "postmaster.pid").read_text().split()[0])
+
+    def is_running(self) -> bool:
+        return self._run("pg_ctl", "status", check=False)
 
     def crash(self) -> None:
         """Ends every server process at once, with no checkpoint: the next start is a recovery."""
@@ -72,7 +99,7 @@ class Server:
         script = f"SET search_path = {schema}; {sql}"
         return subprocess.run(command, input=script, check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    def _run(self, program: str, *arguments: str, check: bool = True) -> None:
+    def _run(self, program: str, *arguments: str, check: bool = True) -> bool:
         done = subprocess.run(
             [self.programs / program, "-D", self.data, *arguments],
             cwd=self.folder,
@@ -87,6 +114,7 @@ class Server:
         if check and done.returncode:
             log = self.folder / "log"
             raise RuntimeError(f"{program}: {done.stderr}{log.read_text()[-2000:] if log.exists() else ''}")
+        return done.returncode == 0
 
 
 @contextmanager

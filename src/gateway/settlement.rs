@@ -107,11 +107,17 @@ impl Booking {
             _ => Vec::new(),
         };
         let cause = cause.map(|cause| crate::event::redact::text(cause).into_owned());
-        let draft = outcome_receipt(&call, name, state).with_value("reason", cause);
         let conclude = move |page: &Page, call: &CallRecord| {
-            page.settle(call, state)?;
+            // A person may have settled it meanwhile, and then the books stay as they left them.
+            let booked = if page.settle(call, state)? {
+                Some(state)
+            } else {
+                page.call(&call.id)?.map(|now| now.state)
+            };
+            let draft =
+                outcome_receipt(call, name, booked.unwrap_or(state)).with_value("reason", cause.clone());
             created.iter().try_for_each(|(name, value)| page.note_created(&call.mandate, name, value))?;
-            page.record(draft.clone()).map(drop)
+            page.record(draft).map(drop)
         };
         let concluded = self.notary.transact(&call.tenant, Survives::Crash, |page| conclude(page, &call));
         concluded.inspect_err(|_| self.notary.conclude_later(&call.tenant, &call.id, conclude))

@@ -78,7 +78,6 @@ async fn read(connection: &Connection, sql: &str, bindings: &Bindings) -> Result
     let as_text = statement.columns().iter().enumerate().map(|(at, column)| match *column.type_() {
         Type::MONEY => format!("c{at}::numeric::text"),
         Type::TIMESTAMP | Type::TIMESTAMPTZ => format!("to_json(c{at}) #>> '{{}}'"),
-        Type::BYTEA => "NULL::text".to_owned(),
         _ => format!("c{at}::text"),
     });
     let as_text = as_text.collect::<Vec<_>>().join(", ");

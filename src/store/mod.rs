@@ -132,7 +132,7 @@ impl Store {
     fn read<T>(&self, query: impl FnOnce(Sql) -> Result<T>) -> Result<T> {
         match &self.backend {
             Backend::Sqlite(database) => database.read(query),
-            Backend::Postgres(database) => database.read(query),
+            Backend::Postgres(database) => postgres::making_way(|| database.read(query)),
         }
     }
 
@@ -150,7 +150,7 @@ impl Store {
     ) -> Result<T> {
         match &self.backend {
             Backend::Sqlite(database) => database.write(survives, change),
-            Backend::Postgres(database) => database.write(scope, survives, change),
+            Backend::Postgres(database) => postgres::making_way(|| database.write(scope, survives, change)),
         }
     }
 }

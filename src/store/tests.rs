@@ -139,6 +139,40 @@ async fn on_postgres_locks_hold_across_processes_and_end_with_them() {
 }
 
 #[test]
+fn on_postgres_tls_checks_the_certificate_and_the_name() {
+    let home = tempfile::tempdir().unwrap();
+    let url = format!("{}&sslmode=require", server_url!(home).0);
+    let certificate = host::variable("INTENTPLANE_TEST_POSTGRES_CERTIFICATE").unwrap();
+    let trusting = format!("{url}&sslrootcert={}", certificate.display());
+    let store = Store::connect(&Template(trusting.clone())).unwrap();
+    let encrypted = "SELECT 1 FROM pg_stat_ssl WHERE ssl AND pid = pg_backend_pid()";
+    assert!(store.read(|sql| sql.exists(encrypted, &[])).unwrap());
+    for untrusted in [url, trusting.replace("127.0.0.1", "localhost")] {
+        let error = Store::connect(&Template(untrusted)).err().unwrap().to_string();
+        assert!(error.contains("certificate"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn on_postgres_a_slow_read_holds_up_no_other_task() {
+    let home = tempfile::tempdir().unwrap();
+    let store = Store::connect(&server_url!(home)).unwrap();
+    let wait_for_holder = "SELECT pg_advisory_xact_lock(classid::bigint << 32 | objid::bigint) FROM pg_locks
+                           JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND application_name = ?";
+    let name = host::random_id().unwrap();
+    let named =
+        Store::connect(&Template(format!("{}&application_name={name}", server_url!(home).0))).unwrap();
+    let holder = named.announce("another").unwrap();
+    let read = store.ask(move |store| store.read(|sql| sql.execute(wait_for_holder, params![name])));
+    // This runtime has one thread, and the read ends only once the other half has run.
+    let release = async {
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        drop(holder);
+    };
+    tokio::join!(read, release).0.unwrap();
+}
+
+#[test]
 fn on_postgres_a_state_folder_keeps_to_its_store() {
     let (home, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let (url, other_url) = (server_url!(home), server_url!(elsewhere));

@@ -14,3 +14,4 @@ mod scenarios;
 mod commands;
 mod harness;
 mod mcp;
+mod team;

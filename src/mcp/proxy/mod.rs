@@ -22,6 +22,7 @@ use super::servers::Fleet;
 use super::wire::era::{self, Era, meta};
 use super::wire::{self, Id, Object, Reply, code};
 use crate::config::server::Feature;
+use crate::decide::Denial;
 use crate::gateway::{Deployment, Gateway};
 use crate::host::lock;
 
@@ -92,8 +93,8 @@ impl Proxy {
     }
 
     /// The id of the mandate that a bearer token stands for.
-    pub(super) async fn authenticate(&self, token: &str) -> Result<String, String> {
-        self.gateway.authenticate(token).await.map_err(|denial| denial.to_string())
+    pub(super) async fn authenticate(&self, token: &str) -> Result<String, Denial> {
+        self.gateway.authenticate(token).await
     }
 
     /// The arguments of a listed tool that HTTP clients repeat in headers.

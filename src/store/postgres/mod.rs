@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 pub(crate) use address::{Address, Connection, describe};
 pub(crate) use locks::{Lock, Locks};
 pub(crate) use pool::Pool;
-pub(super) use session::{Session, column};
+pub(super) use session::{Session, column, making_way};
 
 use super::sql::{Sql, params};
 use super::{MIGRATIONS, Result, SCHEMA_VERSION, StoreError, Survives};
@@ -26,7 +26,7 @@ use session::wait;
 /// The most connections of one process. Reads have their own, so that they never wait behind writes.
 const READERS: usize = 4;
 const WRITERS: usize = 8;
-/// How long a database that has gone away is waited for, which bridges a restart.
+/// How long a database that has gone away is waited for, which bridges a restart. Later calls try just once.
 const RECONNECT_FOR: Duration = Duration::from_secs(5);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -38,6 +38,7 @@ pub(super) struct Database {
     writers: Pool<Session>,
     /// Writers of one scope line up here, so that a busy tenant takes one connection and not all.
     lines: Mutex<HashMap<i64, Weak<tokio::sync::Mutex<()>>>>,
+    down_since: Mutex<Option<Instant>>,
 }
 
 impl Database {
@@ -47,7 +48,8 @@ impl Database {
         let schema =
             current.clone().or_else(|| address.schema.clone()).unwrap_or_else(|| "public".to_owned());
         let (readers, writers) = (Pool::new(READERS), Pool::new(WRITERS));
-        let database = Self { address, schema, readers, writers, lines: Mutex::default() };
+        let database =
+            Self { address, schema, readers, writers, lines: Mutex::default(), down_since: Mutex::default() };
         if version(Sql::Postgres(&session))? != SCHEMA_VERSION {
             database.migrate(&session, current.is_none())?;
         }
@@ -128,14 +130,17 @@ impl Database {
         lease: &pool::Lease<Session>,
         begin: impl Fn(&Session) -> Result<()>,
     ) -> Result<Session> {
-        let started = Instant::now();
         loop {
             let idle = std::iter::from_fn(|| lease.reuse()).find(|session| !session.is_broken());
             let session = idle.map_or_else(|| Session::open(&self.address), Ok);
-            match session.and_then(|session| begin(&session).map(|()| session)) {
-                Err(_) if started.elapsed() < RECONNECT_FOR => std::thread::sleep(RECONNECT_PAUSE),
-                outcome => return outcome,
+            let session = session.and_then(|session| begin(&session).map(|()| session));
+            let mut down_since = host::lock(&self.down_since);
+            *down_since = session.is_err().then(|| down_since.unwrap_or_else(Instant::now));
+            if down_since.is_none_or(|since| since.elapsed() > RECONNECT_FOR) {
+                return session;
             }
+            drop(down_since);
+            std::thread::sleep(RECONNECT_PAUSE);
         }
     }
 

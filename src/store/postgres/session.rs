@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio_postgres::Statement;
 use tokio_postgres::types::{ToSql, Type};
 
@@ -65,6 +65,14 @@ pub(super) fn wait<T>(work: impl Future<Output = T>) -> Result<T> {
             Poll::Ready(outcome) => return outcome.map_err(|_| StoreError::Silent(MAX_WAIT)),
             Poll::Pending => std::thread::park(),
         }
+    }
+}
+
+/// Where `work` is about to block a worker of a runtime that has several, its other tasks move to another thread.
+pub(in crate::store) fn making_way<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
     }
 }
 

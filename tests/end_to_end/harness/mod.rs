@@ -66,6 +66,22 @@ pub(crate) fn payment(amount: u32, reference: &str) -> Value {
     json!({"iban": ON_FILE, "amount": amount, "reference": reference})
 }
 
+/// Under `scripts/with-postgres`, the URL of a new schema on its server.
+pub(crate) fn test_server() -> Option<String> {
+    use std::hash::BuildHasher;
+    let server = std::env::var("INTENTPLANE_TEST_POSTGRES").ok()?;
+    Some(format!("{server}?schema=t{:x}", std::hash::RandomState::new().hash_one(std::process::id())))
+}
+
+/// Has a new state folder keep its records on that server, if there is one.
+pub(crate) fn use_test_server(state: &std::path::Path) {
+    use std::os::unix::fs::DirBuilderExt;
+    if let Some(url) = test_server() {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(state).unwrap();
+        std::fs::write(state.join("store.toml"), format!("url = {url:?}")).unwrap();
+    }
+}
+
 pub(crate) struct World {
     folder: tempfile::TempDir,
 }
@@ -97,7 +113,13 @@ const POLICY: &str = r#"
 
 impl World {
     pub(crate) fn empty() -> Self {
-        Self { folder: tempfile::tempdir().unwrap() }
+        let world = Self { folder: tempfile::tempdir().unwrap() };
+        use_test_server(&world.state());
+        world
+    }
+
+    pub(crate) fn state(&self) -> PathBuf {
+        self.path("home/.local/state/intentplane")
     }
 
     /// A config for these servers. `pay` goes to the account on file, asks above 1,000 and stops at 5,000

@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::response::{self, Response, refusal};
 use super::sessions::Sessions;
+use crate::decide::Stage;
 use crate::host::{self, lock};
 use crate::mcp::Proxy;
 use crate::mcp::clients::request::{missing, unsupported};
@@ -111,12 +112,12 @@ impl Endpoint {
             .into());
         };
         let token = token.trim().to_owned();
-        let mandate = self.proxy.authenticate(&token).await;
-        Ok(Visit {
-            mandate: mandate.map_err(|denial| unauthorized("Bearer error=\"invalid_token\"", &denial))?,
-            headers,
-            token,
-        })
+        let mandate = self.proxy.authenticate(&token).await.map_err(|denial| match denial.stage {
+            // The store is away. A client that was told that its token is bad would throw it out.
+            Stage::Receipt => refusal(StatusCode::SERVICE_UNAVAILABLE, &denial.to_string()),
+            _ => unauthorized("Bearer error=\"invalid_token\"", &denial.to_string()),
+        })?;
+        Ok(Visit { mandate, headers, token })
     }
 
     /// Returns once the visit's mandate has expired or been revoked.
