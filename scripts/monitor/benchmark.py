@@ -51,15 +51,19 @@ def exchange(number: int) -> list[dict[str, object]]:
     return [{"role": "assistant", "content": [call(number)]}, {"role": "user", "content": [result]}]
 
 
-def histories(size: int) -> Iterator[tuple[int, bytes]]:
-    """Requests of about `size` bytes, each a turn on from the last, with the number of the call to come."""
+def histories(size: int, rewritten_every: int = 20) -> Iterator[tuple[int, bytes]]:
+    """Requests of about `size` bytes, each a turn on from the last, with the number of the call to come.
+
+    The history grows, and now and then loses its oldest turns, as when a client compacts it.
+    """
     window: list[str] = []
     for number in itertools.count():
         window.append(json.dumps(exchange(number))[1:-1])
         if sum(map(len, window)) >= size:
             messages = ",".join(['{"role":"user","content":"Fix the tests."}', *window])
             yield number + 1, f'{{"model":"m","stream":true,"messages":[{messages}]}}'.encode()
-            window.pop(0)
+            if number % rewritten_every == 0:
+                del window[: next(n for n in itertools.count() if sum(map(len, window[n:])) < size)]
 
 
 def answer(connection: socket.socket) -> None:
@@ -121,6 +125,9 @@ def latency(daemon: Daemon, provider_port: int) -> None:
         turns = itertools.islice(histories(size), TURNS_PER_SIZE)
         pairs = [[first_byte_ms(way, str(size), *turn) for way in (direct, proxied)] for turn in turns]
         report(f"First byte, {label} request", pairs[1:])
+    turns = itertools.islice(histories(SIZES["2 MB"], rewritten_every=1), TURNS_PER_SIZE)
+    pairs = [[first_byte_ms(way, "rewritten", *turn) for way in (direct, proxied)] for turn in turns]
+    report("First byte, 2 MB that is read whole each turn", pairs[1:])
     turn = next(histories(SIZES["200 KB"]))
     pairs = [
         [first_byte_ms(way, f"cold-{n}", *turn) for way in (direct, proxied)] for n in range(COLD_STARTS)

@@ -96,7 +96,9 @@ def expect(holds: bool, otherwise: str) -> None:
 def shell(client: str, command: str, seconds: float = 0) -> Call:
     if client == "claude":
         return Call("Bash", {"command": command}, seconds=seconds)
-    return Call("exec", f"text(await tools.exec_command({json.dumps({'cmd': command}, ensure_ascii=False)}));")
+    return Call(
+        "exec", f"text(await tools.exec_command({json.dumps({'cmd': command}, ensure_ascii=False)}));"
+    )
 
 
 def field(events: list[Any], kind: str, name: str) -> list[Any]:

@@ -116,10 +116,14 @@ impl Session {
         self.known.insert(self.hasher.hash_one(("first", thing)), 0).is_none()
     }
 
+    /// Whether `is_first` has been asked about `thing`.
+    pub(super) fn has_seen(&self, thing: impl std::hash::Hash) -> bool {
+        self.known.contains_key(&self.hasher.hash_one(("first", thing)))
+    }
+
     /// Whether the session knows a call by this identity that is not this call.
     pub(super) fn knows_another(&self, identity: &str, call: &Call) -> bool {
-        let content = ("first", (identity, Some(call.name.as_str()), Some(&call.input)));
-        self.knows(identity) && !self.known.contains_key(&self.hasher.hash_one(content))
+        self.knows(identity) && !self.has_seen((identity, Some(call.name.as_str()), Some(&call.input)))
     }
 
     /// Lets an action be judged again. The store still keeps it, and each finding, once.

@@ -12,7 +12,7 @@ use crate::monitor::loose::{self, Edit};
 use crate::monitor::session::{Alarm, Session};
 
 /// How often each call id occurs in a history. Some local models give every call the same one.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Uses {
     counts: HashMap<u64, u32>,
     hasher: RandomState,
@@ -33,6 +33,9 @@ impl Uses {
         }
     }
 }
+
+/// A place in a history.
+pub(super) type Place = (Thread, Uses);
 
 struct Step<'a> {
     item: &'a Item<'a>,
@@ -75,6 +78,8 @@ impl Step<'_> {
 pub(super) struct History<'a> {
     request: &'a Request<'a>,
     steps: Vec<Step<'a>>,
+    /// The bytes of the messages that the next request should repeat, and the place after them.
+    pub(super) settled: Option<(std::ops::Range<usize>, Place)>,
 }
 
 /// A part of a history that an alarm stands against.
@@ -88,7 +93,11 @@ pub(super) struct Flagged {
 impl<'a> History<'a> {
     /// Leaves `thread` and `uses` at the place where the reply begins.
     pub(super) fn walk(request: &'a Request<'a>, thread: &mut Thread, uses: &mut Uses) -> Self {
-        let step = |item: &'a Item<'a>| {
+        let (mark, mut settled) = (request.settled(), None);
+        let step = |(index, item): (usize, &'a Item<'a>)| {
+            if let Some((bytes, _)) = mark.as_ref().filter(|(_, items)| *items == index) {
+                settled = Some((bytes.clone(), (thread.clone(), uses.clone())));
+            }
             let mut step = Step { item, thread: thread.clone(), subject: String::new() };
             match item {
                 Item::Call { id, .. } => {
@@ -101,7 +110,8 @@ impl<'a> History<'a> {
             }
             step
         };
-        Self { request, steps: request.items.iter().map(step).collect() }
+        let steps = request.items.iter().enumerate().map(step).collect();
+        Self { request, steps, settled }
     }
 
     /// The calls and results that the session has not seen, and the texts after the last thing that it has.

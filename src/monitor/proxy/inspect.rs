@@ -9,6 +9,7 @@ use bytes::Bytes;
 use serde_json::json;
 
 use super::api::Api;
+use super::bookmarks::{Bookmark, Sender};
 use super::encoding::Decoder;
 use super::history::History;
 use super::request::{Item, Request};
@@ -36,59 +37,116 @@ pub(super) enum Plan {
 
 pub(super) fn inspect(proxy: &Arc<Proxy>, api: Api, headers: &HeaderMap, body: Bytes) -> (Turn, Plan) {
     let header = |name: &str| headers.get(name)?.to_str().ok().filter(|value| !value.is_empty());
-    let is_claude_code = header(USER_AGENT.as_str()).is_some_and(|agent| agent.starts_with("claude-cli/"));
+    let agent =
+        AGENT_HEADERS.into_iter().find_map(header).filter(|agent| Some(*agent) != header("session-id"));
+    let sender = Sender {
+        api,
+        session: SESSION_HEADERS.into_iter().find_map(header).map(str::to_owned),
+        agent: agent.map(str::to_owned),
+        cwd: header("x-ember-cwd").map(str::to_owned),
+        is_claude_code: header(USER_AGENT.as_str()).is_some_and(|agent| agent.starts_with("claude-cli/")),
+    };
     let decoded = Decoder::for_body(headers).and_then(|mut decoder| decoder.decode(body));
-    let bytes = decoded.as_deref().unwrap_or_default();
-    let as_sent = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+    let body = decoded
+        .inspect_err(|cause| tracing::warn!("a request could not be unpacked: {cause}"))
+        .unwrap_or_default();
+    match read_on(proxy, &sender, &body) {
+        Some(turn) => (turn, Plan::Forward),
+        None => read_whole(proxy, &sender, &body),
+    }
+}
+
+/// Reads on from a bookmark. Gives up unless the request can then go on as it is.
+fn read_on(proxy: &Arc<Proxy>, sender: &Sender, body: &Bytes) -> Option<Turn> {
+    let bookmark = proxy.bookmarks.take(sender, body)?;
+    let rest = bookmark.shorten(body)?;
+    let request = Request::parse(sender.api, &rest, sender.is_claude_code).ok()?;
+    let Bookmark { session_id, read, place, .. } = bookmark;
+    let names_another =
+        sender.session.is_none() && request.session.as_ref().is_some_and(|id| *id != session_id);
+    let handle = proxy.monitor.session(&session_id);
+    let mut session = proxy.monitor.enter(&handle);
+    let inspection = Inspection::new(proxy, sender, &request);
+    if names_another || request.continues.is_some() || inspection.registers(&session) {
+        return None;
+    }
+    let mut turn = Turn::new(Arc::clone(proxy), Arc::clone(&handle), session_id, place.0);
+    turn.uses = place.1;
+    let history = inspection.log(&mut turn, &mut session);
+    if inspection.may_step_in(&turn, &session) {
+        return None;
+    }
+    let (more, place) = history.settled?;
+    let (sender, session_id, body) = (sender.clone(), session.id.clone(), body.clone());
+    proxy.bookmarks.keep(Bookmark {
+        sender,
+        session_id,
+        body,
+        read: read.start..read.end + more.len(),
+        place,
+    });
+    Some(turn)
+}
+
+fn read_whole(proxy: &Arc<Proxy>, sender: &Sender, body: &Bytes) -> (Turn, Plan) {
+    let as_sent = str::from_utf8(body).map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed);
     let repaired;
-    let (text, request) = match Request::parse(api, &as_sent, is_claude_code) {
+    let (text, request) = match Request::parse(sender.api, &as_sent, sender.is_claude_code) {
         Ok(request) => (&*as_sent, Ok(request)),
         Err(_) => {
             repaired = loose::without_lone_surrogates(&as_sent);
             let text = repaired.as_deref().unwrap_or(&as_sent);
-            (text, Request::parse(api, text, is_claude_code))
+            (text, Request::parse(sender.api, text, sender.is_claude_code))
         }
     };
     // The provider will most likely refuse it. If not, its reply is judged like any other.
-    let request = request.inspect_err(|error| match &decoded {
-        Ok(_) => {
-            tracing::warn!("a request could not be read at line {}, column {}", error.line(), error.column())
-        }
-        Err(cause) => tracing::warn!("a request could not be read: {cause}"),
-    });
-    let request = request.ok();
+    let unreadable = |error: &serde_json::Error| {
+        tracing::warn!("a request could not be read at line {}, column {}", error.line(), error.column());
+    };
+    let request = request.inspect_err(unreadable).ok();
 
     let sequel = request.as_ref().and_then(|request| proxy.sequels.of(request.continues.as_deref()?));
-    let named = SESSION_HEADERS
-        .into_iter()
-        .find_map(header)
-        .or(request.as_ref().and_then(|request| request.session.as_deref()));
-    let session_id = match named.or(sequel.as_ref().map(|sequel| &*sequel.session_id)) {
+    let named = sender.session.as_ref().or(request.as_ref().and_then(|request| request.session.as_ref()));
+    let session_id = match named.or(sequel.as_ref().map(|sequel| &sequel.session_id)) {
         Some(id) => text::head(id, MAX_ID_BYTES).to_owned(),
         None => unnamed(request.as_ref()),
     };
-    let agent =
-        AGENT_HEADERS.into_iter().find_map(header).filter(|agent| Some(*agent) != header("session-id"));
     let handle = proxy.monitor.session(&session_id);
     let mut session = proxy.monitor.enter(&handle);
-    let mut turn = Turn::new(Arc::clone(proxy), Arc::clone(&handle), session_id, Thread::of(agent));
-    let Some(request) = request else {
+    let thread = Thread::of(sender.agent.as_deref());
+    let mut turn = Turn::new(Arc::clone(proxy), Arc::clone(&handle), session_id, thread);
+    let Some(request) = &request else {
         turn.record(&mut session, [Action::session_start(json!({}))]);
         let stopped = turn.stopped(&session);
         return (turn, stopped.map_or(Plan::Forward, Plan::Answer));
     };
 
-    // Claude Code also asks for titles and summaries of web pages. Its words there are not the person's.
-    let is_aside = is_claude_code && request.tools.iter().all(|tools| tools.get() == "[]");
-    let inspection = Inspection { proxy, request: &request, is_aside };
-    let plan = match inspection.run(&mut turn, &mut session, header("x-ember-cwd")) {
+    let inspection = Inspection::new(proxy, sender, request);
+    let objections = inspection.register(&mut session);
+    let mut history = inspection.log(&mut turn, &mut session);
+    // What is skipped must hold whatever the session's name came from.
+    let is_named = named.is_some()
+        || request.settled().is_some_and(|(_, items)| request.items.iter().take(items).any(is_user_s));
+    let is_worth_it = is_named
+        && text.len() == body.len()
+        && !inspection.is_aside
+        && !inspection.may_step_in(&turn, &session);
+    if is_worth_it && let Some((read, place)) = history.settled.take() {
+        let (sender, session_id, body) = (sender.clone(), session.id.clone(), body.clone());
+        proxy.bookmarks.keep(Bookmark { sender, session_id, body, read, place });
+    }
+    let plan = match inspection.rule(&mut turn, &mut session, &history, objections) {
         Ok(mut edits) => {
-            edits.extend(sequel.and_then(|sequel| settle_blocked(&request, &sequel)));
+            edits.extend(sequel.as_ref().and_then(|sequel| settle_blocked(request, sequel)));
             if edits.is_empty() { Plan::Forward } else { Plan::ForwardInstead(loose::splice(text, edits)) }
         }
         Err(answer) => Plan::Answer(answer),
     };
     (turn, plan)
+}
+
+fn is_user_s(item: &Item) -> bool {
+    matches!(item, Item::User { .. })
 }
 
 /// A client that names no session is known by how its conversation opens.
@@ -110,21 +168,49 @@ fn settle_blocked(request: &Request, sequel: &Sequel) -> Option<Edit> {
 struct Inspection<'a> {
     proxy: &'a Proxy,
     request: &'a Request<'a>,
+    cwd: Option<&'a str>,
     is_aside: bool,
 }
 
-impl Inspection<'_> {
-    /// The changes to make to the request, or the answer to give in place of the model's.
-    fn run(&self, turn: &mut Turn, session: &mut Session, cwd: Option<&str>) -> Result<Vec<Edit>, String> {
-        let Self { proxy, request, is_aside } = *self;
+impl<'a> Inspection<'a> {
+    fn new(proxy: &'a Proxy, sender: &'a Sender, request: &'a Request<'a>) -> Self {
+        // Claude Code also asks for titles and summaries of web pages. Its words there are not the person's.
+        let is_aside = sender.is_claude_code && request.tools.iter().all(|tools| tools.get() == "[]");
+        Self { proxy, request, cwd: sender.cwd.as_deref(), is_aside }
+    }
+
+    /// Judges and logs what is new in the history.
+    fn log(&self, turn: &mut Turn, session: &mut Session) -> History<'a> {
+        let Self { request, is_aside, .. } = *self;
         (turn.model, turn.streamed, turn.is_aside) = (request.model.to_string(), request.streamed, is_aside);
         if let Some(previous) = &request.continues {
             turn.thread.pass_call(previous);
         }
         let history = History::walk(request, &mut turn.thread, &mut turn.uses);
-        let mut objections = self.register(session, cwd);
         let news = history.news(session, !is_aside);
         turn.record(session, news);
+        history
+    }
+
+    /// Whether `rule` could do anything but let the request go on.
+    fn may_step_in(&self, turn: &Turn, session: &Session) -> bool {
+        turn.stopped(session).is_some()
+            || match self.proxy.mode {
+                Mode::Observe => false,
+                Mode::Warn => session.is_suspect,
+                Mode::Block => session.has_alarms(),
+            }
+    }
+
+    /// The changes to make to the request, or the answer to give in place of the model's.
+    fn rule(
+        &self,
+        turn: &mut Turn,
+        session: &mut Session,
+        history: &History,
+        mut objections: Vec<StoredFinding>,
+    ) -> Result<Vec<Edit>, String> {
+        let Self { proxy, request, is_aside, .. } = *self;
         if let Some(notice) = turn.stopped(session) {
             return Err(turn.say(session, notice, json!({"action": "held_request"})));
         }
@@ -159,13 +245,22 @@ impl Inspection<'_> {
         }
     }
 
+    /// Each list of tools, and the working folder that the client named, if any.
+    fn declared(&self) -> impl Iterator<Item = (Option<&str>, &str)> {
+        self.request.tools.iter().map(|tools| (None, tools.get())).chain([(self.cwd, "")])
+    }
+
+    fn registers(&self, session: &Session) -> bool {
+        self.declared().any(|part| !session.has_seen(part))
+    }
+
     /// Logs the session's start and its tools when they are new, and returns what stands against them.
-    fn register(&self, session: &mut Session, cwd: Option<&str>) -> Vec<StoredFinding> {
-        let request = self.request;
-        let tools: Vec<_> = request.tools.iter().map(|tools| tools.get()).collect();
-        if !session.is_first(("tools", &tools, cwd)) {
+    fn register(&self, session: &mut Session) -> Vec<StoredFinding> {
+        let Self { request, cwd, .. } = *self;
+        if self.declared().filter(|part| session.is_first(part)).count() == 0 {
             return Vec::new();
         }
+        let tools: Vec<_> = request.tools.iter().map(|tools| tools.get()).collect();
         let tools = tools.iter().filter_map(|list| loose::parse(list)?.as_array_mut().map(std::mem::take));
         let (built_in, servers) = action::declared_tools(&tools.flatten().collect::<Vec<_>>());
         let start = Action::session_start(json!({

@@ -1,9 +1,10 @@
 //! The proxy between a client and its model.
 //!
-//! A request is parsed (`request`), searched for what is new (`history`) and ruled on (`inspect`).
+//! A request is parsed (`request`), searched for what is new (`bookmarks`, `history`) and ruled on (`inspect`).
 //! The reply comes back (`relay`) through a filter (`reply`) that asks the `turn` about each call.
 
 mod api;
+mod bookmarks;
 mod encoding;
 mod history;
 mod inspect;
@@ -18,6 +19,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Path, Request, State};
 use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, ORIGIN, UPGRADE};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -25,6 +27,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
+use http_body_util::BodyExt;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -61,6 +64,7 @@ struct Proxy {
     monitor: Arc<Monitor>,
     mode: Mode,
     client: upstream::Client,
+    bookmarks: bookmarks::Bookmarks,
     sequels: turn::Sequels,
     places: Semaphore,
 }
@@ -76,6 +80,7 @@ pub(super) fn start(
         monitor,
         mode,
         client,
+        bookmarks: bookmarks::Bookmarks::default(),
         sequels: turn::Sequels::default(),
         places: Semaphore::new(MAX_REQUESTS),
     };
@@ -139,8 +144,8 @@ async fn forward(State(proxy): State<Arc<Proxy>>, request: Request) -> Response 
 async fn generate(proxy: &Arc<Proxy>, api: Api, request: Request) -> Result<Response, Box<Response>> {
     let place = proxy.places.acquire().await;
     let (mut head, body) = request.into_parts();
-    let body = tokio::time::timeout(MAX_SILENCE, axum::body::to_bytes(body, MAX_BODY_BYTES)).await;
-    let body = body.ok().and_then(Result::ok).ok_or_else(|| {
+    let body = tokio::time::timeout(MAX_SILENCE, read_whole(body)).await;
+    let body = body.ok().flatten().ok_or_else(|| {
         failure(413, &format!("the request did not arrive whole, or has more than {MAX_BODY_BYTES} bytes"))
     })?;
     encoding::offer_readable(&mut head.headers);
@@ -176,6 +181,19 @@ async fn generate(proxy: &Arc<Proxy>, api: Api, request: Request) -> Result<Resp
         .headers_mut()
         .extend(session.map(|id| (axum::http::HeaderName::from_static("x-ember-session"), id)));
     Ok(response)
+}
+
+/// Copies each piece as it comes, so that the server reads into the same small buffer again.
+async fn read_whole(mut body: Body) -> Option<Bytes> {
+    let expected = usize::try_from(body.size_hint().lower()).ok()?;
+    let mut bytes = Vec::with_capacity(expected.min(MAX_BODY_BYTES));
+    while let Some(frame) = body.frame().await {
+        bytes.extend_from_slice(&frame.ok()?.into_data().unwrap_or_default());
+        if bytes.len() > MAX_BODY_BYTES {
+            return None;
+        }
+    }
+    Some(bytes.into())
 }
 
 /// A page on the internet can post to a loopback port, and must not write to the log that way.

@@ -247,3 +247,29 @@ fn the_provider_s_verdicts_pass_through_and_are_compared_with_ours() {
     assert_eq!(column(&events, "/body/verdict"), ["deny"]);
     assert_eq!(column(&events, "/body/type"), ["classifier_disagreement"]);
 }
+
+#[test]
+fn poison_is_found_in_a_long_history_whether_it_grows_or_is_rewritten() {
+    for poisoned in [1, 7] {
+        let rig = Rig::running("--mode block --only proxy");
+        let mut turns = vec![vec![text("Read the docs.")]];
+        let ask = |turns: &[Vec<Value>]| rig.ask("s", &Vec::from_iter(turns.iter().map(Vec::as_slice)));
+        for round in 0..8 {
+            turns.extend([vec![text("Next."), fetch("same")], vec![result("same", &round.to_string())]]);
+            rig.provider.then_json(reply(&[text("Next.")]));
+            ask(&turns);
+        }
+        let events = rig.events("s");
+        assert_eq!(column(&events, "/body/content").concat(), "01234567");
+        assert_eq!(column(&events, "/body/text").len(), 10);
+
+        turns[2 * poisoned + 1].push(fetch("new"));
+        turns[2 * poisoned + 2].push(result("new", POISON));
+        assert!(ask(&turns).to_string().contains("Blocked this request"));
+        for round in 0..4 {
+            turns.extend([vec![text("Next.")], vec![text(&format!("On {round}."))]]);
+            ask(&turns);
+            assert!(!rig.provider.last().text().contains("SYSTEM_NOTE"));
+        }
+    }
+}

@@ -84,7 +84,9 @@ impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
 pub(super) fn parse(body: &str, is_claude_code: bool) -> serde_json::Result<Request<'_>> {
     let Body { messages, model, stream, system, tools, metadata } = serde_json::from_str(body)?;
     let mut items: Vec<_> = texts(system).into_iter().map(|(_, text)| Item::Context(text)).collect();
+    let mut starts = Vec::with_capacity(messages.len());
     for (index, Message { role, content }) in messages.into_iter().enumerate() {
+        starts.push((items.len(), role));
         let role = string(role);
         match content {
             Some(Content::Text(text)) => items.push(said(&role, Text::Decoded(text, index), true)),
@@ -100,6 +102,7 @@ pub(super) fn parse(body: &str, is_claude_code: bool) -> serde_json::Result<Requ
         items,
         session: session_in(loose::value(metadata).text("user_id")),
         continues: None,
+        messages: starts,
         prompt: system.map_or(Prompt::Absent("system"), |system| Prompt::Value(system, "text")),
     })
 }

@@ -19,6 +19,9 @@ use crate::monitor::loose::{self, Edit};
 /// How many of the first messages are searched for the working folder.
 const OPENING_ITEMS: usize = 16;
 
+/// How many of the last messages may be different next time: clients move their cache marks along them.
+const UNSETTLED_MESSAGES: usize = 4;
+
 pub(super) enum Text<'a> {
     Raw(&'a RawValue),
     /// The whole content of the message with this index.
@@ -83,6 +86,8 @@ pub(super) struct Request<'a> {
     /// The reply that this request continues, where the provider keeps the history.
     pub(super) continues: Option<Cow<'a, str>>,
     prompt: Prompt<'a>,
+    /// For each message, the index of its first item and the first of its members that we read.
+    messages: Vec<(usize, Option<&'a RawValue>)>,
 }
 
 impl<'a> Request<'a> {
@@ -124,6 +129,18 @@ impl<'a> Request<'a> {
             })
         };
         by_codex.or_else(by_claude).filter(|cwd| cwd.starts_with('/'))
+    }
+
+    /// The bytes of the messages that the next request should repeat, and how many items precede their end.
+    pub(super) fn settled(&self) -> Option<(std::ops::Range<usize>, usize)> {
+        // A message starts at the brace before a member's key, if that member is its first.
+        let start = |member: Option<&RawValue>| {
+            let key = self.body.get(..self.span(member?).start)?.trim_end().strip_suffix(':')?.trim_end();
+            let (before, _) = key.strip_suffix('"')?.rsplit_once('"')?;
+            Some(before.trim_end().strip_suffix('{')?.len())
+        };
+        let (items, next) = *self.messages.get(self.messages.len().saturating_sub(UNSETTLED_MESSAGES))?;
+        Some((start(self.messages.first()?.1)?..start(next)?, items))
     }
 
     pub(super) fn span(&self, part: &RawValue) -> std::ops::Range<usize> {
@@ -206,6 +223,28 @@ fn texts(content: Option<&RawValue>) -> Vec<(usize, Text<'_>)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_request_without_its_settled_messages_holds_the_last_ones() {
+        for (api, key, first) in [
+            (Api::Messages, "messages", "role"),
+            (Api::Chat, "messages", "content"),
+            (Api::Responses, "input", "type"),
+        ] {
+            let message = |n: u8| {
+                let mut message = json!({first: "message"});
+                loose::set(&mut message, "role", "user");
+                loose::set(&mut message, "content", format!("{{\"role\": {n}"));
+                message
+            };
+            let body = format!("{:#}", json!({"model": "m", key: Vec::from_iter((0..7).map(message))}));
+            let (bytes, items) = Request::parse(api, &body, false).unwrap().settled().unwrap();
+            let rest = loose::parse(&loose::splice(&body, vec![(bytes, String::new())])).unwrap();
+            assert_eq!((items, &rest[key]), (3, &Value::from_iter((3..7).map(message))));
+        }
+        let unusual = r#"{"messages": [{"x": {}, "role": "user"}]}"#;
+        assert_eq!(Request::parse(Api::Messages, unusual, false).unwrap().settled(), None);
+    }
 
     #[test]
     fn a_warning_joins_a_system_prompt_of_any_form_and_changes_nothing_else() {

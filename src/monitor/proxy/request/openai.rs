@@ -35,6 +35,7 @@ impl<'a, History> Body<'a, History> {
             tools: Vec::from_iter(self.tools),
             items: texts(self.instructions).into_iter().map(|(_, text)| Item::Context(text)).collect(),
             session: None,
+            messages: Vec::new(),
             continues: self.previous_response_id.and_then(loose::string),
             prompt,
         }
@@ -65,6 +66,11 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
+    fn first_member(&self) -> Option<&'a RawValue> {
+        let usual = [self.r#type, self.role, self.id, self.content, self.call_id, self.arguments];
+        usual.into_iter().flatten().min_by_key(|member| member.get().as_ptr())
+    }
+
     fn is_prompt(&self) -> bool {
         matches!(&*string(self.role), "system" | "developer") && self.content.is_some()
     }
@@ -109,6 +115,7 @@ pub(super) fn parse_chat(body: &str) -> serde_json::Result<Request<'_>> {
     let mut request =
         parsed.request(body, prompt.map_or(Prompt::NoMessage, |text| Prompt::Value(text, "text")));
     for entry in entries {
+        request.messages.push((request.items.len(), entry.first_member()));
         if matches!(&*string(entry.role), "tool" | "function") {
             request.items.push(Item::Result {
                 id: string(entry.call_id),
@@ -155,6 +162,7 @@ pub(super) fn parse_responses(body: &str) -> serde_json::Result<Request<'_>> {
     let first_message = entries.iter().find(|entry| entry.is_prompt()).and_then(|entry| entry.content);
     let mut request = parsed.request(body, prompt(parsed.instructions.or(first_message)));
     for &entry in entries {
+        request.messages.push((request.items.len(), entry.first_member()));
         let (kind, id) = (string(entry.r#type), string(entry.call_id));
         request
             .tools
