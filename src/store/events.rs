@@ -109,6 +109,7 @@ impl Store {
     }
 
     /// A session's events, in order.
+    #[cfg(test)]
     pub(crate) fn session_events(&self, session_id: &str) -> Result<Vec<Event>> {
         Ok(self.timeline(session_id, None, u32::MAX)?.into_iter().map(|entry| entry.event).collect())
     }

@@ -111,7 +111,10 @@ impl Rig {
             };
             wait_for("the store", || is_stored().then_some(()));
         }
-        self.records(&format!("timeline {session}"))
+        let mut events = self.records(&format!("timeline {session}"));
+        // Until the session exists, its name may be the start of another's.
+        events.retain(|event| event["session_id"] == session);
+        events
     }
 
     /// A session's events, once one of them holds `words`.
