@@ -5,6 +5,7 @@ mod approval;
 mod approvers;
 mod budget;
 mod guard;
+mod hijack;
 mod mirror;
 mod outcomes;
 mod records;
