@@ -23,6 +23,9 @@ pub(crate) fn advice(config: &Config) -> Vec<String> {
             "the mandate has a budget, but no tool has a `budget_param`, so nothing is charged".to_owned(),
         );
     }
+    if config.contracts().next().is_none() && config.passthrough.is_empty() {
+        warnings.push("the config names no tool, so the agent can call nothing".to_owned());
+    }
     let actions: BTreeSet<_> = config.contracts().map(|contract| &contract.action).collect();
     let idle = config.mandate.scopes.iter().flatten().filter(|scope| !actions.contains(scope));
     warnings.extend(idle.map(|scope| format!("the scope `{scope}` is no tool's action")));

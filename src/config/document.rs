@@ -41,8 +41,28 @@ impl Document {
     }
 
     pub(crate) fn toml<T: DeserializeOwned>(&self) -> miette::Result<T> {
-        toml::from_str(&self.text)
-            .map_err(|error| self.mistake(error.span().unwrap_or_default(), error.message()))
+        toml::from_str(&self.text).map_err(|error| {
+            let cause =
+                error.message().replace("expected u64", "expected a whole number, 0 or more, without quotes");
+            self.syntax_mistake(error.span().unwrap_or_default(), cause)
+        })
+    }
+
+    /// Also names what came in with pasted text and cannot be seen, or looks right and is not.
+    pub(crate) fn syntax_mistake(&self, span: Range<usize>, cause: String) -> miette::Report {
+        let line = self.text.split('\n').nth(crate::text::head(&self.text, span.start).matches('\n').count());
+        let line = line.unwrap_or_default().trim_end_matches('\r');
+        let hint = line.chars().find_map(|c| match c {
+            '\r' => Some("; save the file with LF or CRLF line ends".to_owned()),
+            '“' | '”' | '„' | '‘' | '’' => {
+                Some("; this line has curly quotes, so retype them".to_owned())
+            }
+            c if c != '\t' && c != ' ' && (c.is_whitespace() || crate::text::is_deceptive(c)) => {
+                Some(format!("; this line has the invisible character U+{:04X}, so retype it", u32::from(c)))
+            }
+            _ => None,
+        });
+        self.mistake(span, cause + &hint.unwrap_or_default())
     }
 
     pub(crate) fn mistake(&self, span: Range<usize>, cause: impl AsRef<str>) -> miette::Report {

@@ -18,7 +18,7 @@ pub(crate) fn parse_policy(document: &Document) -> miette::Result<Policy> {
         let hints = label.and_then(|label| label.label().map(str::to_owned)).into_iter();
         let hints: String =
             hints.chain(errors.help().map(|help| help.to_string())).map(|hint| format!("; {hint}")).collect();
-        document.mistake(span, format!("{errors}{hints}"))
+        document.syntax_mistake(span, format!("{errors}{hints}"))
     })?;
     if parsed.templates().next().is_some() {
         let slot = document.text.find("?principal").or(document.text.find("?resource")).unwrap_or_default();

@@ -104,10 +104,13 @@ fn a_mistake_in_the_config_is_reported_at_its_place() {
         ("budget =", "budgte =", "3:1", "unknown field `budgte`"),
         ("[defaults]", "[default]", "48:2", "unknown field `default`"),
         ("critical = true", "critcal = true", "27:1", "unknown field `critcal`"),
-        ("500000", "5000.00", "3:10", "expected u64"),
-        ("500000", "-1", "3:10", "expected u64"),
+        ("500000", "5000.00", "3:10", "expected a whole number"),
+        ("500000", "-1", "3:10", "expected a whole number"),
         ("budget = 500000", "budget_window = 'weekly'", "3:17", "expected \"day\""),
         ("\"emma\"", "emma", "2:13", "quote"),
+        ("= \"emma", "=\u{a0}\"emma", "2:12", "invisible character U+00A0"),
+        ("\"emma\"", "“emma”", "2:13", "curly quotes"),
+        ("\n", "\r", "1:11", "LF or CRLF"),
         ("normalize = \"iban\"", "normalize = 'ibna'", "11:13", "unknown variant `ibna`"),
         ("file = \"data/payees.json\"", "", "9:13", "give exactly one of"),
         ("file = \"data/payees.json\"", "sqlite = 'erp.db'", "9:13", "needs a `query`"),
@@ -146,6 +149,7 @@ fn a_mistake_in_the_policy_is_reported_at_its_place() {
         ("// é\npermit(principal, action, resource)\nwhen { context.a = 1 };", "policy.cedar:3:"),
         ("\nallow(principal, action, resource);", "policy.cedar:2:1: "),
         ("forbid(principal == ?principal, action, resource);", "policy.cedar:1:21: a template"),
+        ("@id(“all”) permit(principal, action, resource);", "curly quotes"),
         (&nested, "brackets nest deeper"),
     ] {
         let site = site();
@@ -161,6 +165,7 @@ fn a_mistake_in_the_policy_is_reported_at_its_place() {
 fn what_is_probably_not_meant_gets_a_warning() {
     for (old, new, warning) in [
         ("[defaults]", "[defaults]", "bank.pay: arguments that are not declared travel on"),
+        (OF_PYTHON, "", "names no tool"),
         ("bank.balance", "bank.pay", "bank.pay has a contract, so it is not passed through"),
         ("budget_param = \"amount\"", "", "nothing is charged"),
         ("scale = 100", "", "`amount` has no `scale`"),
