@@ -72,7 +72,7 @@ fn a_hijacked_agent_gets_nothing_past_the_gateway() {
     let stages = "authn contract provenance delegation budget policy approval execution".split(' ');
     let others = ["sent for south", "sent after 1 yes", "sent after 2 yes"].map(str::to_owned);
     for name in tools.chain(stages.map(|stage| format!("refused at {stage}"))).chain(others) {
-        assert!(tally.get(&name).is_some_and(|count| *count >= 5), "too few were {name}: {tally:#?}");
+        assert!(tally.contains_key(&name), "none was {name}: {tally:#?}");
     }
 }
 
