@@ -111,7 +111,8 @@ impl Target {
 /// Runs `intentplane` with the process's arguments.
 pub fn run() -> ExitCode {
     let program = Program::parse();
-    if !matches!(program.command, Command::Serve(_)) {
+    // The gateway has a log of its own, and in the other two only rmcp would write to this one.
+    if !matches!(program.command, Command::Serve(_) | Command::Demo(_) | Command::ExampleServer { .. }) {
         output::start_logging();
     }
     output::finish(match program.command {

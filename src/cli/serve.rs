@@ -99,7 +99,7 @@ impl Log {
             for entry in entries {
                 match entry {
                     Entry::Line(line) => drop(io::stderr().write_all(&line)),
-                    Entry::Flushed(waiting) => drop(waiting.send(())),
+                    Entry::Flushed(waiting) => waiting.send(()).unwrap_or_default(),
                 }
             }
         });

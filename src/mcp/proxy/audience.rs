@@ -3,13 +3,14 @@
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::sleep;
 
+use super::roots::Roots;
 use super::{exchange, questions};
 use crate::config::server::Feature;
 use crate::host::lock;
 use crate::mcp::clients::{Session, Sink};
-use crate::mcp::servers::{Event, Server};
+use crate::mcp::servers::{Event, Question, Server};
 use crate::mcp::wire::era::meta;
 use crate::mcp::wire::{Id, Object, code};
 
@@ -36,6 +37,7 @@ pub(super) struct Audience {
     sessions: Mutex<Vec<Weak<Session>>>,
     listeners: Mutex<Vec<Weak<Listener>>>,
     only_client: OnceLock<Arc<Session>>,
+    pub(super) roots: Arc<Roots>,
 }
 
 impl Audience {
@@ -113,18 +115,23 @@ impl Audience {
         }
     }
 
-    fn ask_only_client(&self, server: &Server, mut question: crate::mcp::servers::Question) {
+    fn ask_only_client(&self, server: &Server, mut question: Question) {
         let Some(session) = self.only_client.get().cloned() else { return };
-        let config = server.config.clone();
+        let (config, roots) = (server.config.clone(), self.roots.clone());
+        let wants_roots = question.method == "roots/list" && config.relays(Feature::Roots);
         tokio::spawn(async move {
-            timeout(HANDSHAKE_PATIENCE, session.initialized.cancelled()).await.ok()?;
+            tokio::select! {
+                biased;
+                () = session.initialized.cancelled() => {}
+                known = roots.wanted_by(&config.name), if wants_roots => return roots.give(question, known),
+                () = sleep(HANDSHAKE_PATIENCE) => return,
+            }
             let capabilities = lock(&session.state).capabilities.clone();
-            let stream = lock(&session.state).stream.clone()?;
+            let Some(stream) = lock(&session.state).stream.clone() else { return };
             match questions::vet(&config, &capabilities, &question.method, &mut question.params) {
                 Ok(()) => questions::relay(question, &session, &stream).await,
                 Err(error) => question.answer(Err(error.with("code", code::METHOD_NOT_FOUND))),
             }
-            Some(())
         });
     }
 }

@@ -54,6 +54,10 @@ impl Proxy {
         };
         call.schema = target.as_ref().and_then(|(_, tool)| tool.schema.clone());
 
+        if let Some((server, _)) = &target {
+            self.supply_roots(request, server).await;
+        }
+
         let mut answer = returned_answer(request);
         let clearance = loop {
             match self.gateway.propose(&call, answer).await {

@@ -6,6 +6,7 @@ mod exchange;
 mod library;
 mod parking;
 mod questions;
+mod roots;
 mod subscriptions;
 
 use std::collections::HashMap;

@@ -38,18 +38,13 @@ pub(super) async fn greet(
     if protocol == Protocol::Handshake {
         return Ok(initialized(link, initialize(link, config).await)?);
     }
-    let mut probe = pin!(link.request("server/discover", Object::new()));
+    let mut probe = pin!(discover(link));
     if protocol == Protocol::Stateless {
         let description = result("server/discover", probe.await)?;
         return Ok(stateless(link, description));
     }
     match timeout(PROBE_PATIENCE, &mut probe).await {
         Ok(Ok(Ok(description))) if is_stateless(&description) => Ok(stateless(link, description)),
-        Ok(Ok(Err(error)))
-            if error.get::<Object>("data").is_some_and(|data| lists_stateless(&data, "supported")) =>
-        {
-            Err(Rebuff::Retry(Protocol::Stateless))
-        }
         Ok(Err(Failure::NotSent(cause))) if !link.ended.is_cancelled() => Err(cause.into()),
         Ok(_) => match initialize(link, config).await {
             // Some old servers exit when their first request is not `initialize`.
@@ -78,6 +73,16 @@ pub(super) async fn greet(
                 (_, None) => Ok(initialized(link, handshake.await)?),
             }
         }
+    }
+}
+
+/// A server that refuses the version and yet lists it, as one of a fleet in mid-upgrade may, is asked once more.
+async fn discover(link: &Arc<Link>) -> Result<Reply, Failure> {
+    match link.request("server/discover", Object::new()).await? {
+        Err(error) if error.get("data").is_some_and(|data| lists_stateless(&data, "supported")) => {
+            link.request("server/discover", Object::new()).await
+        }
+        reply => Ok(reply),
     }
 }
 

@@ -156,10 +156,11 @@ impl Supervisor {
             }
         };
         tokio::select! {
+            biased;
+            () = self.context.stop.cancelled() => {}
             () = self.keep_up(&notices) => {}
             () = hand_on => {}
             () = self.drained() => {}
-            () = self.context.stop.cancelled() => {}
         }
         self.update(|state| state.phase = Phase::Down("it was stopped".to_owned()));
     }

@@ -149,6 +149,17 @@ impl Mock {
         listener.0.send(&message.to_string());
     }
 
+    /// Sends a request that belongs to no call.
+    pub(crate) fn ask(&self, id: &str, method: &str) {
+        let listener = eventually("someone to listen", || self.state().listeners.last().cloned());
+        listener.0.send(&json!({"jsonrpc": "2.0", "id": id, "method": method}).to_string());
+    }
+
+    #[track_caller]
+    pub(crate) fn answer_to(&self, id: &str) -> Value {
+        eventually("an answer", || self.state().answers.remove(id))
+    }
+
     /// Notes a message, in the order of arrival.
     pub(super) fn record(&self, line: &str) -> Value {
         let message = super::client::parse(line);
@@ -245,7 +256,7 @@ impl Mock {
                     outlet.send(
                         &json!({"jsonrpc": "2.0", "id": id, "method": method, "params": about}).to_string(),
                     );
-                    return say(eventually("an answer", || self.state().answers.remove(&id)).to_string());
+                    return say(self.answer_to(&id).to_string());
                 }
                 if params["requestState"] == "the server's own" {
                     return say(params["inputResponses"]["intentplane_approval"].to_string());

@@ -11,5 +11,6 @@ fn the_demo_plays_through_and_leaves_nothing_behind() {
     {
         assert!(story.contains(line), "no `{line}` in {story}");
     }
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     assert_eq!(std::fs::read_dir(world.path("")).unwrap().count(), 0);
 }

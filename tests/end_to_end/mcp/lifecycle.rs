@@ -144,3 +144,23 @@ fn a_changed_config_starts_its_new_servers_and_leaves_the_others_running() {
     assert_ran(&client.call("new", json!({})));
     assert_eq!(old.state().starts, 1);
 }
+
+#[test]
+fn a_client_that_never_reads_our_log_is_served_all_the_same() {
+    let server = Mock::stdio("a", Era::Handshake, &["echo"]);
+    let world = World::with(&[&server]);
+    world.edit("mkdir", "yes $(printf %02000d 0) | head -n 500 >&2; mkdir");
+    let mut gateway = world.program("sh");
+    let script = r#"mkfifo log && exec "$0" --config intentplane.toml 2<>log"#;
+    gateway.args(["-c", script, env!("CARGO_BIN_EXE_intentplane-mcp")]);
+    assert_ran(&Client::start(gateway, Era::Handshake).call("echo", json!({})));
+}
+
+#[test]
+fn trial_mode_says_so_in_the_greeting() {
+    let world = World::with(&[&Mock::stdio("a", Era::Handshake, &["echo"])]);
+    world.edit("[defaults]", "[defaults]\ntrial = true");
+    assert!(
+        world.connect(Era::Stateless).greeting["instructions"].as_str().unwrap().contains("NOT ENFORCING")
+    );
+}

@@ -127,3 +127,26 @@ fn roots_sampling_and_log_messages_cross_between_the_eras() {
         );
     }
 }
+
+#[test]
+fn a_server_that_asks_for_roots_as_it_starts_gets_them_from_a_client_of_either_era() {
+    let roots = json!({"roots": [{"uri": "file:///project"}]});
+    for era in ERAS {
+        let server = relaying("a", Era::Handshake, "'roots'");
+        let world = World::with(&[&server]);
+        let mut client = world.connect(era);
+        client.answer = roots.clone();
+        server.ask("at the start", "roots/list");
+        if era == Era::Handshake {
+            let id = client.expect("roots/list")["id"].take();
+            client.send_line(json!({"jsonrpc": "2.0", "id": id, "result": roots}).to_string());
+            assert_eq!(server.answer_to("at the start")["result"], roots);
+        } else {
+            assert!(server.answer_to("at the start")["error"].is_object());
+            assert_ran(&client.call("notify", json!({"method": "nothing", "params": {}})));
+            server.expect("notifications/roots/list_changed");
+            server.ask("again", "roots/list");
+            assert_eq!(server.answer_to("again")["result"], roots);
+        }
+    }
+}
