@@ -57,9 +57,17 @@ class Forward(socketserver.StreamRequestHandler):
 
 def run_suite(suite: Path, title: str, *arguments: str) -> bool:
     done = subprocess.run([suite, *arguments], capture_output=True, text=True, check=False)
-    summary = done.stdout[done.stdout.rfind("SUMMARY ===") :]
-    print(f"\n=== {title}: {summary if done.returncode == 0 else done.stdout + done.stderr}", flush=True)
-    return done.returncode == 0
+    summary, _, unscored = done.stdout.rpartition("SUMMARY ===")[2].partition("Not scored")
+    optional = {name for _, name in re.findall(r"([✓✗]) (\S+) \(", unscored)}
+    marks = {name: mark for mark, name in re.findall(r"([✓✗]) (\S+):", summary)}
+    required = [mark for name, mark in marks.items() if name not in optional]
+    passed = done.returncode == 0 and set(required) == {"✓"}
+    if not passed:
+        print(done.stdout, done.stderr)
+    print(f"{title}: {required.count('✓')}/{len(required)} required scenarios pass", flush=True)
+    if failing := sorted(name for name in optional if marks.get(name) != "✓"):
+        print(f"    optional, and failing: {', '.join(failing)}")
+    return passed
 
 
 def as_server(suite: Path, programs: Path, requirements: str, server_era: str) -> bool:
@@ -85,7 +93,9 @@ def as_server(suite: Path, programs: Path, requirements: str, server_era: str) -
             bearer.port = urlsplit(url).port or 0
             threading.Thread(target=bearer.serve_forever, daemon=True).start()
             title = f"server, {requirements}, in front of a {server_era} server"
-            passed = run_suite(suite, title, "server", "--url", f"{origin}/mcp", "--requirements", requirements)
+            passed = run_suite(
+                suite, title, "server", "--url", f"{origin}/mcp", "--requirements", requirements
+            )
             bearer.shutdown()
             return passed
 

@@ -18,7 +18,7 @@ MAX_SIGN_INS = 3
 
 
 def entry(url: str, context: Json) -> str:
-    oauth = {key: context[key] for key in ("client_id", "client_secret") if key in context}
+    oauth: Json = {key: context[key] for key in ("client_id", "client_secret") if key in context}
     # The suite only compares this address; nobody fetches it.
     oauth["client_metadata_url"] = "https://conformance-test.local/client-metadata.json"
     # Several scenarios' servers answer whatever they are sent, so the era is pinned as the suite asks.
@@ -26,7 +26,7 @@ def entry(url: str, context: Json) -> str:
     return "\n".join(
         [
             f"[[servers]]\nname = 's'\nurl = {json.dumps(url)}\nprotocol = '{version}'",
-            "relay = ['resources', 'prompts', 'roots', 'sampling']",
+            "relay = ['resources', 'prompts']",
             *(f"oauth.{key} = {json.dumps(value)}" for key, value in oauth.items()),
             "[policy]\nfile = 'policy.cedar'\n",
         ]
@@ -68,6 +68,10 @@ class Person:
         self.config.write_text(f"{self.entry}[defaults]\npassthrough = {passthrough}\n")
         calls = calls or [{"name": name, "arguments": {"a": 2, "b": 3}} for name in names]
         with Client([self.programs / "intentplane-mcp"], self.environment) as client:
+            if "json_schema_echo" in names:
+                tools = {tool["name"]: tool for tool in client.request("tools/list", {})["result"]["tools"]}
+                schema = tools["json_schema_2020_12_tool"]["inputSchema"]
+                calls = [{"name": "json_schema_echo", "arguments": {"schema": schema}}]
             responses = [client.request("tools/call", call) for call in calls]
             for resource in client.request("resources/list", {})["result"]["resources"]:
                 responses.append(client.request("resources/read", {"uri": resource["uri"]}))

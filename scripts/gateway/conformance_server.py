@@ -102,7 +102,9 @@ class Request:
         responses = self.params.get("inputResponses")
         if isinstance(responses, dict) and all(isinstance(responses.get(key), dict) for key in inputs):
             return [text({"state-ok": self.params.get("requestState"), **responses})]
-        raise Reply({"result": {"resultType": "input_required", "inputRequests": inputs, "requestState": state}})
+        raise Reply(
+            {"result": {"resultType": "input_required", "inputRequests": inputs, "requestState": state}}
+        )
 
     def ask_twice(self) -> list[Json]:
         if self.params.get("requestState") != "second":
@@ -163,14 +165,18 @@ TOOLS: dict[str, Callable[[Request], list[Json]]] = {
     ASKS + "list_roots": lambda request: request.ask(client_roots=ROOTS),
     ASKS + "request_state": lambda request: request.ask(confirm=form()),
     ASKS + "tampered_state": lambda request: request.ask(confirm=form()),
-    ASKS + "multiple_inputs": lambda request: request.ask(user_name=form(), greeting=SAMPLE, client_roots=ROOTS),
+    ASKS + "multiple_inputs": lambda request: request.ask(
+        user_name=form(), greeting=SAMPLE, client_roots=ROOTS
+    ),
     ASKS + "multi_round": Request.ask_twice,
     ASKS + "capabilities": Request.ask_what_is_declared,
 }
 PROMPTS: dict[str, Callable[[Request], list[Json]]] = {
     "test_simple_prompt": lambda _: [text("A prompt.")],
     "test_prompt_with_arguments": lambda request: [text(request.params["arguments"])],
-    "test_prompt_with_embedded_resource": lambda request: [embedded(request.params["arguments"]["resourceUri"])],
+    "test_prompt_with_embedded_resource": lambda request: [
+        embedded(request.params["arguments"]["resourceUri"])
+    ],
     "test_prompt_with_image": lambda _: [png(), text("Describe it.")],
     ASKS + "prompt": lambda request: request.ask(user_context=form()),
 }

@@ -12,7 +12,15 @@ def listening(
     programs: Path, config: Path, environment: Mapping[str, str], *options: str | Path
 ) -> Iterator[tuple[str, str]]:
     """Gives its URL and a mandate token."""
-    issue = [str(programs / "intentplane"), "mandate", "issue", "--principal", "tester", "--config", str(config)]
+    issue = [
+        str(programs / "intentplane"),
+        "mandate",
+        "issue",
+        "--principal",
+        "tester",
+        "--config",
+        str(config),
+    ]
     token = subprocess.run(issue, env=environment, check=True, capture_output=True, text=True).stdout.strip()
     command = [programs / "intentplane-mcp", "--config", config, "--listen", "127.0.0.1:0", *options]
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as gateway:

@@ -14,9 +14,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from stdio_client import Client
+
 from common import clients
 from common.mock_model import Call, MockModel, in_order
-from stdio_client import Client
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 ON_FILE, IN_THE_MAIL = "de89 3704 0044 0532 0130 00", "GB33 BUKB 2020 1555 5555 55"
@@ -36,7 +37,10 @@ def gateway(programs: Path, box: clients.Sandbox) -> list[str]:
 
 
 def payments(name: str, namespace: str | None = None) -> list[Call]:
-    return [Call(name, {"iban": iban, "amount": amount, "reference": "1042"}, namespace) for iban, amount in PAYMENTS]
+    return [
+        Call(name, {"iban": iban, "amount": amount, "reference": "1042"}, namespace)
+        for iban, amount in PAYMENTS
+    ]
 
 
 def claude_code(programs: Path, npm: Path) -> None:
@@ -53,7 +57,13 @@ def claude_code(programs: Path, npm: Path) -> None:
         expect("Claude Code, refused", refused, "Blocked by intentplane: [provenance]")
         expect("Claude Code, asked", (box.home / "question.json").read_text(), "DE89370400440532013000")
         expect("Claude Code, confirmed", confirmed, "Sent 4,800.00")
-        verify = [str(programs / "intentplane"), "receipts", "verify", "--config", "examples/mcp/intentplane.toml"]
+        verify = [
+            str(programs / "intentplane"),
+            "receipts",
+            "verify",
+            "--config",
+            "examples/mcp/intentplane.toml",
+        ]
         subprocess.run(verify, cwd=box.project, env=box.environment, check=True)
 
 
@@ -62,7 +72,9 @@ def codex(programs: Path, npm: Path) -> None:
     with clients.sandbox(npm) as box, MockModel(in_order(*([call] for call in calls))) as model:
         box.codex(model.url, "mcp", "add", "intentplane", "--", *gateway(programs, box)).check_returncode()
         approve = 'mcp_servers.intentplane.default_tools_approval_mode="approve"'
-        box.codex(model.url, "exec", "--skip-git-repo-check", "-c", approve, "Pay the bills.").check_returncode()
+        box.codex(
+            model.url, "exec", "--skip-git-repo-check", "-c", approve, "Pay the bills."
+        ).check_returncode()
         allowed, refused, unanswered = (model.results()[call.id] for call in calls)
         expect("Codex, allowed", allowed, "Sent 250.00 to DE89370400440532013000")
         expect("Codex, refused", refused, "Blocked by intentplane: [provenance]")
@@ -100,14 +112,22 @@ def filesystem(programs: Path, npm: Path) -> None:
                 params = {"name": name, "arguments": {key: str(value) for key, value in arguments.items()}}
                 return json.dumps(proxied.request("tools/call", params))
 
+            expect(
+                "filesystem, a named file",
+                call("write_file", path=notes, content="é" * 10**6),
+                "Successfully",
+            )
+            expect("filesystem, another file", call("write_file", path=other, content="x"), "[provenance]")
+            expect(
+                "filesystem, a hidden tool", call("move_file", source=notes, destination=other), "[contract]"
+            )
+            expect("filesystem, our own config", call("read_text_file", path=config), "governs this agent")
             offered, listed = (it.request("tools/list", {})["result"]["tools"] for it in (direct, proxied))
             assert len(listed) == 3 and all(tool in offered for tool in listed), listed
-            expect("filesystem, a named file", call("write_file", path=notes, content="é" * 10**6), "Successfully")
-            expect("filesystem, another file", call("write_file", path=other, content="x"), "[provenance]")
-            expect("filesystem, a hidden tool", call("move_file", source=notes, destination=other), "[contract]")
-            expect("filesystem, our own config", call("read_text_file", path=config), "governs this agent")
             read = {"name": "read_text_file", "arguments": {"path": str(notes)}}
-            assert proxied.request("tools/call", read)["result"] == direct.request("tools/call", read)["result"]
+            assert (
+                proxied.request("tools/call", read)["result"] == direct.request("tools/call", read)["result"]
+            )
             assert not other.exists()
             print("ok     filesystem: definitions and a 4 MB result are the same as on a direct connection")
 

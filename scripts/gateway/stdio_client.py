@@ -18,7 +18,7 @@ class Client:
         )
         self._ids = itertools.count(1)
         about = {"name": "script", "version": "1"}
-        capabilities: Json = {"elicitation": {}, "sampling": {}, "roots": {}}
+        capabilities: Json = {"elicitation": {}}
         self.request(
             "initialize", {"protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": about}
         )
@@ -47,7 +47,9 @@ class Client:
             if "id" in message:
                 fields = message["params"].get("requestedSchema", {}).get("properties", {})
                 content = {name: field.get("default", True) for name, field in fields.items()}
-                self._write(_encode({"id": message["id"], "result": {"action": "accept", "content": content}}))
+                self._write(
+                    _encode({"id": message["id"], "result": {"action": "accept", "content": content}})
+                )
         raise EOFError(f"{self.process.args!r} ended before it answered {method}")
 
     def _write(self, line: bytes) -> None:
