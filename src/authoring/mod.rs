@@ -19,7 +19,7 @@ pub(crate) use explanation::Explanation;
 pub(crate) use mutation::{Fate, mutate};
 pub(crate) use proof::Prover;
 pub(crate) use scaffold::scaffold;
-pub(crate) use validation::validate;
+pub(crate) use validation::{mistakes_in_own_packs, validate};
 
 use serde::{Deserialize, Serialize};
 

@@ -9,7 +9,7 @@ use miette::{Diagnostic, Report};
 use super::Bench;
 use super::rules::{Condition, attribute_path, rules};
 use super::schema::Contexts;
-use crate::config::{Document, parse_policy};
+use crate::config::{Config, Document, parse_policy};
 
 #[derive(Default)]
 pub(crate) struct Faults {
@@ -39,6 +39,21 @@ pub(crate) fn validate(bench: &Bench) -> miette::Result<Faults> {
         faults.warnings.extend(warnings);
     }
     Ok(faults)
+}
+
+/// What `pack check` would find in those of a config's packs that are not shipped.
+pub(crate) fn mistakes_in_own_packs(config: &Config) -> Vec<String> {
+    let folders = config
+        .files
+        .iter()
+        .filter(|file| file.ends_with("pack.toml"))
+        .filter_map(|file| file.parent()?.to_str());
+    let mistakes = |folder| {
+        Bench::open(folder)
+            .and_then(|bench| validate(&bench))
+            .map_or_else(|error| vec![error], |faults| faults.errors)
+    };
+    folders.flat_map(mistakes).map(|mistake| mistake.to_string()).collect()
 }
 
 pub(super) fn validate_document(document: &Document, contexts: &Contexts) -> miette::Result<Faults> {

@@ -77,6 +77,7 @@ async fn inspect(config: Arc<Config>) -> Report {
         passthrough: config.passthrough.iter().map(|(server, tool)| format!("{server}.{tool}")).collect(),
         ..Report::default()
     };
+    report.warnings.extend(crate::authoring::mistakes_in_own_packs(&config));
     let faults = config.mandate.issuers.iter().filter_map(|key| key.parse::<PublicKey>().err());
     report
         .errors
