@@ -41,10 +41,6 @@ impl Bench {
     pub(crate) fn schema_text(&self) -> String {
         self.contexts.to_string()
     }
-
-    pub(crate) fn rule_count(&self) -> usize {
-        self.policy.policies().policies().count()
-    }
 }
 
 /// `mandate` and `sources` are as in a config. A source that is not given is empty.

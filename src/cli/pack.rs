@@ -147,7 +147,7 @@ fn check(bench: &Bench, as_json: bool) -> Result<Findings> {
     let texts = |reports: &[miette::Report]| reports.iter().map(ToString::to_string).collect::<Vec<_>>();
     let summary = match faults.errors.len() {
         0 => {
-            format!("{}: {} rules fit {} actions", manifest.name, bench.rule_count(), manifest.actions.len())
+            format!("{}: the policy fits the contracts", manifest.name)
         }
         count => format!("{}: mistakes: {count}", manifest.name),
     };

@@ -14,4 +14,5 @@ mod scenarios;
 mod commands;
 mod harness;
 mod mcp;
+mod packs;
 mod team;
