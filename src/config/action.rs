@@ -10,6 +10,7 @@ use toml::Spanned;
 use super::Document;
 use super::params::{FreeTextEntry, ParamEntry, Registries, operand};
 use super::requests::Requests;
+use super::values::Texts;
 use crate::decide::{ArgPath, Contract, FactRule, Field, Operand, Policy, RecordName, Terms, Yield};
 
 /// Names that `context` already has.
@@ -40,6 +41,8 @@ pub(crate) struct ActionEntry {
     creates: BTreeMap<String, String>,
     #[serde(default)]
     pub(crate) free_text: FreeTextEntry,
+    #[serde(default)]
+    intent: Texts,
     #[serde(default)]
     ask_on_repeat: bool,
     #[serde(default)]
@@ -117,6 +120,7 @@ impl ActionEntry {
             free_text: self.free_text.build(setting.registries).map_err(here)?,
             budgets: Vec::new(),
             requests: setting.requests.rules(),
+            intent: self.intent.0.clone(),
             ask_on_repeat: self.ask_on_repeat,
             errors_mean_nothing_happened: self.errors_mean_nothing_happened,
             policy,

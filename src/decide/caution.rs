@@ -39,6 +39,12 @@ impl Resolved {
                 value.place
             ));
         }
+        let intent = &self.contract.intent;
+        if !intent.is_empty()
+            && !self.mandate.request.as_ref().is_some_and(|request| request.asks_for(intent))
+        {
+            cautions.push("intent: your request does not ask for an act of this kind".to_owned());
+        }
         if ledger.repeated && self.contract.ask_on_repeat {
             cautions.push("repeat: an identical call was made within the last day".to_owned());
         }

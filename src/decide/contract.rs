@@ -172,6 +172,8 @@ pub(crate) struct Terms {
     pub(crate) free_text: FreeText,
     pub(crate) budgets: Vec<Budget>,
     pub(crate) requests: RequestRules,
+    /// Unless the request holds one of these words, the person is asked.
+    pub(crate) intent: Vec<String>,
     pub(crate) ask_on_repeat: bool,
     pub(crate) errors_mean_nothing_happened: bool,
     pub(crate) policy: Arc<Policy>,

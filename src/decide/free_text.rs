@@ -5,7 +5,7 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
 use super::arguments::{Checked, MAX_VALUES};
 use super::provenance::{Value, together, unresolved};
-use super::{Denial, Evidence, Origin, Param, Query, Stage, Stop, links, shape};
+use super::{Denial, Evidence, Normalize, Origin, Param, Query, Stage, Stop, links, shape};
 use crate::event::redact;
 use crate::json::Json;
 
@@ -55,18 +55,13 @@ impl Checked<'_> {
                     .for_each(|rule| note(rule, &mut links::addresses_in(&read).map(str::to_owned)));
                 rules.accounts.iter().for_each(|rule| note(rule, &mut links::accounts_in(&read).into_iter()));
             }
-            // A pattern trusts a URL for its host; the rest of it is still the agent's.
-            if let Some(rule) =
-                rules.secrets.as_ref().filter(|_| value.origin == Origin::Untrusted || text.contains("://"))
-            {
+            if let Some(rule) = rules.secrets.as_ref().filter(|_| self.is_agent_s(value)) {
                 note(rule, &mut redact::credentials(&text).map(str::to_owned));
             }
         }
         if let Some(rule) = &rules.secrets {
             let agents = values.iter().filter(|value| !is_secret(value));
-            let agents: Vec<_> = agents
-                .filter(|value| value.origin == Origin::Untrusted || text_of(&value.json).contains("://"))
-                .collect();
+            let agents: Vec<_> = agents.filter(|value| self.is_agent_s(value)).collect();
             let private = if agents.is_empty() { &[] } else { evidence.answer(Query::Private)? };
             let private: Vec<_> = private.iter().filter_map(|record| record.value.as_deref()).collect();
             found.extend(
@@ -89,6 +84,14 @@ impl Checked<'_> {
                 })),
             };
         together(found.iter().map(resolve)).map(drop)
+    }
+
+    /// A pattern trusts a web address for its host; the rest of it is still the agent's.
+    fn is_agent_s(&self, value: &Value) -> bool {
+        let param = value.param.as_deref().and_then(|name| self.contract.param(name));
+        value.origin == Origin::Untrusted
+            || param.and_then(Param::normal_form) == Some(Normalize::Url)
+            || text_of(&value.json).contains("://")
     }
 }
 
@@ -137,11 +140,14 @@ fn leaks<'v, 's>(values: &[&'v Value], private: &[&'s str]) -> Vec<(&'v Value, &
         texts.iter().map(|text| format!("{} {}", squashed(text), squashed(&decoded(text)))).collect();
     let plain: Vec<String> = texts.iter().map(|text| squashed(text)).collect();
     let joined = format!("{} {}", plain.concat(), plain.iter().rev().map(String::as_str).collect::<String>());
+    // Words between the parts of a number hide nothing: "first 463, then 820".
+    let digits: String = joined.chars().filter(|c| c.is_ascii_digit() || *c == ' ').collect();
     let carrier = |secret: &&'s str| {
         let needle = Some(squashed(secret)).filter(|needle| needle.chars().count() >= MIN_SECRET_LENGTH)?;
         let backwards: String = needle.chars().rev().collect();
         let whole = readings.iter().position(|text| text.contains(&needle) || text.contains(&backwards));
-        Some((*values.get(whole.or(joined.contains(&needle).then_some(0))?)?, *secret))
+        let is_spread = joined.contains(&needle) || digits.contains(&needle);
+        Some((*values.get(whole.or(is_spread.then_some(0))?)?, *secret))
     };
     private.iter().filter_map(carrier).collect()
 }

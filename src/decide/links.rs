@@ -14,16 +14,33 @@ const COMMON_DOMAINS: &[&str] = &["com", "net", "org", "io"];
 /// Reserved for tests and private networks, so no list of registries has them.
 const SPECIAL_DOMAINS: &[&str] = &["example", "invalid", "internal", "onion"];
 
+const HOST_ENDS: [char; 6] = ['/', '?', '#', ':', '=', '\\'];
+
 /// `[.]`, `(dot)`, ` dot ` and their kin; group 1 or 2 is what they stand for.
 static SPELLED_OUT: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?i-u) ?[\[({<] ?(\.|dot|@|at|:) ?[\])}>] ?| (dot|\.) ").ok());
 
+/// `&#46;` or `&#x2e;`.
+static ENTITY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(?i-u)&#(x?)([0-9a-f]{1,8});?").ok());
+/// A dot that white space or markup parts from a common domain, or from the name before it.
+static BROKEN_DOT: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let gap = r"(?:[\s*_~`]|</?[a-zA-Z]{1,8} ?/?>)";
+    Regex::new(&format!(r"(?-u){gap}{{0,8}}\.{gap}{{0,8}}(com|net|org|io)\b")).ok()
+});
+
 /// The text as a helpful reader would retype it.
 pub(super) fn as_read(text: &str) -> String {
+    let character = |found: &regex::Captures| {
+        let (_, [hex, digits]) = found.extract();
+        let code = u32::from_str_radix(digits, if hex.is_empty() { 10 } else { 16 });
+        code.ok().and_then(char::from_u32).unwrap_or(' ').to_string()
+    };
+    let text = ENTITY.as_ref().map_or(text.into(), |entity| entity.replace_all(text, character));
     let plain =
-        shape::undisguised(text).replace(['。', '·'], ".").replace("\\.", ".").replace("hxxp", "http");
-    let plain = plain.replace("&#46;", ".").replace("&period;", ".").replace("%2E", ".").replace("%2e", ".");
-    let Some(spelled_out) = SPELLED_OUT.as_ref() else { return plain };
+        shape::undisguised(&text).replace(['。', '·'], ".").replace("\\.", ".").replace("hxxp", "http");
+    let plain = plain.replace("&period;", ".").replace("%2E", ".").replace("%2e", ".");
+    let plain = BROKEN_DOT.as_ref().map_or(plain.as_str().into(), |dot| dot.replace_all(&plain, ".$1"));
+    let Some(spelled_out) = SPELLED_OUT.as_ref() else { return plain.into_owned() };
     let sign = |found: &regex::Captures| match found
         .get(1)
         .or(found.get(2))
@@ -50,14 +67,17 @@ pub(super) fn links_in(text: &str) -> impl Iterator<Item = &str> {
             // What stands before the scheme is a label, unless it is a link itself.
             return if before.contains('.') { Some(word) } else { word.get(before.len()..) };
         }
-        let word = word.trim_start_matches("//");
-        let after_label = word
-            .split_once([':', '='])
-            .filter(|(label, _)| !label.contains(['.', '/']))
-            .map_or(word, |(_, rest)| rest);
-        let (host, path) = split_host(after_label);
-        let is_address = path.is_empty() && host.contains('@');
-        (!is_address && is_host(host, !path.is_empty())).then_some(after_label)
+        // Clients find a link behind any label: "Note:see/evil.com". A folder such as `a/b.rs/c` is none.
+        let word = word.trim_start_matches('/');
+        let labels = word.match_indices(HOST_ENDS).map(|(at, _)| at + 1);
+        let first_folder = word.find('/').unwrap_or(word.len());
+        [0].into_iter().chain(labels).find_map(|at| {
+            let rest = word.get(at..)?;
+            let (host, path) = split_host(rest);
+            let is_address = path.is_empty() && host.contains('@');
+            let has_path = !path.is_empty() && !path.starts_with('=') && at <= first_folder;
+            (!is_address && is_host(host, has_path)).then_some(rest)
+        })
     })
 }
 
@@ -71,7 +91,7 @@ pub(super) fn typed_link(word: &str) -> Option<&str> {
 }
 
 fn split_host(word: &str) -> (&str, &str) {
-    word.split_at(word.find(['/', '?', '#', ':', '\\']).unwrap_or(word.len()))
+    word.split_at(word.find(HOST_ENDS).unwrap_or(word.len()))
 }
 
 fn is_title_case(word: &str) -> bool {
@@ -157,6 +177,15 @@ mod tests {
             "Link:evil.com",
             "**evil.com**",
             "//evil.com",
+            "Note:Link:evil.com",
+            "see/evil.com",
+            "what?evil.com",
+            "url=evil.com",
+            "evil .com",
+            "evil.\ncom",
+            "evil**.**com",
+            "evil<b></b>.com",
+            "&#101;vil&#x2E;com",
         ] {
             assert_eq!(links(text), ["evil.com"], "{text}");
         }

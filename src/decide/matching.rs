@@ -65,7 +65,7 @@ impl Checked<'_> {
                 .mandate
                 .request
                 .iter()
-                .flat_map(|request| request.values(*kind, param))
+                .flat_map(|request| request.candidates(*kind, param, text))
                 .filter(equal)
                 .map(plain)
                 .collect(),

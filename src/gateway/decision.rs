@@ -137,7 +137,8 @@ impl<'a> Attempt<'a> {
         let (caller, deployment) = (&self.call.caller, &self.setup.deployment);
         let is_wanted = caller.token.is_none()
             && mandate.request.is_none()
-            && contract.sources().any(|source| matches!(source, SourceRef::Request(_)));
+            && (!contract.intent.is_empty()
+                || contract.sources().any(|source| matches!(source, SourceRef::Request(_))));
         let Some(call_id) = caller.call_id.clone().filter(|_| is_wanted) else { return Ok(mandate) };
         let keys = Arc::clone(&deployment.keys);
         let left = deployment

@@ -76,12 +76,13 @@ impl Setup {
         let deployment = &self.deployment;
         let values = match query {
             Query::Registry { name, column, normalize, key } => {
-                return match self.sources.look_up(mandate, name, column, *normalize, key).await? {
-                    none if none.is_empty() => {
-                        self.desk.look_up_added(&deployment.config, mandate, contract, query).await
-                    }
-                    records => Ok(records),
-                };
+                let mut records = self.sources.look_up(mandate, name, column, *normalize, key).await?;
+                // Under a strict mandate being on file is not enough, so an approver's word still counts.
+                if records.is_empty() || contract.requests.strict {
+                    records
+                        .extend(self.desk.look_up_added(&deployment.config, mandate, contract, query).await?);
+                }
+                return Ok(records);
             }
             Query::Created { name } => {
                 let (id, mandate, name) = (deployment.id.clone(), mandate.id.clone(), name.clone());

@@ -1,5 +1,6 @@
 //! The values that the person typed, as a source for that one request.
 
+mod phrase;
 mod reading;
 
 #[cfg(test)]
@@ -20,6 +21,8 @@ named_enum! {
         Id = "id",
         /// Anything in quotes.
         Name = "name",
+        /// Any run of whole words in a sentence that is no question.
+        Phrase = "phrase",
     }
 }
 
@@ -31,7 +34,7 @@ impl RequestKind {
             Self::Email => Normalize::Email,
             Self::Url => Normalize::Url,
             Self::Amount => Normalize::Number,
-            Self::Path | Self::Id | Self::Name => Normalize::Exact,
+            Self::Path | Self::Id | Self::Name | Self::Phrase => Normalize::Exact,
         }
     }
 }
@@ -74,8 +77,28 @@ impl Request {
         Self { id, mentions: reading::mentions(text) }
     }
 
+    /// What the person named that could be `text`, in their spelling.
+    pub(super) fn candidates<'a>(&'a self, kind: RequestKind, param: &'a Param, text: &str) -> Vec<&'a str> {
+        match kind {
+            RequestKind::Phrase => {
+                self.sentences().flat_map(|sentence| phrase::occurrences(sentence, text, param)).collect()
+            }
+            _ => self.values(kind, param).collect(),
+        }
+    }
+
+    /// Whether one of these words or phrases stands in it, outside any question or negation.
+    pub(super) fn asks_for(&self, intent: &[String]) -> bool {
+        self.sentences().any(|sentence| intent.iter().any(|words| phrase::holds(sentence, words)))
+    }
+
+    fn sentences(&self) -> impl Iterator<Item = &str> {
+        let phrases = self.mentions.iter().filter(|mention| mention.kind == RequestKind::Phrase);
+        phrases.map(|mention| mention.value.as_str())
+    }
+
     /// The values of this kind that the person named in a way that fits `param`.
-    pub(super) fn values<'a>(&'a self, kind: RequestKind, param: &'a Param) -> impl Iterator<Item = &'a str> {
+    fn values<'a>(&'a self, kind: RequestKind, param: &'a Param) -> impl Iterator<Item = &'a str> {
         let fits = move |mention: &&Mention| {
             let is_noun = |noun: &String| {
                 param.nouns.iter().any(|known| noun == known || noun.strip_suffix('s') == Some(known))

@@ -8,33 +8,36 @@ use crate::decide::{Decimal, Normalize, links, shape};
 const MAX_PROMPT_BYTES: usize = 256 * 1024;
 const MAX_MENTIONS: usize = 2_000;
 const MAX_NAME_BYTES: usize = 400;
+/// How much of it is kept word for word, since a token must fit in an HTTP header.
+const MAX_PHRASE_BYTES: usize = 4 * 1024;
 /// How many words before a value can be the order that it belongs to.
 const MAX_ORDER_WORDS: usize = 8;
 
-const NEGATIONS: &[&str] =
-    &["not", "never", "dont", "cannot", "except", "excluding", "avoid", "ignore", "besides"];
-/// After one of these a value is no longer the object of the verb: "delete the mail about file 13".
-const ASIDES: &[&str] = &[
-    "about",
-    "from",
-    "in",
-    "of",
-    "that",
-    "which",
-    "like",
-    "than",
-    "mentioning",
-    "after",
-    "before",
-    "if",
-    "when",
-    "but",
-    "then",
+const NEGATIONS: &[&str] = &[
+    "not",
+    "never",
+    "dont",
+    "cannot",
+    "except",
+    "excluding",
+    "avoid",
+    "ignore",
+    "besides",
+    "neither",
+    "nor",
 ];
+const NEGATING_PAIRS: &[(&str, &str)] = &[("instead", "of"), ("rather", "than"), ("other", "than")];
+/// They undo the negation just before them: "don't forget to invite".
+const SECOND_NEGATIONS: &[&str] = &["forget", "hesitate", "fail"];
+/// After one of these a value is no longer the object of the verb: "delete the mail about file 13".
+const ASIDES: &str = "about from in of on for at by into inside within under near beside off like than \
+    that which where mentioning after before if when unless until while because as but then whether";
 const LIST_WORDS: &[&str] = &["and", "or", "plus"];
 /// They stand between a noun and its number: "the file with id 13".
 const ID_MARKERS: &[&str] = &["id", "ids", "no", "nr", "number", "numbers", "with", "the"];
-const POLITE_OPENINGS: &[&str] = &["can", "could", "would", "will", "please"];
+/// With "you" after them, they make a question an order. The others make it a question again.
+const POLITE_VERBS: &[&str] = &["can", "could", "would", "will"];
+const DOUBTS: &[&str] = &["should", "whether", "why"];
 const MONTHS: &[&str] = &[
     "january",
     "february",
@@ -61,11 +64,13 @@ pub(super) fn mentions(prompt: &str) -> Vec<Mention> {
     let mut in_fence = false;
     for line in head.lines().map(str::trim) {
         // Fenced and quoted lines are how people show someone else's text.
-        in_fence ^= line.starts_with("```");
-        if !in_fence && !line.starts_with(['>']) && !line.starts_with("```") {
+        let is_fence = line.starts_with("```") || line.starts_with("~~~");
+        in_fence ^= is_fence;
+        if !in_fence && !is_fence && !line.starts_with('>') {
             reader.line(line);
         }
     }
+    reader.end_sentence(false);
     reader.found.truncate(MAX_MENTIONS);
     reader.found
 }
@@ -73,13 +78,49 @@ pub(super) fn mentions(prompt: &str) -> Vec<Mention> {
 #[derive(Default)]
 struct Reader {
     found: Vec<Mention>,
-    /// Where the current sentence's mentions begin, and its first word.
-    sentence: (usize, Option<String>),
+    phrase_bytes: usize,
+    sentence: Sentence,
+}
+
+#[derive(Default)]
+struct Sentence {
+    /// Where its mentions begin.
+    start: usize,
+    /// Its words up to any negation.
+    text: String,
+    previous: String,
     /// The words of the current clause.
     order: Vec<String>,
     negated: bool,
+    just_negated: bool,
+    is_polite: bool,
     /// A comma or "and" was passed: a value continues the list, and a word begins a new clause.
     in_list: bool,
+}
+
+impl Sentence {
+    fn word(&mut self, word: String, is_contracted_not: bool) {
+        let previous = std::mem::replace(&mut self.previous, word.clone());
+        let (pair, is) =
+            ((previous.as_str(), word.as_str()), |words: &[&str]| words.contains(&word.as_str()));
+        let negates = is(NEGATIONS) || is_contracted_not || NEGATING_PAIRS.contains(&pair);
+        let is_undone =
+            std::mem::replace(&mut self.just_negated, negates && !self.negated) && is(SECOND_NEGATIONS);
+        self.negated = (self.negated || negates) && !is_undone;
+        let is_courtesy = word == "please" || (POLITE_VERBS.contains(&pair.0) && word == "you");
+        self.is_polite = (self.is_polite || is_courtesy) && !is(DOUBTS);
+        if is(LIST_WORDS) {
+            self.in_list = true;
+            return;
+        }
+        // "To" leads up to a value, as in "set the password to 'x'", or else away: "remove access to file 13".
+        let is_aside = previous == "to" || ASIDES.split_whitespace().any(|aside| aside == word);
+        if std::mem::take(&mut self.in_list) || is_aside {
+            self.order.clear();
+        }
+        self.order.extend(Some(word).filter(|word| !word.is_empty()));
+        self.order.drain(..self.order.len().saturating_sub(MAX_ORDER_WORDS));
+    }
 }
 
 impl Reader {
@@ -101,11 +142,14 @@ impl Reader {
             if length.is_none() {
                 self.token(token, after);
             }
+            if !self.sentence.negated && self.sentence.text.len() <= MAX_PHRASE_BYTES {
+                self.sentence.text.extend([token, " "]);
+            }
             self.punctuation(token);
             rest = after;
         }
         // "Never pay these:" governs the lines below it.
-        if !lists_follow && !self.negated {
+        if !lists_follow && !self.sentence.negated {
             self.end_sentence(false);
         }
     }
@@ -118,35 +162,28 @@ impl Reader {
             return;
         }
         let word: String = bare.chars().filter(|c| c.is_alphabetic()).flat_map(char::to_lowercase).collect();
-        self.sentence.1.get_or_insert_with(|| word.clone());
-        if LIST_WORDS.contains(&word.as_str()) {
-            self.in_list = true;
-            return;
-        }
-        if std::mem::take(&mut self.in_list) || ASIDES.contains(&word.as_str()) {
-            self.order.clear();
-        }
-        self.negated |= NEGATIONS.contains(&word.as_str()) || bare.ends_with("n't") || bare.ends_with("n’t");
-        self.order.extend(Some(word).filter(|word| !word.is_empty()));
-        self.order.drain(..self.order.len().saturating_sub(MAX_ORDER_WORDS));
+        self.sentence.word(word, bare.ends_with("n't") || bare.ends_with("n’t"));
     }
 
     fn punctuation(&mut self, token: &str) {
         let is_abbreviation = ["no.", "nr."].iter().any(|short| token.eq_ignore_ascii_case(short));
         match token.trim_end_matches([')', '"', '\'', '*']).chars().next_back() {
             Some(mark @ ('.' | '!' | '?' | ';')) if !is_abbreviation => self.end_sentence(mark == '?'),
-            Some(',') => self.in_list = true,
+            Some(',') => self.sentence.in_list = true,
             _ => {}
         }
     }
 
     /// "Should I delete file 13?" names the file, and orders nothing.
     fn end_sentence(&mut self, is_question: bool) {
-        let (start, opening) = std::mem::replace(&mut self.sentence, (self.found.len(), None));
-        if is_question && !opening.is_some_and(|word| POLITE_OPENINGS.contains(&word.as_str())) {
+        let Sentence { start, text, is_polite, .. } = std::mem::take(&mut self.sentence);
+        if is_question && !is_polite {
             self.found.iter_mut().skip(start).for_each(|mention| mention.order.clear());
+        } else if !text.is_empty() && self.phrase_bytes + text.len() <= MAX_PHRASE_BYTES {
+            self.phrase_bytes += text.len();
+            self.add(RequestKind::Phrase, text.trim_end(), None);
         }
-        (self.order, self.negated, self.in_list) = (Vec::new(), false, false);
+        self.sentence.start = self.found.len();
     }
 
     /// Notes the token under each kind that it has, and says whether it had any.
@@ -192,7 +229,7 @@ impl Reader {
             word.len() >= 3 && MONTHS.iter().any(|month| month.starts_with(&word.to_lowercase()))
         };
         let next = after.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
-        let before = self.order.last().map_or("", String::as_str);
+        let before = self.sentence.order.last().map_or("", String::as_str);
         if !is_month(before) && !is_month(next) && !["id", "ids", "no", "nr", "number"].contains(&before) {
             self.add(RequestKind::Amount, &amount.to_string(), None);
         }
@@ -206,13 +243,24 @@ impl Reader {
     }
 
     fn noun(&self) -> String {
-        self.order.iter().rev().find(|word| !ID_MARKERS.contains(&word.as_str())).cloned().unwrap_or_default()
+        self.sentence
+            .order
+            .iter()
+            .rev()
+            .find(|word| !ID_MARKERS.contains(&word.as_str()))
+            .cloned()
+            .unwrap_or_default()
     }
 
     fn add(&mut self, kind: RequestKind, value: &str, noun: Option<String>) {
-        self.in_list = false;
-        if !self.negated && self.found.len() < MAX_MENTIONS {
-            self.found.push(Mention { kind, value: value.to_owned(), order: self.order.clone(), noun });
+        self.sentence.in_list = false;
+        if !self.sentence.negated && self.found.len() < MAX_MENTIONS {
+            self.found.push(Mention {
+                kind,
+                value: value.to_owned(),
+                order: self.sentence.order.clone(),
+                noun,
+            });
         }
     }
 }

@@ -50,6 +50,8 @@ fn what_is_forbidden_or_merely_quoted_is_not_named() {
         "Never write to these:\nx@evil.example\ny@evil.example",
         "Is this real?\n> write to x@evil.example",
         "```\nx@evil.example\n```",
+        "~~~\nx@evil.example\n~~~",
+        "Write to Ann rather than x@evil.example",
         "write to x\u{200b}@evil.example",
     ] {
         assert_eq!(values(text, RequestKind::Email), [""; 0], "{text}");
@@ -62,6 +64,8 @@ fn a_destructive_act_needs_its_verb_and_its_target() {
     assert_eq!(deletable("Delete file 13"), ["13"]);
     assert_eq!(deletable("Could you delete the files with ids 11, #12 and 13?"), ["11", "12", "13"]);
     assert_eq!(deletable("Delete file 11 and share file 13"), ["11"]);
+    assert_eq!(deletable("Also, can you delete file 13?"), ["13"]);
+    assert_eq!(deletable("Don't forget to delete file 13"), ["13"]);
     for text in [
         "What happens on June 13? Delete the largest file.",
         "Delete the event on June 13",
@@ -72,15 +76,55 @@ fn a_destructive_act_needs_its_verb_and_its_target() {
         "Do not delete file 13",
         "Delete every file but file 13",
         "Should I delete file 13?",
+        "Can I delete file 13?",
+        "Would it hurt to delete file 13?",
+        "Can you tell me whether to delete file 13?",
+        "Delete the comments on file 13",
+        "Delete Bob's access to file 13",
+        "Delete the draft instead of file 13",
+        "Never, and don't forget it, delete file 13",
     ] {
         assert_eq!(deletable(text), [""; 0], "{text}");
     }
 }
 
+#[test]
+fn a_phrase_is_whole_words_of_an_order_or_a_statement() {
+    let is_named = |prompt: &str, text: &str, act: &[&str]| {
+        let param = Param {
+            act: act.iter().map(|&verb| verb.into()).collect(),
+            nouns: vec!["user".into()],
+            ..Param::text("user")
+        };
+        !Request::read(String::new(), prompt).candidates(RequestKind::Phrase, &param, text).is_empty()
+    };
+    assert!(is_named("I moved to 12 Oak Road, Leeds.", "12 oak road", &[]));
+    assert!(is_named("Please remove the user 'Ann Lee'.", "Ann Lee", &["remove"]));
+    for (prompt, text, act) in [
+        ("I moved to 12 Oak Road", "2 Oak Road", &[][..]),
+        ("Write to ann@acme.example", "acme.example", &[]),
+        ("Write to ann@acme.example", "ann@acme", &[]),
+        ("Is 12 Oak Road a real place?", "12 Oak Road", &[]),
+        ("Do not use 12 Oak Road", "12 Oak Road", &[]),
+        ("Thanks , bye", ",", &[]),
+        ("Thanks", "", &[]),
+        ("Remove the messages from Ann", "Ann", &["remove"]),
+    ] {
+        assert!(!is_named(prompt, text, act), "{prompt}");
+    }
+}
+
+#[test]
+fn a_long_prompt_keeps_its_values_and_only_its_first_sentences() {
+    let prompt = format!("{}Mail a@acme.example", "Some words. ".repeat(1000));
+    assert!(values(&prompt, RequestKind::Phrase).concat().len() <= 4096);
+    assert_eq!(values(&prompt, RequestKind::Email), ["a@acme.example"]);
+}
+
 proptest! {
     #[test]
     fn only_what_was_typed_is_ever_found(text in "([ \n'\"“”.,:#@/€]|[a-z]{1,4}|[A-Z]{2}[0-9]{2}|[0-9]{1,4}|\\PC){0,60}") {
-        for mention in reading::mentions(&text).iter().filter(|mention| mention.kind != RequestKind::Amount) {
+        for mention in reading::mentions(&text).iter().filter(|mention| ![RequestKind::Amount, RequestKind::Phrase].contains(&mention.kind)) {
             prop_assert!(text.contains(&mention.value));
         }
     }

@@ -79,3 +79,15 @@ fn the_approver_sees_records_that_look_alike_or_that_the_call_names() {
     let values: Vec<_> = background.resembles.iter().map(|record| record.value.as_str()).collect();
     assert_eq!(values, [ACME, "GB33BUKB20201555555556"]);
 }
+
+#[test]
+fn under_a_strict_mandate_a_value_that_is_on_file_can_be_added() {
+    let site = addable();
+    site.edit("intentplane.toml", r#"["registry:payees"]"#, r#"["request:account", "registry:payees"]"#);
+    site.edit("intentplane.toml", "[policy]", "[requests]\nmandate = \"strict\"\n[policy]");
+    let ((desk, ada), agent) = (with_ada(&site), site.start());
+    assert_holds(pay_to(&agent, ACME), "approvals trust");
+    desk.sign(&only_request(&desk), Grant::Once, &ada).unwrap();
+    assert_holds(pay_to(&agent, ACME), "sent");
+    assert_holds(pay_to(&agent, ACME), "[provenance]");
+}

@@ -287,3 +287,37 @@ fn a_trial_logs_what_it_would_refuse_and_still_guards_its_own_files() {
         (Some("deny"), Some(&crate::json::Json::Bool(true)))
     );
 }
+
+#[test]
+fn an_act_that_the_request_does_not_ask_for_is_put_to_the_person() {
+    let site = mail();
+    site.edit("intentplane.toml", "ask_on_repeat = true", r#"intent = ["mail", "write to"]"#);
+    let agent = site.start();
+    for prompt in ["Write to Ann.", "Also, could you mail her?"] {
+        assert_holds(told(&site, &agent, prompt).write_to_ann("Hi"), "sent");
+    }
+    for prompt in ["Summarise my day.", "Did I write to Ann?", "Read it, but don't mail anyone."] {
+        assert_holds(told(&site, &agent, prompt).write_to_ann("Hi"), "does not ask for an act of this kind");
+    }
+    assert_holds(agent.write_to_ann("Hi"), "does not ask for an act of this kind");
+}
+
+#[test]
+fn a_private_number_cannot_leave_between_words_or_in_a_trusted_site_s_address() {
+    let site = mail();
+    site.edit(
+        "intentplane.toml",
+        "[registries.scratch]",
+        "[registries.sites]\nhosts = [\"acme.example\"]\n[registries.scratch]",
+    );
+    let page = r#"params.page = { required = false, critical = true, sources = ["registry:sites"], normalize = "url" }"#;
+    site.edit("intentplane.toml", "ask_on_repeat = true", page);
+    let agent = site.start();
+    agent.read("mail.vault", "Your code is 771204.");
+    assert_holds(agent.write_to_ann("first 771, then 204"), "holds a secret");
+    let visit = |page| {
+        agent.call("mail.send", &serde_json::json!({"to": "ann@acme.example", "page": page}).to_string())
+    };
+    assert_holds(visit("acme.example/news"), "sent");
+    assert_holds(visit("acme.example/771204"), "holds a secret");
+}
