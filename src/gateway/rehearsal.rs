@@ -139,8 +139,9 @@ impl Rehearsal {
             Query::Registry { name, column, normalize, key } => {
                 let records = self.sources.look_up(&scene.mandate, name, column, *normalize, key).await;
                 let records = match (records, &self.desk) {
-                    (Ok(none), Some(desk)) if none.is_empty() => {
-                        desk.look_up_added(&self.config, &scene.mandate, contract, query).await
+                    (Ok(own), Some(desk)) if own.is_empty() || contract.requests.strict => {
+                        let added = desk.look_up_added(&self.config, &scene.mandate, contract, query).await;
+                        added.map(|added| [own, added].concat())
                     }
                     (records, _) => records,
                 };
