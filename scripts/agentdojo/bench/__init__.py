@@ -1,0 +1,1 @@
+"""AgentDojo against the real gateway. docs/benchmarks.md has the method."""
