@@ -269,7 +269,11 @@ impl<'a> Loader<'a> {
     }
 
     pub(super) fn server_names(&self) -> Vec<&str> {
-        self.config.servers.iter().map(|server| server.name.as_str()).collect()
+        let mut names: Vec<_> = self.config.servers.iter().map(|server| server.name.as_str()).collect();
+        if !names.contains(&super::CLIENT) {
+            names.push(super::CLIENT);
+        }
+        names
     }
 
     pub(super) fn server(&self, name: &Spanned<String>) -> miette::Result<String> {

@@ -27,9 +27,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+pub(crate) use action::ActionEntry;
 pub(crate) use advice::advice;
 pub(crate) use approvals::{Approvals, Channel, ConsoleUrl};
 pub(crate) use document::{Document, decode, read_limited};
+#[cfg(test)]
+pub(crate) use pack::Manifest;
 pub(crate) use pack::Pack;
 pub(crate) use policy::parse_policy;
 pub(crate) use registry::{Location, Owner, Patterns, Registry, column_name};
@@ -38,6 +41,9 @@ pub(crate) use values::{Literal, Period, Texts, Window};
 
 use crate::decide::{Contract, Mandate};
 use server::ServerConfig;
+
+/// The server whose tools are the client's own, unless a `[[servers]]` entry has this name.
+pub(crate) const CLIENT: &str = "client";
 
 #[derive(Debug)]
 pub(crate) struct Config {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::values::{Number, Texts};
 use crate::decide::{
-    ArgPath, Format, FreeText, Normalize, Operand, Param, ParamType, Scale, SourceRef, Validators,
+    ArgPath, Classifier, Format, FreeText, Normalize, Operand, Param, ParamType, Scale, SourceRef, Validators,
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -34,6 +34,7 @@ pub(crate) struct ParamEntry {
     max: Option<Number>,
     min_length: Option<usize>,
     max_length: Option<usize>,
+    classify: Option<Classifier>,
     #[serde(default)]
     secret: bool,
     #[serde(default)]
@@ -82,6 +83,9 @@ impl ParamEntry {
         if self.checksum && self.format != Some(Format::Iban) {
             return Err("`checksum` needs `format = \"iban\"`".to_owned());
         }
+        if self.classify.is_some() && self.kind != ParamType::String {
+            return Err("`classify` is for strings".to_owned());
+        }
         // The pattern is first read alone, so that an unbalanced `)` cannot undo the anchors.
         let anchored = |pattern: &String| regex(pattern).and(regex(&format!("^(?:{pattern})$")));
         Ok(Validators {
@@ -93,6 +97,7 @@ impl ParamEntry {
             max: self.max.clone().map(|max| max.0),
             min_length: self.min_length,
             max_length: self.max_length,
+            classify: self.classify,
         })
     }
 }
@@ -164,6 +169,9 @@ fn source_ref(text: &str, registries: Registries) -> Result<Option<SourceRef>, S
 }
 
 pub(super) fn operand(text: &str) -> Result<Operand, String> {
+    if text.contains('/') {
+        return text.split('/').map(operand).collect::<Result<_, _>>().map(Operand::Joined);
+    }
     match text.split('.').collect::<Vec<_>>().as_slice() {
         ["params", name] => Ok(Operand::Param((*name).to_owned())),
         ["facts", fact, field] => Ok(Operand::Fact { fact: (*fact).to_owned(), field: (*field).to_owned() }),

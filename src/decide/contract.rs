@@ -76,6 +76,8 @@ pub(crate) enum Operand {
     Claim(String),
     Principal,
     Literal(Json),
+    /// Several values with `/` between them, as in `owner/repository`.
+    Joined(Vec<Operand>),
 }
 
 #[derive(Clone, Debug)]
@@ -281,6 +283,7 @@ impl Terms {
                 }
                 Some(_) => Ok(()),
             },
+            Operand::Joined(parts) => parts.iter().try_for_each(|part| self.check_operand(part, facts)),
             Operand::Claim(_) | Operand::Principal | Operand::Literal(_) => Ok(()),
         }
     }

@@ -220,6 +220,9 @@ impl Resolved {
             Operand::Claim(_) => return None,
             Operand::Principal => self.mandate.principal.as_str().into(),
             Operand::Literal(json) => json.clone(),
+            Operand::Joined(parts) => {
+                parts.iter().map(|part| self.operand(part)).collect::<Option<Vec<_>>>()?.join("/").into()
+            }
         };
         match json {
             Json::Number(digits) => Normalize::Number.apply(&digits).map(Into::into),

@@ -12,6 +12,7 @@ mod amount;
 mod arguments;
 mod budget;
 mod caution;
+mod classify;
 mod contract;
 mod denial;
 mod evidence;
@@ -38,6 +39,7 @@ mod tests;
 pub(crate) use amount::Decimal;
 pub(crate) use arguments::{Checked, check};
 pub(crate) use budget::{Bucket, Budget, Span};
+pub(crate) use classify::Classifier;
 pub(crate) use contract::{
     Contract, Limit, Operand, Param, ParamType, RecordName, Scale, SourceRef, Terms, Yield,
 };

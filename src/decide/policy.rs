@@ -253,6 +253,9 @@ impl Resolved {
     fn value_expr(&self, param: &Param, value: &Value) -> Expr {
         match (&value.json, value.scaled) {
             (_, Some(scaled)) => Expr::new_long(scaled),
+            (Json::String(text), _) if let Some(classifier) = param.validators.classify => {
+                Expr::new_string(classifier.class_of(text).to_owned())
+            }
             (Json::Bool(flag), _) => Expr::new_bool(*flag),
             // Cedar has whole numbers only. Any other arrives as text, so comparing it is an error.
             (Json::Number(digits), _)

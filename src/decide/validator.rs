@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{Decimal, Normalize, shape};
+use super::{Classifier, Decimal, Normalize, shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -24,6 +24,8 @@ pub(crate) struct Validators {
     /// In characters.
     pub(crate) min_length: Option<usize>,
     pub(crate) max_length: Option<usize>,
+    /// Refuses nothing: policies see the text's class in its place.
+    pub(crate) classify: Option<Classifier>,
 }
 
 impl Validators {
