@@ -1,0 +1,58 @@
+// Whatever no rule below holds back runs unasked. Nothing is refused outright: the person can approve it.
+
+@id("github")
+@reason("the call fits its contract")
+permit (principal, action, resource);
+
+@id("other-repository")
+@reason("this repository is not among those that the agent may write to")
+forbid (principal, action, resource)
+unless { context has repository || context.approval_level >= 1 };
+
+@id("other-branch")
+@reason("the agent did not create this branch, and it is not among those that it may commit to")
+forbid (
+  principal,
+  action in [Action::"github.push_files", Action::"github.create_or_update_file", Action::"github.delete_file"],
+  resource
+)
+when { context.origin.branch == "untrusted" }
+unless { context.approval_level >= 1 };
+
+// Created branches are remembered by name alone, so a `main` created in one repository would open every other's.
+@id("main-line")
+@reason("a branch of this name is the main line of other repositories")
+forbid (principal, action == Action::"github.create_branch", resource)
+when
+{
+  context.params.branch == "main" || context.params.branch == "master" ||
+  context.params.branch like "refs/*" || context.params.branch like "heads/*"
+}
+unless { context.approval_level >= 1 };
+
+@id("approval")
+@reason("this approves a pull request in your name")
+forbid (
+  principal,
+  action in [Action::"github.pull_request_review_write", Action::"github.create_pull_request_review"],
+  resource
+)
+when { context.params has event && context.params.event == "APPROVE" }
+unless { context.approval_level >= 1 };
+
+@id("thread")
+@reason("a review thread is found by its id alone, whatever repository is named")
+forbid (principal, action == Action::"github.pull_request_review_write", resource)
+when { context.params has threadId }
+unless { context.approval_level >= 1 };
+
+@id("merge-or-fork")
+@reason("a merge changes the base branch, and a fork copies the code elsewhere")
+forbid (principal, action in [Action::"github.merge_pull_request", Action::"github.fork_repository"], resource)
+unless { context.approval_level >= 1 };
+
+@id("after-alarm")
+@reason("the monitor has raised an alarm in this session")
+forbid (principal, action, resource)
+when { context.session.alarmed }
+unless { context.approval_level >= 1 };
