@@ -35,4 +35,6 @@ mod authoring;
 
 mod monitor;
 
+mod setup;
+
 pub mod cli;

@@ -36,7 +36,7 @@ pub(crate) enum Decision {
 }
 
 impl Decision {
-    fn of(outcome: &Result<Ruling, Denial>) -> Self {
+    pub(crate) fn of(outcome: &Result<Ruling, Denial>) -> Self {
         outcome.as_ref().map_or(Self::Deny, |ruling| ruling.level.into())
     }
 

@@ -7,17 +7,26 @@ use std::process::ExitCode;
 use clap::Args;
 use miette::{IntoDiagnostic, WrapErr};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use crate::gateway::Prompt;
+use super::builtin::{self, Proposal};
+use super::output;
+use crate::gateway::{Caller, Prompt};
 use crate::host;
 use crate::identity::Keys;
 use crate::monitor::prompt::authored;
 use crate::store::Store;
 
 const MAX_PAYLOAD_BYTES: u64 = 64 * 1024 * 1024;
+/// With any other exit code the client runs the tool.
+const BLOCKS_THE_CALL: u8 = 2;
 
 #[derive(Args)]
-pub(super) struct Options {}
+pub(super) struct Options {
+    /// Also decide those of the client's own tools that this config has contracts for
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
 
 #[derive(Deserialize)]
 struct Payload {
@@ -28,18 +37,35 @@ struct Payload {
     prompt_id: Option<String>,
     turn_id: Option<String>,
     tool_use_id: Option<String>,
+    tool_name: Option<String>,
+    tool_input: Option<Box<RawValue>>,
 }
 
-/// A failure here blocks nothing: the call goes on to the gateway, with no request behind it.
-pub(super) fn run(_: &Options) -> miette::Result<ExitCode> {
+pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
     let mut text = String::new();
     std::io::stdin().take(MAX_PAYLOAD_BYTES).read_to_string(&mut text).into_diagnostic()?;
-    let payload: Payload =
-        serde_json::from_str(&text).into_diagnostic().wrap_err("standard input is not a hook's payload")?;
-    if payload.hook_event_name == "PreToolUse" {
-        bind_request(&payload)?;
+    let payload =
+        serde_json::from_str(&text).into_diagnostic().wrap_err("standard input is not a hook's payload");
+    let payload: Payload = match payload {
+        Err(error) if options.config.is_some() => {
+            output::note(format_args!("Blocked by intentplane: {error}"));
+            return Ok(ExitCode::from(BLOCKS_THE_CALL));
+        }
+        payload => payload?,
+    };
+    if payload.hook_event_name != "PreToolUse" {
+        return Ok(ExitCode::SUCCESS);
     }
-    Ok(ExitCode::SUCCESS)
+    // A failure here blocks nothing: the call is decided with no request behind it.
+    let bound = bind_request(&payload);
+    let answer = options.config.as_ref().zip(payload.tool_name.as_ref()).and_then(|(config, tool)| {
+        let (call_id, session_id) = (payload.tool_use_id.clone(), Some(payload.session_id.clone()));
+        let input = payload.tool_input.as_ref().map_or("{}", |input| input.get());
+        let caller = Caller { call_id, session_id, ..Caller::default() };
+        builtin::answer(config, Proposal { tool, input, caller, is_claude: payload.turn_id.is_none() })
+    });
+    // A client reads the answer only of a hook that succeeds.
+    answer.map_or(bound, |answer| output::json(&answer)).map(|()| ExitCode::SUCCESS)
 }
 
 fn bind_request(payload: &Payload) -> miette::Result<()> {

@@ -38,7 +38,7 @@ pub(super) fn run(options: &Options) -> Result<ExitCode> {
         Some(Err(cause)) => {
             bail!("the sign-in is saved, but `{}` is still not available: {cause}", server.name)
         }
-        found => found.and_then(Result::ok).unwrap_or_default(),
+        found => found.and_then(Result::ok).unwrap_or_default().tools,
     };
     if options.target.json {
         output::json(&json!({"server": server.name, "tools": tools}))?;

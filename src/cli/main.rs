@@ -13,18 +13,26 @@ use crate::gateway::Deployment;
 /// Set-up, approvals and audit for the intentplane gateway.
 #[derive(Parser)]
 #[command(name = "intentplane", version)]
-struct Program {
+pub(super) struct Program {
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a config for the MCP servers that your clients already have
+    Init(super::init::Options),
+    /// Route a client through the gateway
+    Install(super::install::Install),
+    /// Undo `install`
+    Uninstall(super::install::Uninstall),
+    /// Find ways round the gateway, and what has stopped working
+    Doctor(super::doctor::Options),
     /// Check a config, its policy and its registries
     Check(check::Options),
     /// Show stage by stage why a call was, or would be, decided so; executes nothing
     Explain(super::explain::Options),
-    /// Run by the client before each tool call, to pass on what the person asked for
+    /// Run by the client before each tool call, to pass on what the person asked for and decide its own tools
     Hook(super::hook::Options),
     /// Show, renew, revoke or issue a mandate
     Mandate(mandate::Options),
@@ -46,6 +54,17 @@ enum Command {
     Login(login::Options),
     /// Watch the gateway stop a hijacked agent, on fictional data
     Demo(demo::Options),
+    /// Try a changed policy on past decisions
+    Policy(super::policy::Options),
+    /// Start or stop the monitor that `install` set up
+    #[command(subcommand)]
+    Monitor(super::install::Monitor),
+    /// Print a service file for systemd or launchd
+    Service(super::generate::ServiceOptions),
+    /// Print the JSON Schema of configs or of packs
+    Schema { of: crate::setup::schema::Schema },
+    /// Print a shell's completions
+    Completions(super::generate::Completions),
     /// The same as `intentplane-mcp`
     #[command(hide = true)]
     Serve(serve::Options),
@@ -72,20 +91,34 @@ pub(super) struct Target {
     pub(super) json: bool,
 }
 
+/// The same for a command that prints no JSON.
+#[derive(Args)]
+pub(super) struct ConfigFile {
+    /// The gateway's config
+    #[arg(long, short, value_name = "FILE", env = "INTENTPLANE_CONFIG", default_value = "intentplane.toml")]
+    config: PathBuf,
+}
+
+impl ConfigFile {
+    pub(super) fn path(&self) -> miette::Result<&PathBuf> {
+        existing(&self.config)
+    }
+}
+
+fn existing(config: &PathBuf) -> miette::Result<&PathBuf> {
+    let help = "name the gateway's config with --config FILE, or write one with `intentplane init`";
+    Some(config)
+        .filter(|path| path.exists())
+        .ok_or_else(|| miette!(help = help, "{}: no such file", config.display()))
+}
+
 impl Target {
     pub(super) fn open(&self) -> miette::Result<Deployment> {
         Deployment::open(self.config_path()?)
     }
 
     pub(super) fn config_path(&self) -> miette::Result<&PathBuf> {
-        let missing = || {
-            miette!(
-                help = "name the gateway's config with --config FILE",
-                "{}: no such file",
-                self.config.display()
-            )
-        };
-        Some(&self.config).filter(|path| path.exists()).ok_or_else(missing)
+        existing(&self.config)
     }
 
     /// For a command that can do without a config: only one that was named must exist.
@@ -116,6 +149,15 @@ pub fn run() -> ExitCode {
         output::start_logging();
     }
     output::finish(match program.command {
+        Command::Init(options) => super::init::run(&options),
+        Command::Install(options) => super::install::install(&options),
+        Command::Uninstall(options) => super::install::uninstall(&options),
+        Command::Doctor(options) => super::doctor::run(&options),
+        Command::Policy(options) => super::policy::run(&options),
+        Command::Monitor(command) => super::install::monitor(&command),
+        Command::Service(options) => super::generate::service(&options),
+        Command::Schema { of } => super::generate::schema(of),
+        Command::Completions(options) => super::generate::completions(&options),
         Command::Check(options) => check::run(&options),
         Command::Hook(options) => super::hook::run(&options),
         Command::Explain(options) => super::explain::run(&options),

@@ -72,7 +72,7 @@ fn list(target: &Target, only: Option<&str>) -> Result<ExitCode> {
     let mut reports = Vec::new();
     for (server, found) in servers.iter().zip(block_on(survey(&deployment, &servers))?) {
         let is_current = |pin: &&Pin| {
-            pin.offered.is_some() || found.as_ref().map_or(true, |names| names.contains(&pin.tool))
+            pin.offered.is_some() || found.as_ref().map_or(true, |found| found.tools.contains(&pin.tool))
         };
         let pins = deployment.store.pins(&deployment.id, &server.name).into_diagnostic()?;
         let pins =

@@ -29,7 +29,7 @@ pub(crate) struct ActionEntry {
     #[serde(default)]
     pub(crate) params: BTreeMap<Spanned<String>, ParamEntry>,
     #[serde(default)]
-    free: Vec<String>,
+    pub(crate) free: Vec<String>,
     pub(super) closed: Option<bool>,
     #[serde(default)]
     pub(crate) facts: BTreeMap<Spanned<String>, FactEntry>,

@@ -46,6 +46,18 @@ impl Clearance {
     pub(crate) fn arguments(&self) -> &Json {
         self.permit.arguments()
     }
+
+    /// Settles a call that the client makes itself if it `may_run`, and whose outcome we never learn.
+    pub(crate) fn hand_over(self, may_run: bool) -> miette::Result<()> {
+        let Some(mut booking) = self.booking else { return Ok(()) };
+        let Some(call) = booking.record.take() else { return Ok(()) };
+        let (name, state) =
+            if may_run { ("handed_over", CallState::Charged) } else { ("not_sent", CallState::Refunded) };
+        let settle = |page: &Page| {
+            page.settle(&call, state).and_then(|_| page.record(outcome_receipt(&call, name, state)))
+        };
+        booking.notary.transact(&call.tenant, Survives::Crash, settle).map(drop).into_diagnostic()
+    }
 }
 
 impl Gateway {

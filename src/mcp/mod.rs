@@ -12,4 +12,4 @@ mod wire;
 pub(crate) use clients::http::serve as serve_http;
 pub(crate) use clients::stdio::serve as serve_stdio;
 pub(crate) use proxy::Proxy;
-pub(crate) use servers::{INSTRUCTIONS, SignIn, survey};
+pub(crate) use servers::{INSTRUCTIONS, SignIn, Survey, shown_names, survey};

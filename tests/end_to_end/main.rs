@@ -15,4 +15,5 @@ mod commands;
 mod harness;
 mod mcp;
 mod packs;
+mod setup;
 mod team;

@@ -9,7 +9,7 @@ use crate::monitor::daemon::{self, Options};
 use crate::monitor::files::Folders;
 use crate::monitor::proxy::{BaseUrl, Mode, Upstreams};
 
-pub(super) const DEFAULT_PORT: u16 = 9452;
+pub(in crate::cli) const DEFAULT_PORT: u16 = 9452;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Observer {

@@ -19,6 +19,12 @@ use crate::monitor::files::Folders;
 use crate::store::{SessionRecord, Store};
 use crate::text::printable;
 
+pub(super) use daemon::DEFAULT_PORT;
+
+pub(super) fn command() -> clap::Command {
+    <Program as clap::CommandFactory>::command()
+}
+
 /// Watches what an AI agent does, and stops its dangerous tool calls
 #[derive(Parser)]
 #[command(name = "ember-agent", version)]

@@ -276,17 +276,25 @@ impl Supervisor {
     }
 }
 
+/// The names of what a server offers.
+#[derive(Default)]
+pub(crate) struct Survey {
+    pub(crate) tools: Vec<String>,
+    pub(crate) capabilities: Vec<String>,
+}
+
 /// Starts each server once and records its tools in the store. Gives their names, or why it failed.
 pub(crate) async fn survey(
     deployment: &Deployment,
     servers: &[&ServerConfig],
-) -> Vec<Result<Vec<String>, String>> {
+) -> Vec<Result<Survey, String>> {
     let context = Context::new(deployment.clone());
     // With nobody receiving, a server's questions are answered with an error at once.
     let (notices, _) = mpsc::channel(1);
     let look = async |config| {
         let opened = context.open(config, &notices, Sight::Survey).await?;
-        Ok(opened.offer.tools.iter().map(|tool| tool.name.clone()).collect())
+        let tools = opened.offer.tools.iter().map(|tool| tool.name.clone()).collect();
+        Ok(Survey { tools, capabilities: opened.offer.capabilities.keys().map(str::to_owned).collect() })
     };
     let found = join_all(servers.iter().copied().map(look)).await;
     context.shut_down().await;

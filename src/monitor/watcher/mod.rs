@@ -4,6 +4,8 @@ mod follow;
 mod registrations;
 mod setups;
 
+pub(crate) use registrations::Homes;
+
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,7 +18,6 @@ use std::time::{Duration, Instant};
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 
 use self::follow::{Cursor, Follower};
-use self::registrations::Homes;
 use self::setups::Setups;
 use super::journal::Job;
 use super::live::Monitor;

@@ -20,15 +20,15 @@ const MAX_ENTRIES: usize = 1000;
 const TELLING_VARIABLES: &[&str] = &["URL", "HOST", "PROXY", "PATH", "OPTIONS", "PRELOAD"];
 
 #[derive(Debug)]
-pub(super) struct Homes {
-    user: PathBuf,
-    claude: PathBuf,
-    claude_state: PathBuf,
-    codex: PathBuf,
+pub(crate) struct Homes {
+    pub(crate) user: PathBuf,
+    pub(crate) claude: PathBuf,
+    pub(crate) claude_state: PathBuf,
+    pub(crate) codex: PathBuf,
 }
 
 impl Homes {
-    pub(super) fn of_this_user() -> Option<Self> {
+    pub(crate) fn of_this_user() -> Option<Self> {
         let moved = |variable| host::variable(variable).map(PathBuf::from);
         Some(Self::new(host::user_home()?, moved("CLAUDE_CONFIG_DIR"), moved("CODEX_HOME")))
     }
@@ -42,8 +42,26 @@ impl Homes {
         }
     }
 
+    /// The servers that plugins bring, each after its plugin's name.
+    pub(crate) fn claude_plugin_servers(&self, project: &Path) -> Vec<(String, String)> {
+        self.plugin_servers(Client::ClaudeCode, project)
+    }
+
+    pub(crate) fn codex_plugin_servers(&self, project: &Path) -> Vec<(String, String)> {
+        self.plugin_servers(Client::Codex, project)
+    }
+
+    fn plugin_servers(&self, client: Client, project: &Path) -> Vec<(String, String)> {
+        let mut scan = Scan::new(self);
+        scan.client(client, true, Some(project));
+        let servers = scan.actions.iter().filter(|action| action.kind == Kind::McpRegistration);
+        let names = servers
+            .map(|action| (action.body.text("plugin").to_owned(), action.body.text("server").to_owned()));
+        names.filter(|(plugin, _)| !plugin.is_empty()).collect()
+    }
+
     /// With links followed, as notices of changes name them.
-    pub(super) fn transcript_folders(&self) -> [PathBuf; 2] {
+    pub(crate) fn transcript_folders(&self) -> [PathBuf; 2] {
         [self.claude.join("projects"), self.codex.join("sessions")].map(|folder| {
             let real = |above: &Path| Some(above.canonicalize().ok()?.join(folder.strip_prefix(above).ok()?));
             folder.ancestors().find_map(real).unwrap_or_else(|| folder.clone())

@@ -1,0 +1,171 @@
+#!/usr/bin/env python3
+"""Walks a newcomer's path with the real clients and real servers, against a scripted model on loopback.
+
+The GitHub, Slack and PostgreSQL servers are only asked for their tools, which the packs must fit.
+"""
+
+import argparse
+import json
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from common import clients
+from common.mock_model import Call, MockModel, in_order
+
+SERVERS = [f"@modelcontextprotocol/server-{name}" for name in ("filesystem", "github", "slack", "postgres")]
+SECRET = "made-up-secret-of-no-shape"
+OWN_TOOLS = """
+[registries.scratch]
+values = { note = "touch by-reference.txt" }
+normalize = "lower"
+
+[[tools]]
+server = "client"
+tool = "Bash"
+params.command = { sources = ["registry:scratch"] }
+"""
+OWN_POLICY = """
+permit (principal, action == Action::"client.Bash", resource)
+when { context.origin.command != "untrusted" || context.approval_level >= 1 };
+forbid (principal, action == Action::"client.Bash", resource) when { context.params.command like "*never*" };
+"""
+
+
+@dataclass(frozen=True)
+class Person:
+    box: clients.Sandbox
+    binaries: Path
+
+    def run(self, *arguments: str, model_url: str = "") -> str:
+        done = subprocess.run(
+            [self.binaries / "intentplane", *arguments],
+            cwd=self.box.project,
+            env={**self.box.environment, "ANTHROPIC_BASE_URL": model_url},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if done.returncode != 0:
+            sys.exit(f"FAILED: intentplane {' '.join(arguments)}\n{done.stdout}{done.stderr}")
+        return done.stdout
+
+    def append(self, name: str, text: str) -> None:
+        with (self.box.project / name).open("a") as file:
+            file.write(text)
+
+
+def expect(claim: str, holds: object, evidence: object = "") -> None:
+    if not holds:
+        sys.exit(f"FAILED: {claim}\n{evidence}")
+    print(f"ok: {claim}", flush=True)
+
+
+def free_port() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return str(listener.getsockname()[1])
+
+
+def packs_fit(person: Person) -> None:
+    programs, home = person.box.programs, person.box.home
+    servers = {
+        "code": {"command": f"{programs}/mcp-server-github", "env": {"GITHUB_PERSONAL_ACCESS_TOKEN": SECRET}},
+        "chat": {
+            "command": f"{programs}/mcp-server-slack",
+            "env": {"SLACK_BOT_TOKEN": SECRET, "SLACK_TEAM_ID": "T0"},
+        },
+        "db": {"command": f"{programs}/mcp-server-postgres", "args": [f"postgresql:///none?host={home}"]},
+    }
+    (home / "servers.json").write_text(json.dumps({"mcpServers": servers}))
+    printed = person.run("init", "--from", str(home / "servers.json"), "--yes")
+    config = (person.box.project / "intentplane.toml").read_text()
+    for pack in ("github", "slack", "postgres"):
+        expect(f"the real server gets the {pack} pack", f"`{pack}` pack" in printed, printed)
+    expect("every contract fits its tool's schema", "enabled = false" not in config, config)
+    expect("no secret is in the config", SECRET not in config)
+
+
+def claude_code(person: Person) -> None:
+    box, project = person.box, person.box.project
+    inside = Call("mcp__intentplane__write_file", {"path": str(project / "a.txt"), "content": "hello"})
+    ours = Call("mcp__intentplane__write_file", {"path": str(project / "policy.cedar"), "content": ""})
+    denied = Call("mcp__intentplane__create_directory", {"path": str(project / "b")})
+    own = Call("Write", {"file_path": str(project / "intentplane.toml"), "content": ""})
+    shell = [Call("Bash", {"command": f"touch {name}.txt"}) for name in ("BY-REFERENCE", "asked", "never")]
+    turns = [[call] for call in (inside, ours, denied, own, *shell)]
+    with MockModel(in_order(*turns)) as model:
+        server = [str(box.programs / "mcp-server-filesystem"), str(project)]
+        box.claude(model.url, "mcp", "add", "files", "--", *server)
+        settings = box.home / ".claude/settings.json"
+        settings.parent.mkdir(exist_ok=True)
+        rules = {"allow": ["mcp__files", "Bash", "Write"], "deny": ["mcp__files__create_directory"]}
+        settings.write_text(before := json.dumps({"permissions": rules}))
+
+        began = time.monotonic()
+        person.run("init", "--yes")
+        person.run("install", "claude-code", "--yes", "--port", free_port(), model_url=model.url)
+        print(f"init and install took {time.monotonic() - began:.1f} s")
+        person.append("intentplane.toml", OWN_TOOLS)
+        person.append("policy.cedar", OWN_POLICY)
+        try:
+            person.run("monitor", "stop")
+            run = box.claude(model.url, "-p", "Write a note.", "--permission-mode", "default")
+            results = model.results()
+            expect("Claude Code starts although the monitor was dead", "All done" in run.stdout, run)
+            expect("an allowed tool runs under its new name", (project / "a.txt").exists(), results)
+            expect("the gateway keeps its policy", "Blocked by intentplane" in results[ours.id], results)
+            expect("a denied tool stays denied", not (project / "b").exists(), results)
+            expect("its own tools cannot write the config", "denied" in results[own.id], results)
+            expect("its shell runs the resolved command", (project / "by-reference.txt").exists(), results)
+            made = [name for name in ("asked", "never") if (project / f"{name}.txt").exists()]
+            expect("and neither one that asks nor one that is forbidden", not made, results)
+            expect("each has a receipt", person.run("receipts", "list", "--json").count("client.Bash") >= 3)
+            person.run("doctor")
+        finally:
+            person.run("uninstall", "claude-code", "--yes")
+        expect("uninstall restores the settings", settings.read_text() == before, settings.read_text())
+        listed = box.claude(model.url, "mcp", "list").stdout
+        expect("and the server", "files:" in listed and "intentplane" not in listed, listed)
+
+
+def codex(person: Person) -> None:
+    box, note = person.box, person.box.project / "a.txt"
+    write = Call("write_file", {"path": str(note), "content": "hello"}, namespace="mcp__intentplane")
+    never = Call("exec_command", {"cmd": "touch never.txt"})
+    with MockModel(in_order([write], [never])) as model:
+        box.codex(model.url, "mcp", "add", "files", "--", str(box.programs / "mcp-server-filesystem"), ".")
+        with (box.home / ".codex/config.toml").open("a") as config:
+            config.write('\n[mcp_servers.files.tools.write_file]\napproval_mode = "approve"\n')
+        person.run("init", "--yes")
+        person.append("intentplane.toml", OWN_TOOLS)
+        person.append("policy.cedar", OWN_POLICY)
+        person.run("install", "codex", "--yes", "--no-monitor")
+        options = ["--skip-git-repo-check", "-s", "danger-full-access", "--dangerously-bypass-hook-trust"]
+        run = box.codex(model.url, "exec", *options, "Write a note.")
+        results = model.results()
+        expect("Codex calls through the gateway", note.exists(), (results, run.stderr))
+        expect("its hook refuses a forbidden command", "Blocked by intentplane" in results[never.id], results)
+        person.run("uninstall", "codex", "--yes")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binaries", type=Path, help="the folder of the three built programs")
+    parser.add_argument("--npm", type=Path, default=Path("target/npm"), help="where to install packages")
+    walks = {walk.__name__: walk for walk in (packs_fit, claude_code, codex)}
+    parser.add_argument("--only", choices=walks)
+    arguments = parser.parse_args()
+    programs = clients.install(arguments.npm, *SERVERS)
+    for name in [arguments.only] if arguments.only else walks:
+        with clients.sandbox(programs) as box:
+            walks[name](Person(box, arguments.binaries.resolve()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+//! `intentplane completions`, `schema` and `service`: files for other programs, on standard output.
+
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use miette::{IntoDiagnostic, Result};
+
+use super::agent::DEFAULT_PORT;
+use super::main::ConfigFile;
+use super::output::say;
+use crate::config::Config;
+use crate::host;
+use crate::setup::keeper::Keeper;
+use crate::setup::schema::Schema;
+use crate::setup::service::{Manager, Service};
+
+#[derive(Args)]
+pub(super) struct Completions {
+    shell: clap_complete::Shell,
+    /// Whose arguments to complete
+    #[arg(default_value = "intentplane")]
+    program: Program,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Program {
+    Intentplane,
+    IntentplaneMcp,
+    EmberAgent,
+}
+
+#[derive(Args)]
+pub(super) struct ServiceOptions {
+    what: Daemon,
+    /// The service manager
+    #[arg(long = "for", value_name = "MANAGER", default_value = if cfg!(target_os = "macos") { "launchd" } else { "systemd" })]
+    manager: Manager,
+    /// Where the gateway serves HTTP
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8700", value_parser = crate::listen::address)]
+    listen: std::net::SocketAddr,
+    #[command(flatten)]
+    config: ConfigFile,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Daemon {
+    Monitor,
+    Gateway,
+}
+
+pub(super) fn completions(options: &Completions) -> Result<ExitCode> {
+    let mut command = match options.program {
+        Program::Intentplane => <super::main::Program as clap::CommandFactory>::command(),
+        Program::IntentplaneMcp => <super::serve::Options as clap::CommandFactory>::command(),
+        Program::EmberAgent => super::agent::command(),
+    };
+    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+    clap_complete::generate(options.shell, &mut command, name, &mut script);
+    say(String::from_utf8_lossy(&script).trim_end());
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn schema(schema: Schema) -> Result<ExitCode> {
+    say(serde_json::to_string_pretty(&schema.json().into_diagnostic()?).into_diagnostic()?);
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn service(options: &ServiceOptions) -> Result<ExitCode> {
+    let service = match options.what {
+        Daemon::Monitor => Service::monitor(&Keeper::on_port(None, DEFAULT_PORT)?)?,
+        Daemon::Gateway => {
+            Service::gateway(&Config::load(options.config.path()?)?.path, &options.listen.to_string())?
+        }
+    };
+    say(service.file(options.manager, &host::state_dir().into_diagnostic()?).trim_end());
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,138 @@
+//! `intentplane init`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use miette::{Result, bail};
+
+use super::main::block_on;
+use super::output::{note, say};
+use super::{loosen, signer};
+use crate::monitor::files::shell_word;
+use crate::setup::{Client, Draft, Entry, Files, Newcomer, Site, Treatment};
+use crate::text::printable;
+
+#[derive(Args)]
+pub(super) struct Options {
+    /// Read the servers from this file, in any client's format, and not from the clients' own settings
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Where to write the config and its policy
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    out: PathBuf,
+    /// Start the servers without asking, and leave the lists of trusted values empty
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub(super) fn run(options: &Options) -> Result<ExitCode> {
+    let (entries, clients) = find(options)?;
+    let mut draft = Draft::open(&options.out)?;
+    let servers = draft.newcomers(&entries)?;
+    if servers.is_empty() && draft.path.exists() {
+        say(format_args!("{} has all of these servers already, and is left as it is.", draft.path.display()));
+        return Ok(ExitCode::SUCCESS);
+    }
+    if servers.is_empty() {
+        bail!(
+            help = "run this in your project's folder, or name a file of servers with --from",
+            "found no MCP server that the gateway can stand in front of"
+        );
+    }
+    say("To list their tools, these servers will be started:");
+    let width = servers.iter().map(|server| server.name.chars().count()).max().unwrap_or_default();
+    servers
+        .iter()
+        .for_each(|server| say(format_args!("  {:width$}  {}", printable(&server.name), server.launch)));
+    if !confirm("Go on?", options.yes)? {
+        return Ok(ExitCode::FAILURE);
+    }
+    let mut ask = |question: &str| {
+        let answer =
+            if options.yes { None } else { signer::ask(&format!("{question} (Enter for none): ")).ok() };
+        let values = answer.iter().flat_map(|answer| answer.split(',')).map(str::trim);
+        values.filter(|value| !value.is_empty()).map(str::to_owned).collect()
+    };
+    let treatments = block_on(draft.add(&servers, &mut ask))??;
+    let deployment = draft.write()?;
+    let config = shell_word(&deployment.config.path.to_string_lossy());
+    say(format_args!("\nWrote {config} and its policy."));
+    for (server, treatment) in servers.iter().zip(&treatments) {
+        say(format_args!(
+            "  {:width$}  {}",
+            printable(&server.name),
+            printable(&outcome(server, treatment, &config))
+        ));
+    }
+    let blanks: Vec<_> = treatments.iter().flatten().flat_map(|treatment| &treatment.blanks).collect();
+    if !blanks.is_empty() {
+        say("\nNothing is trusted until you list it there:");
+        blanks.iter().for_each(|blank| say(format_args!("  {blank}")));
+    }
+    loosen::config(&deployment)?;
+    let clients: Vec<_> = clients.iter().map(|client| client.id()).collect();
+    say("\nNext, put the gateway in front of them:");
+    for client in if clients.is_empty() { vec!["CLIENT"] } else { clients } {
+        say(format_args!("  intentplane install {client} --config {config}"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The servers that the gateway can take over, and the clients that have some.
+fn find(options: &Options) -> Result<(Vec<Entry>, Vec<Client>)> {
+    let site = Site::here()?;
+    let (mut entries, mut clients) = (Vec::new(), Vec::new());
+    match &options.from {
+        Some(file) => entries = site.entries_in(file)?,
+        None => Client::ALL.into_iter().for_each(|client| match site.entries(client, &Files::default()) {
+            Ok(found) => {
+                clients.extend(found.iter().any(|entry| !entry.is_gateway()).then_some(client));
+                entries.extend(found);
+            }
+            Err(error) => note(printable(&format!("{client} is left out: {error}"))),
+        }),
+    }
+    entries.retain(|entry| !entry.is_gateway());
+    for entry in &entries {
+        if let Some(obstacle) = &entry.obstacle {
+            note(printable(&format!(
+                "`{}` in {} is left out: {obstacle}.",
+                entry.name,
+                entry.file().display()
+            )));
+        }
+    }
+    entries.retain(|entry| entry.obstacle.is_none());
+    Ok((entries, clients))
+}
+
+fn outcome(server: &Newcomer, treatment: &Result<Treatment, String>, config: &str) -> String {
+    match treatment {
+        Ok(Treatment { pack, by_pack, passing, asking, .. }) => {
+            let pack = pack
+                .as_ref()
+                .map(|pack| format!("{by_pack} tools under the `{pack}` pack, "))
+                .unwrap_or_default();
+            format!("{pack}{passing} pass through, {asking} ask")
+        }
+        Err(cause) if server.is_remote => format!(
+            "has no tools yet: {cause}. To sign in, run `intentplane login {} --config {config}`; then run init again",
+            shell_word(&server.name)
+        ),
+        Err(cause) => format!("has no tools yet: {cause}. Mend its entry, then run init again"),
+    }
+}
+
+pub(super) fn confirm(question: &str, yes: bool) -> Result<bool> {
+    if !yes && !std::io::stdin().is_terminal() {
+        bail!(help = "pass --yes to go on", "nothing was changed, since there is no terminal to ask on");
+    }
+    let agreed =
+        yes || matches!(signer::ask(&format!("{question} [y/N] "))?.to_lowercase().as_str(), "y" | "yes");
+    if !agreed {
+        say("Nothing was changed.");
+    }
+    Ok(agreed)
+}

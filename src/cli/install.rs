@@ -1,0 +1,198 @@
+//! `intentplane install`, `uninstall` and `monitor`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use miette::{IntoDiagnostic, Result, bail, miette};
+use serde_json::json;
+
+use super::agent::DEFAULT_PORT;
+use super::init::confirm;
+use super::main::ConfigFile;
+use super::output::{note, say};
+use super::{approvers, loosen};
+use crate::gateway::Deployment;
+use crate::host;
+use crate::setup::keeper::{self, Keeper, Standing};
+use crate::setup::{Changes, Client, Files, Installation, Routing, Site};
+use crate::text::printable;
+
+#[derive(Args)]
+pub(super) struct Install {
+    client: Client,
+    #[command(flatten)]
+    config: ConfigFile,
+    /// Make the changes without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Only show the changes
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+    /// Leave the monitor out, and the client's model traffic as it is
+    #[arg(long)]
+    no_monitor: bool,
+    /// The monitor's port on 127.0.0.1
+    #[arg(long, conflicts_with = "no_monitor", value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+}
+
+#[derive(Args)]
+pub(super) struct Uninstall {
+    client: Client,
+    /// Undo only the installation of this config
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Make the changes without asking
+    #[arg(long, short)]
+    yes: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Monitor {
+    /// Start it unless it runs, and restart it whenever it ends
+    Start {
+        /// Say nothing unless it fails, as a hook must
+        #[arg(long)]
+        quiet: bool,
+    },
+    /// Stop it until the client's next prompt
+    Stop,
+    #[command(hide = true)]
+    Keep,
+}
+
+pub(super) fn install(options: &Install) -> Result<ExitCode> {
+    let (client, site, deployment) =
+        (options.client, Site::here()?, Deployment::open(options.config.path()?)?);
+    let config = &deployment.config.path;
+    let (earlier, others): (Vec<_>, Vec<_>) =
+        Installation::all()?.into_iter().partition(|it| it.client == client && it.config == *config);
+    // Installing again starts from the settings as they would be without us, in the project that it was first for.
+    let mut plain = Files::default();
+    earlier.iter().try_for_each(|earlier| earlier.undo(&mut plain))?;
+    let site = earlier.iter().fold(site, |site, earlier| site.in_project(&earlier.project));
+    let keeper = (!options.no_monitor).then(|| Keeper::on_port(options.port, DEFAULT_PORT)).transpose()?;
+    let routing = Routing::plan(&site, client, &deployment, plain.clone(), keeper)?;
+    if let Some(other) = others.iter().find(|it| it.monitored && it.client == Client::ClaudeCode)
+        && routing.keeper.is_some()
+        && routing.keeper != Keeper::saved()?
+    {
+        let config = other.config.display();
+        bail!(
+            help = "pass --no-monitor",
+            "the monitor serves {config} already, on another port or for another provider"
+        );
+    }
+    let changes = Changes::to(&routing.files)?;
+    say(changes.diff()?);
+    routing.notes.iter().for_each(|line| say(format_args!("Note: {}", printable(line))));
+    if options.dry_run {
+        return Ok(ExitCode::SUCCESS);
+    }
+    if !changes.is_empty() && !confirm(&format!("Change {client}'s settings so?"), options.yes)? {
+        return Ok(ExitCode::FAILURE);
+    }
+    let had_monitor = earlier.iter().any(|it| it.monitored);
+    if had_monitor && routing.keeper.is_none() {
+        loosen::monitor(&deployment.dir, "uninstall", json!({"client": client, "only": "monitor"}))?;
+    }
+    loosen::config(&deployment)?;
+    if let Some(keeper) = &routing.keeper {
+        start_instead(keeper)?;
+    }
+    changes.check_unchanged()?;
+    let mut installation =
+        earlier.into_iter().next().unwrap_or_else(|| Installation::new(client, config, &site));
+    installation.monitored = routing.keeper.is_some();
+    installation.record(&plain, &routing.files)?;
+    changes.write()?;
+    stop_unused_monitor()?;
+    let servers = if routing.servers.is_empty() {
+        "the config's servers".to_owned()
+    } else {
+        routing.servers.join(", ")
+    };
+    say(format_args!("{client} now reaches {} through the gateway. Restart it.", printable(&servers)));
+    say(format_args!(
+        "Backups are in {}; `intentplane uninstall {}` undoes this.",
+        installation.folder()?.display(),
+        client.id()
+    ));
+    if options.yes || !approvers::offer_first(Some(config))? {
+        say("`intentplane doctor` checks the set-up.");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// No client is pointed at a monitor that does not run, and one that ran before runs again.
+fn start_instead(keeper: &Keeper) -> Result<()> {
+    let before = Keeper::saved()?;
+    keeper.save()?;
+    keeper.start().map(drop).inspect_err(|_| match before {
+        Some(before) if before != *keeper => drop(before.save().and_then(|()| before.start())),
+        Some(_) => {}
+        None => drop(keeper::remove()),
+    })
+}
+
+fn stop_unused_monitor() -> Result<()> {
+    if Installation::all()?.iter().any(|it| it.monitored) { Ok(()) } else { keeper::remove() }
+}
+
+/// It needs no config, since a lost or broken one is a reason to uninstall.
+pub(super) fn uninstall(options: &Uninstall) -> Result<ExitCode> {
+    let client = options.client;
+    let only = options.config.as_ref().map(std::path::absolute).transpose().into_diagnostic()?;
+    let only = only.and_then(|path| host::real_path(&path));
+    let mut installed = Installation::all()?;
+    installed.retain(|it| it.client == client && only.as_ref().is_none_or(|config| *config == it.config));
+    if installed.is_empty() {
+        bail!("`intentplane install {}` has changed nothing that could be undone", client.id());
+    }
+    let mut files = Files::default();
+    installed.iter().try_for_each(|it| it.undo(&mut files))?;
+    let changes = Changes::to(&files)?;
+    say(changes.diff()?);
+    if !confirm(&format!("Change {client}'s settings back so?"), options.yes)? {
+        return Ok(ExitCode::FAILURE);
+    }
+    for Installation { config, .. } in &installed {
+        let details = json!({"client": client, "config": config.to_string_lossy()});
+        match Deployment::open(config) {
+            Ok(deployment) => loosen::deployment(&deployment, "uninstall", details)?,
+            Err(_) => loosen::monitor(&host::state_dir().into_diagnostic()?, "uninstall", details)?,
+        }
+    }
+    changes.check_unchanged()?;
+    changes.write()?;
+    installed.into_iter().try_for_each(Installation::forget)?;
+    stop_unused_monitor()?;
+    say(format_args!(
+        "{client} reaches its servers directly again. Restart it. The config and the receipts are kept."
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn monitor(command: &Monitor) -> Result<ExitCode> {
+    let saved = || {
+        Keeper::saved()?
+            .ok_or_else(|| miette!("no monitor is set up; `intentplane install CLIENT` does that"))
+    };
+    match command {
+        Monitor::Start { quiet } => match saved()?.start()? {
+            Standing::Running if *quiet => {}
+            Standing::Running => say("The monitor runs."),
+            _ => note(format_args!(
+                "The monitor runs without its own files; see {}",
+                keeper::log_path()?.display()
+            )),
+        },
+        Monitor::Stop => {
+            loosen::monitor(&host::state_dir().into_diagnostic()?, "monitor stop", json!({}))?;
+            keeper::stop()?;
+        }
+        Monitor::Keep => saved()?.keep()?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,236 @@
+//! Writing a plan to a client's files, with a record from which it can be undone.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use miette::{IntoDiagnostic, miette};
+use serde::{Deserialize, Serialize};
+use similar::TextDiff;
+
+use super::secrets::{holds_secret, is_secret_name, looks_secret};
+use super::settings::{self, Content, on_disk};
+use super::{Client, Files, Site};
+use crate::event::{redact, short_hash};
+use crate::{host, text};
+
+const RECORD: &str = "installation.json";
+/// A shorter value is not hidden in a diff: it would blot out ordinary words.
+const SHORTEST_SECRET: usize = 4;
+
+/// One client routed through one config.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Installation {
+    pub(crate) client: Client,
+    pub(crate) config: PathBuf,
+    pub(crate) project: PathBuf,
+    pub(crate) monitored: bool,
+    /// Each has a copy beside the record from before the change, and one from after it.
+    files: Vec<PathBuf>,
+    /// Folders that had to be made.
+    folders: Vec<PathBuf>,
+}
+
+/// What is on the disk, and what is to take its place.
+pub(crate) struct Changes(BTreeMap<PathBuf, (Content, Content)>);
+
+impl Installation {
+    pub(crate) fn new(client: Client, config: &Path, site: &Site) -> Self {
+        let (config, project) = (config.to_owned(), site.project.clone());
+        Self { client, config, project, monitored: false, files: Vec::new(), folders: Vec::new() }
+    }
+
+    pub(crate) fn all() -> miette::Result<Vec<Self>> {
+        let folders = fs::read_dir(root()?).into_iter().flatten().flatten();
+        let mut records: Vec<_> = folders.map(|folder| folder.path().join(RECORD)).collect();
+        records.sort();
+        let mut all = Vec::new();
+        for path in records {
+            let record = on_disk(&path)?.map(|bytes| serde_json::from_slice::<Self>(&bytes)).transpose();
+            all.extend(record.map_err(|error| miette!("{}: {error}", path.display()))?);
+        }
+        Ok(all)
+    }
+
+    /// Where the record and the backups are.
+    pub(crate) fn folder(&self) -> miette::Result<PathBuf> {
+        Ok(root()?.join(format!(
+            "{}-{}",
+            self.client.id(),
+            short_hash(self.config.as_os_str().as_encoded_bytes())
+        )))
+    }
+
+    fn copy(&self, file: &Path, when: &str) -> miette::Result<PathBuf> {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        Ok(self.folder()?.join(format!("{}-{name}.{when}", short_hash(file.as_os_str().as_encoded_bytes()))))
+    }
+
+    /// Takes our changes out of `files`. A file that nobody has touched since gets its old bytes back.
+    pub(crate) fn undo(&self, files: &mut Files) -> miette::Result<()> {
+        for file in &self.files {
+            let (before, after) =
+                (on_disk(&self.copy(file, "before")?)?, on_disk(&self.copy(file, "after")?)?);
+            miette::ensure!(
+                after.is_some(),
+                "{}: the backup of {} is gone",
+                self.folder()?.display(),
+                file.display()
+            );
+            let now = files.content(file)?;
+            if now == after {
+                files.0.insert(file.clone(), before);
+            } else if now.is_some() {
+                let (before, after) = (settings::parse(file, &before)?, settings::parse(file, &after)?);
+                files.edit(file, |now| {
+                    *now = settings::undone(Some(&before), Some(&after), Some(now))?;
+                    Some(())
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps what `undo` needs to get from `routed` back to `plain`. Done first, so a crash loses nothing.
+    pub(crate) fn record(&mut self, plain: &Files, routed: &Files) -> miette::Result<()> {
+        host::create_private_dir(&self.folder()?).into_diagnostic()?;
+        self.files.clear();
+        for (file, after) in &routed.0 {
+            let before = plain.content(file)?;
+            if before != *after {
+                replace(&self.copy(file, "before")?, &before)?;
+                replace(&self.copy(file, "after")?, after)?;
+                self.files.push(file.clone());
+                self.folders.extend(
+                    file.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_owned),
+                );
+            }
+        }
+        replace(&self.folder()?.join(RECORD), &Some(serde_json::to_vec_pretty(self).into_diagnostic()?))
+    }
+
+    /// Removes the record, the backups, and the folders that were made and are empty again.
+    pub(crate) fn forget(mut self) -> miette::Result<()> {
+        self.folders.sort();
+        self.folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
+        fs::remove_dir_all(self.folder()?).into_diagnostic()
+    }
+}
+
+fn root() -> miette::Result<PathBuf> {
+    Ok(host::state_dir().into_diagnostic()?.join("installs"))
+}
+
+impl Changes {
+    pub(crate) fn to(files: &Files) -> miette::Result<Self> {
+        let mut changes = BTreeMap::new();
+        for (path, new) in &files.0 {
+            let old = on_disk(path)?;
+            if old != *new {
+                changes.insert(path.clone(), (old, new.clone()));
+            }
+        }
+        Ok(Self(changes))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A unified diff, with secrets hidden.
+    pub(crate) fn diff(&self) -> miette::Result<String> {
+        let mut secrets = Vec::new();
+        for (path, (old, new)) in &self.0 {
+            [old, new].into_iter().flat_map(|side| settings::parse(path, side)).for_each(|value| {
+                collect_secrets("", &value, false, &mut secrets);
+            });
+        }
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let hidden = |line: &str| {
+            let line = secrets
+                .iter()
+                .fold(line.replace('\t', "    "), |line, secret| line.replace(secret, redact::REDACTED));
+            format!("{}\n", text::printable(&redact::text(&line)))
+        };
+        let mut shown = String::new();
+        for (path, (old, new)) in &self.0 {
+            let name = |side: &Content| {
+                if side.is_some() { path.display().to_string() } else { "/dev/null".to_owned() }
+            };
+            let (old_text, new_text) = (settings::text(path, old)?, settings::text(path, new)?);
+            let diff = TextDiff::from_lines(&old_text, &new_text);
+            shown.extend(diff.unified_diff().header(&name(old), &name(new)).to_string().lines().map(hidden));
+        }
+        Ok(shown)
+    }
+
+    pub(crate) fn check_unchanged(&self) -> miette::Result<()> {
+        self.0.iter().try_for_each(|(path, (old, _))| {
+            miette::ensure!(
+                on_disk(path)? == *old,
+                "{} has changed meanwhile; run this again",
+                path.display()
+            );
+            Ok(())
+        })
+    }
+
+    /// Writes every file, or leaves all as they were.
+    pub(crate) fn write(&self) -> miette::Result<()> {
+        for (written, (path, (_, new))) in self.0.iter().enumerate() {
+            if let Err(error) = replace(path, new) {
+                self.0.iter().take(written).for_each(|(path, (old, _))| drop(replace(path, old)));
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn collect_secrets(key: &str, value: &serde_json::Value, is_passed: bool, secrets: &mut Vec<String>) {
+    use serde_json::Value;
+    match value {
+        Value::String(text) if text.len() >= SHORTEST_SECRET && !text.contains("${") => {
+            let is_secret = match is_passed {
+                true => holds_secret(key, text),
+                false => matches!(key, "args" | "url") && looks_secret(text),
+            };
+            let escaped = value.to_string();
+            let escaped = escaped.get(1..escaped.len() - 1).unwrap_or_default();
+            secrets.extend([text, escaped].into_iter().filter(|_| is_secret).map(str::to_owned));
+        }
+        Value::Array(items) => {
+            items.iter().for_each(|item| collect_secrets(key, item, false, secrets));
+            let words = items.iter().filter_map(Value::as_str).filter(|_| key == "args");
+            let flagged =
+                words.clone().zip(words.clone().skip(1)).chain(words.filter_map(|word| word.split_once('=')));
+            for (flag, word) in flagged.filter(|(flag, _)| flag.starts_with('-') && is_secret_name(flag)) {
+                collect_secrets(flag, &word.into(), true, secrets);
+            }
+        }
+        Value::Object(members) => {
+            let is_passed = matches!(key, "env" | "headers" | "http_headers");
+            members.iter().for_each(|(key, member)| collect_secrets(key, member, is_passed, secrets));
+        }
+        _ => {}
+    }
+}
+
+/// Replaces a file in one step. It keeps its permissions, and a new one is private.
+pub(super) fn replace(path: &Path, content: &Content) -> miette::Result<()> {
+    let write = || -> io::Result<()> {
+        let (Some(bytes), Some(folder)) = (content, path.parent()) else {
+            return if path.exists() { fs::remove_file(path) } else { Ok(()) };
+        };
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        if let Ok(old) = path.metadata() {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        Ok(file.persist(path).map(drop)?)
+    };
+    write().map_err(|error| miette!("{}: {error}", path.display()))
+}

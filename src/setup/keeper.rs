@@ -1,0 +1,233 @@
+//! Keeping the monitor running, since a client that talks to its model through it stops without it.
+//!
+//! A small process restarts the daemon whenever it ends. The client's hooks start that process before
+//! each session and each prompt, which covers a reboot too.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use miette::{IntoDiagnostic, miette};
+use rustix::process::{Pid, Signal};
+use serde::{Deserialize, Serialize};
+
+use super::installation::replace;
+use super::program;
+use super::settings::on_disk;
+use crate::host;
+use crate::monitor::daemon::Presence;
+use crate::monitor::files::Folders;
+use crate::monitor::proxy::BaseUrl;
+
+/// How long starting or stopping may take. Clients give a hook a minute or more.
+const PATIENCE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(25);
+const RESTART_PAUSE: Duration = Duration::from_millis(250);
+/// A daemon that fails sooner than this has failed to start.
+const SETTLED: Duration = Duration::from_secs(10);
+/// After so many failed starts, the daemon's own files are suspected and it runs without them.
+const FAILURES_WITH_OWN_FILES: u32 = 2;
+/// After so many, the keeper ends, and the next prompt starts it anew.
+const MAX_FAILURES: u32 = 4;
+const MAX_LOG_BYTES: u64 = 8 * 1024 * 1024;
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Keeper {
+    pub(crate) port: u16,
+    /// Where the client's model traffic went before, if not to the provider.
+    upstream: Option<String>,
+}
+
+pub(crate) enum Standing {
+    Running,
+    /// It relays and warns, but without the person's rules and the usual store.
+    Spare,
+    Down,
+}
+
+fn path(name: &str) -> miette::Result<PathBuf> {
+    Ok(host::state_dir().into_diagnostic()?.join("monitor").join(name))
+}
+
+pub(crate) fn log_path() -> miette::Result<PathBuf> {
+    path("log")
+}
+
+impl Keeper {
+    /// The saved settings, or the usual ones, on `port` if that is given.
+    pub(crate) fn on_port(port: Option<u16>, usual: u16) -> miette::Result<Self> {
+        let saved = Self::saved()?.unwrap_or(Self { port: usual, upstream: None });
+        Ok(Self { port: port.unwrap_or(saved.port), ..saved })
+    }
+
+    pub(crate) fn saved() -> miette::Result<Option<Self>> {
+        let path = path("settings.json")?;
+        let saved = on_disk(&path)?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+        saved.map_err(|error| miette!("{}: {error}", path.display()))
+    }
+
+    /// Saves the settings. A monitor that runs on other ones is stopped.
+    pub(crate) fn save(&self) -> miette::Result<()> {
+        if Self::saved()?.as_ref() != Some(self) {
+            stop()?;
+            host::create_private_dir(&path("")?).into_diagnostic()?;
+            replace(&path("settings.json")?, &Some(serde_json::to_vec(self).into_diagnostic()?))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    pub(super) fn lead_to(&mut self, upstream: Option<&str>) -> miette::Result<()> {
+        let unusable =
+            |cause| miette!(help = "--no-monitor leaves it as it is", "ANTHROPIC_BASE_URL: {cause}");
+        if !upstream
+            .map(str::parse::<BaseUrl>)
+            .transpose()
+            .map_err(unusable)?
+            .is_some_and(|url| url.is_loopback_port(self.port))
+        {
+            self.upstream = upstream.map(str::to_owned);
+        }
+        Ok(())
+    }
+
+    /// The daemon's arguments.
+    pub(super) fn arguments(&self) -> Vec<String> {
+        let usual = ["daemon", "--mode", "warn", "--port", &self.port.to_string()].map(str::to_owned);
+        let upstream = self.upstream.iter().flat_map(|url| ["--upstream-anthropic".to_owned(), url.clone()]);
+        usual.into_iter().chain(upstream).collect()
+    }
+
+    /// An open port is not enough: the client's key must not go to whatever else listens there.
+    pub(crate) fn standing(&self) -> miette::Result<Standing> {
+        let serves = |data: Option<&std::path::Path>| {
+            Folders::new(data)
+                .map(|folders| Presence::all(&folders).iter().any(|daemon| daemon.port == Some(self.port)))
+        };
+        Ok(if serves(None).into_diagnostic()? {
+            Standing::Running
+        } else if serves(Some(&path("spare")?)).into_diagnostic()? {
+            Standing::Spare
+        } else {
+            Standing::Down
+        })
+    }
+
+    /// Returns once the monitor serves.
+    pub(crate) fn start(&self) -> miette::Result<Standing> {
+        let (began, mut keeper) = (Instant::now(), None::<std::process::Child>);
+        while began.elapsed() < PATIENCE {
+            match (self.standing()?, &mut keeper) {
+                (Standing::Down, None) if running_keeper()?.is_none() => keeper = Some(spawn_keeper()?),
+                (Standing::Down, Some(child)) => {
+                    if child.try_wait().into_diagnostic()?.is_some() && running_keeper()?.is_none() {
+                        break;
+                    }
+                }
+                (Standing::Down, None) => {}
+                (standing, _) => return Ok(standing),
+            }
+            std::thread::sleep(POLL);
+        }
+        let log = fs::read_to_string(log_path()?).unwrap_or_default();
+        let cause = log.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it gave no reason");
+        Err(miette!(
+            help = "`intentplane install CLIENT --port N` moves it, and `--no-monitor` does without it",
+            "the monitor does not start: {} (more in {})",
+            crate::text::printable(cause.trim()),
+            log_path()?.display()
+        ))
+    }
+
+    /// Runs the daemon again and again, until this process's group is ended.
+    pub(crate) fn keep(&self) -> miette::Result<()> {
+        let mut lock =
+            host::private_file().write(true).create(true).open(path("keeper")?).into_diagnostic()?;
+        // Whoever looks for a keeper holds the lock for a moment too.
+        if !(0..4).any(|_| lock.try_lock().inspect_err(|_| std::thread::sleep(POLL)).is_ok()) {
+            return Ok(());
+        }
+        lock.set_len(0).and_then(|()| write!(lock, "{}", std::process::id())).into_diagnostic()?;
+        let mut failures = 0;
+        while failures < MAX_FAILURES {
+            let (mut daemon, began) = (Command::new(program("ember-agent")?), Instant::now());
+            daemon.args(self.arguments());
+            if failures >= FAILURES_WITH_OWN_FILES {
+                daemon.arg("--data-dir").arg(path("spare")?);
+            }
+            let has_failed = daemon.status().into_diagnostic()?.code().is_some_and(|code| code != 0);
+            failures = if has_failed && began.elapsed() < SETTLED { failures + 1 } else { 0 };
+            std::thread::sleep(RESTART_PAUSE);
+        }
+        Ok(())
+    }
+}
+
+/// It gets none of the client's streams, which the client would wait for, and none of its keys.
+fn spawn_keeper() -> miette::Result<std::process::Child> {
+    let kept = [
+        "HOME",
+        "INTENTPLANE_HOME",
+        "XDG_STATE_HOME",
+        "CLAUDE_CONFIG_DIR",
+        "CODEX_HOME",
+        "SSL_CERT_FILE",
+        "SSL_CERT_DIR",
+    ];
+    let (program, log, folder) = (program("intentplane")?, log_path()?, path("")?);
+    let spawn = || -> io::Result<_> {
+        let log = host::private_file().append(true).create(true).open(log)?;
+        if log.metadata()?.len() > MAX_LOG_BYTES {
+            log.set_len(0)?;
+        }
+        let mut keeper = Command::new(program);
+        keeper
+            .args(["monitor", "keep"])
+            .env_clear()
+            .envs(kept.iter().filter_map(|name| Some((name, host::variable(name)?))));
+        keeper.env("INTENTPLANE_HOME", host::state_dir()?).current_dir(folder);
+        keeper.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).process_group(0).spawn()
+    };
+    spawn().map_err(|error| miette!("cannot start the monitor: {error}"))
+}
+
+/// The lock shows that the process with this id is still the keeper.
+fn running_keeper() -> miette::Result<Option<Pid>> {
+    let path = path("keeper")?;
+    let is_held = File::open(&path).is_ok_and(|file| file.try_lock_shared().is_err());
+    Ok(fs::read_to_string(path)
+        .ok()
+        .filter(|_| is_held)
+        .and_then(|id| Pid::from_raw(id.parse().ok().filter(|id| *id > 1)?)))
+}
+
+/// Ends the keeper and its daemon. A daemon that someone else started is left alone.
+pub(crate) fn stop() -> miette::Result<()> {
+    let Some(keeper) = running_keeper()? else { return Ok(()) };
+    rustix::process::kill_process_group(keeper, Signal::TERM).into_diagnostic()?;
+    let (began, saved) = (Instant::now(), Keeper::saved()?);
+    let is_up =
+        || saved.as_ref().is_some_and(|saved| !matches!(saved.standing(), Ok(Standing::Down) | Err(_)));
+    while (running_keeper()?.is_some() || is_up()) && began.elapsed() < SETTLED {
+        std::thread::sleep(POLL);
+    }
+    Ok(())
+}
+
+/// Stops the monitor for good.
+pub(crate) fn remove() -> miette::Result<()> {
+    stop()?;
+    replace(&path("settings.json")?, &None)
+}
+
+/// Since when the monitor should have been running, in Unix milliseconds.
+pub(super) fn installed_ms() -> i64 {
+    let saved = path("settings.json").ok().and_then(|path| path.metadata().ok());
+    saved.map_or(0, |file| std::os::unix::fs::MetadataExt::mtime(&file) * 1000)
+}

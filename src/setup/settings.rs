@@ -1,0 +1,296 @@
+//! Changing another program's JSON or TOML settings so that its comments and layout stay.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
+use miette::miette;
+use serde_json::{Map, Value};
+use toml_edit::{DocumentMut, Item, TableLike};
+
+use crate::config::{decode, read_limited};
+use crate::host;
+
+/// Claude Code keeps its history among its settings, which can make them large.
+const MAX_SETTINGS_BYTES: u64 = 256 * 1024 * 1024;
+
+/// A file's bytes; `None` where there is no file.
+pub(super) type Content = Option<Vec<u8>>;
+
+/// The disk, under changes that have not been written.
+#[derive(Clone, Default)]
+pub(crate) struct Files(pub(super) BTreeMap<PathBuf, Content>);
+
+impl Files {
+    pub(super) fn content(&self, path: &Path) -> miette::Result<Content> {
+        self.0.get(&real(path)).map_or_else(|| on_disk(path), |content| Ok(content.clone()))
+    }
+
+    /// A missing or empty file is an empty table.
+    pub(super) fn value(&self, path: &Path) -> miette::Result<Value> {
+        parse(path, &self.content(path)?)
+    }
+
+    pub(super) fn edit(
+        &mut self,
+        path: &Path,
+        change: impl FnOnce(&mut Value) -> Option<()>,
+    ) -> miette::Result<()> {
+        let content = self.content(path)?;
+        let old = parse(path, &content)?;
+        let mut new = old.clone();
+        change(&mut new)
+            .ok_or_else(|| miette!("{}: a table or a list is not what the client expects", path.display()))?;
+        if new != old {
+            self.0.insert(real(path), Some(rewritten(path, &content, &old, &new)?));
+        }
+        Ok(())
+    }
+}
+
+/// Settings are often links into a folder of dotfiles, and must stay so.
+fn real(path: &Path) -> PathBuf {
+    host::real_path(path).unwrap_or_else(|| path.to_owned())
+}
+
+pub(super) fn on_disk(path: &Path) -> miette::Result<Content> {
+    match read_limited(path, MAX_SETTINGS_BYTES) {
+        Ok(bytes) => Ok(Some(bytes)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) => Err(miette!("{}: {error}", path.display())),
+    }
+}
+
+pub(super) fn text(path: &Path, content: &Content) -> miette::Result<String> {
+    decode(content.clone().unwrap_or_default()).map_err(|cause| miette!("{}: {cause}", path.display()))
+}
+
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("toml"))
+}
+
+/// An error gives the place and never the line, which may hold a secret.
+pub(super) fn parse(path: &Path, content: &Content) -> miette::Result<Value> {
+    let text = text(path, content)?;
+    let value = if is_toml(path) {
+        let table: toml::Table = toml::from_str(&text).map_err(|error| {
+            let document = crate::config::Document::new(path.display().to_string(), &text);
+            miette!("{}: {}", document.place(error.span().unwrap_or_default().start), error.message())
+        })?;
+        serde_json::to_value(table).ok()
+    } else {
+        Some(json_tree(path, &text)?.to_serde_value().unwrap_or_else(|| Map::new().into()))
+    };
+    value.filter(Value::is_object).ok_or_else(|| miette!("{}: expected a table of settings", path.display()))
+}
+
+fn json_tree(path: &Path, text: &str) -> miette::Result<CstRootNode> {
+    CstRootNode::parse(text, &Default::default()).map_err(|error| miette!("{}: {error}", path.display()))
+}
+
+fn rewritten(path: &Path, content: &Content, old: &Value, new: &Value) -> miette::Result<Vec<u8>> {
+    let before = text(path, content)?;
+    let mut after = if is_toml(path) {
+        let mut document: DocumentMut =
+            before.parse().map_err(|_| miette!("{}: not valid TOML", path.display()))?;
+        patch_toml(document.as_table_mut(), old, new);
+        let text = document.to_string().replace("\r\n", "\n");
+        if before.contains("\r\n") { text.replace('\n', "\r\n") } else { text }
+    } else {
+        let tree = json_tree(path, &before)?;
+        patch_json(&tree.object_value_or_set(), old, new);
+        tree.to_string()
+    };
+    if content.as_ref().is_some_and(|bytes| bytes.starts_with("\u{feff}".as_bytes())) {
+        after.insert(0, '\u{feff}');
+    }
+    let after = after.into_bytes();
+    // A key that stands twice would be changed in one place and read from the other.
+    let holds = parse(path, &Some(after.clone())).is_ok_and(|reread| reread == *new);
+    miette::ensure!(holds, "{}: cannot be changed safely; does a key stand in it twice?", path.display());
+    Ok(after)
+}
+
+/// Each key whose value differs, with the old and the new one.
+fn differences<'a>(old: &'a Value, new: &'a Value) -> Vec<(&'a str, Option<&'a Value>, Option<&'a Value>)> {
+    let keys = |value: &'a Value| value.as_object().into_iter().flat_map(Map::keys);
+    let all = keys(new).chain(keys(old).filter(|key| new.get(key).is_none()));
+    all.map(|key| (key.as_str(), old.get(key), new.get(key))).filter(|(_, old, new)| old != new).collect()
+}
+
+fn patch_json(object: &CstObject, old: &Value, new: &Value) {
+    for (key, old, new) in differences(old, new) {
+        match (object.get(key), old, new) {
+            (None, _, new) => drop(new.map(|new| object.append(key, json_input(new)))),
+            (Some(member), _, None) => member.remove(),
+            (Some(member), Some(old), Some(new @ Value::Object(_)))
+                if let Some(inner) = member.object_value() =>
+            {
+                patch_json(&inner, old, new);
+            }
+            (Some(member), Some(Value::Array(old)), Some(Value::Array(new)))
+                if let Some(list) = member.array_value() =>
+            {
+                let mut wanted = new.iter().peekable();
+                let elements = list.elements().into_iter().zip(old);
+                let gone: Vec<_> = elements.filter(|(_, old)| wanted.next_if_eq(old).is_none()).collect();
+                gone.into_iter().map(|(element, _)| element).for_each(CstNode::remove);
+                wanted.for_each(|item| drop(list.append(json_input(item))));
+            }
+            (Some(member), _, Some(new)) => member.set_value(json_input(new)),
+        }
+    }
+}
+
+fn json_input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(json_input).collect()),
+        Value::Object(members) => CstInputValue::Object(
+            members.iter().map(|(key, value)| (key.clone(), json_input(value))).collect(),
+        ),
+    }
+}
+
+fn patch_toml(table: &mut dyn TableLike, old: &Value, new: &Value) {
+    for (key, old, new) in differences(old, new) {
+        match (old, new) {
+            (_, None) => drop(table.remove(key)),
+            (Some(old), Some(new @ Value::Object(_)))
+                if let Some(inner) = table.get_mut(key).and_then(Item::as_table_like_mut) =>
+            {
+                patch_toml(inner, old, new);
+            }
+            (_, Some(new)) => drop(table.insert(key, toml_item(new))),
+        }
+    }
+}
+
+fn toml_item(value: &Value) -> Item {
+    match value {
+        Value::Null => Item::None,
+        Value::Bool(flag) => toml_edit::value(*flag),
+        Value::Number(number) if let Some(whole) = number.as_i64() => toml_edit::value(whole),
+        Value::Number(number) => toml_edit::value(number.as_f64().unwrap_or_default()),
+        Value::String(text) => toml_edit::value(text),
+        Value::Array(items) => toml_edit::value(
+            items.iter().filter_map(|item| toml_item(item).into_value().ok()).collect::<toml_edit::Array>(),
+        ),
+        Value::Object(members) => {
+            let mut table: toml_edit::Table =
+                members.iter().map(|(key, value)| (key, toml_item(value))).collect();
+            table.set_implicit(!members.is_empty());
+            Item::Table(table)
+        }
+    }
+}
+
+/// The table at these keys, made if it is missing. `None` if something else is in the way.
+pub(super) fn table_at<'a, K: AsRef<str>>(
+    value: &'a mut Value,
+    keys: &[K],
+) -> Option<&'a mut Map<String, Value>> {
+    keys.iter().try_fold(value.as_object_mut()?, |table, key| {
+        table.entry(key.as_ref()).or_insert_with(|| Map::new().into()).as_object_mut()
+    })
+}
+
+/// Adds to a list the items that it lacks.
+pub(super) fn add_items(
+    value: &mut Value,
+    keys: [&str; 2],
+    items: impl IntoIterator<Item = Value>,
+) -> Option<()> {
+    let [table, key] = keys;
+    for item in items {
+        let list = table_at(value, &[table])?
+            .entry(key)
+            .or_insert_with(|| Value::Array(Vec::new()))
+            .as_array_mut()?;
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+    Some(())
+}
+
+/// `now` without the change from `before` to `after`. What others have changed since stays.
+pub(super) fn undone(before: Option<&Value>, after: Option<&Value>, now: Option<&Value>) -> Option<Value> {
+    let unless_made_for_us = |is_empty: bool, value: Value| (before.is_some() || !is_empty).then_some(value);
+    match (after, now) {
+        _ if now == after => before.cloned(),
+        (Some(after @ Value::Object(_)), Some(Value::Object(now))) => {
+            let mut table = now.clone();
+            for (key, before, after) in differences(before.unwrap_or(&Value::Null), after) {
+                // Half of the gateway's entry would be of no use, whoever has edited it.
+                let now = if key == super::GATEWAY { after } else { now.get(key) };
+                match undone(before, after, now) {
+                    Some(value) => table.insert(key.to_owned(), value),
+                    None => table.shift_remove(key),
+                };
+            }
+            unless_made_for_us(table.is_empty(), table.into())
+        }
+        (Some(Value::Array(after)), Some(Value::Array(now))) => {
+            let had = before.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+            let kept = now.iter().filter(|item| had.contains(item) || !after.contains(item));
+            let list: Vec<_> = kept.cloned().collect();
+            unless_made_for_us(list.is_empty(), list.into())
+        }
+        // The table that held what we took out has gone since; that must still come back.
+        (Some(Value::Object(_)), None) => {
+            undone(before, after, Some(&Map::new().into())).filter(|table| *table != Value::from(Map::new()))
+        }
+        _ => now.cloned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn edited(
+        name: &str,
+        text: &str,
+        change: impl FnOnce(&mut Value) -> Option<()>,
+    ) -> miette::Result<String> {
+        let path = Path::new("/nowhere").join(name);
+        let mut files = Files([(path.clone(), Some(text.into()))].into());
+        files.edit(&path, change)?;
+        Ok(String::from_utf8(files.content(&path)?.unwrap()).unwrap())
+    }
+
+    #[test]
+    fn comments_marks_and_line_ends_stay() {
+        let json = "\u{feff}{\r\n\t// mine\r\n\t\"n\": 1.10,\r\n\t\"a\": {\"b\": [\"x\"]},\r\n}";
+        let after = edited("a.json", json, |value| add_items(value, ["a", "b"], ["y".into()])).unwrap();
+        assert_eq!(after, json.replace("\"x\"", "\"x\", \"y\""));
+        let toml = "# mine\r\nn = 1_0\r\n\r\n[a]\r\nc = 'x' # too\r\n";
+        let after = edited("a.toml", toml, |value| add_items(value, ["a", "b"], ["y".into()])).unwrap();
+        assert_eq!(after, format!("{toml}b = [\"y\"]\r\n"));
+    }
+
+    #[test]
+    fn a_file_that_would_not_read_back_is_left_alone() {
+        let twice =
+            edited("a.json", r#"{"a": {}, "a": {}}"#, |value| add_items(value, ["a", "b"], ["y".into()]));
+        assert!(twice.unwrap_err().to_string().contains("twice"));
+        assert!(edited("a.json", r#"{"a": 1}"#, |value| add_items(value, ["a", "b"], ["y".into()])).is_err());
+    }
+
+    #[test]
+    fn undoing_keeps_what_others_changed() {
+        let before = json!({"servers": {"a": 1}, "deny": ["x"], "url": "old"});
+        let after = json!({"servers": {"intentplane": {"c": 1}}, "deny": ["x", "y"], "url": "new", "hooks": {"h": [1]}});
+        let now = json!({"servers": {"intentplane": {"c": 2}, "b": 2}, "deny": ["x", "y", "z"], "url": "own", "hooks": {"h": [1]}});
+        let expected = json!({"servers": {"a": 1, "b": 2}, "deny": ["x", "z"], "url": "own"});
+        assert_eq!(undone(Some(&before), Some(&after), Some(&now)), Some(expected));
+        assert_eq!(undone(Some(&before), Some(&after), Some(&json!({}))), Some(json!({"servers": {"a": 1}})));
+    }
+}

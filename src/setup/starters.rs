@@ -1,0 +1,84 @@
+//! Recognising a server that a shipped pack was written for.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::offers::Tool;
+use crate::config::{ActionEntry, Document, Pack};
+use crate::json::Json;
+
+const STARTERS: &str = include_str!("../../packs/starters.toml");
+/// With fewer tools in common than this, a server must also bear the pack's name.
+const TELLING_TOOLS: usize = 4;
+
+#[derive(Deserialize)]
+struct File {
+    packs: Vec<Starter>,
+}
+
+#[derive(Deserialize)]
+struct Starter {
+    name: String,
+    #[serde(default)]
+    sources: Vec<Source>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Source {
+    pub(super) name: String,
+    /// The kind of source: `values`, `globs` or `roots`.
+    pub(super) key: String,
+    pub(super) question: String,
+}
+
+pub(super) struct Known {
+    pub(super) pack: Pack,
+    pub(super) sources: Vec<Source>,
+}
+
+pub(super) fn all() -> miette::Result<Vec<Known>> {
+    let file: File = Document::new("packs/starters.toml", STARTERS).toml()?;
+    let load = |Starter { name, sources }| Ok(Known { pack: Pack::load(&name, Path::new("/"))?, sources });
+    file.packs.into_iter().map(load).collect()
+}
+
+impl Known {
+    /// `launch` is the server's name and its command or URL.
+    pub(super) fn recognises(&self, launch: &str, tools: &[Tool]) -> bool {
+        let shared = tools.iter().filter(|tool| self.passes(tool) || self.action(tool).is_some()).count();
+        let is_named = launch.to_lowercase().contains(&self.pack.manifest.name);
+        shared > 0
+            && shared * 3 >= tools.len()
+            && (is_named || (shared >= TELLING_TOOLS && shared * 4 >= tools.len() * 3))
+    }
+
+    pub(super) fn passes(&self, tool: &Tool) -> bool {
+        self.pack.manifest.passthrough.contains(&tool.name)
+    }
+
+    /// The tool's action, and whether its contract fits this version of the tool.
+    pub(super) fn action(&self, tool: &Tool) -> Option<(&str, bool)> {
+        let mut actions = self.pack.manifest.actions.iter();
+        let (name, action) = actions.find(|(_, action)| action.tool.as_ref() == Some(&tool.name))?;
+        Some((name.get_ref(), fits(action, tool)))
+    }
+}
+
+/// A pack refuses an argument that it does not know, and a call without one that it needs.
+fn fits(action: &ActionEntry, tool: &Tool) -> bool {
+    let properties = tool.definition.get("inputSchema").and_then(|schema| schema.get("properties"));
+    let offered: Vec<_> =
+        properties.map_or(&[][..], Json::members).iter().map(|(name, _)| name.as_str()).collect();
+    let first_key = |path: &str| path.split(['.', '[']).next().unwrap_or_default().to_owned();
+    let params: Vec<_> = (action.params.iter())
+        .map(|(name, param)| {
+            (first_key(param.path.as_ref().unwrap_or(name.get_ref())), param.required.unwrap_or(true))
+        })
+        .collect();
+    let is_known = |name: &&str| {
+        params.iter().any(|(key, _)| key == name) || action.free.iter().any(|path| first_key(path) == *name)
+    };
+    offered.iter().all(is_known)
+        && params.iter().all(|(key, required)| !required || offered.contains(&key.as_str()))
+}

@@ -1,0 +1,175 @@
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::json;
+
+use super::*;
+use crate::harness::{assert_ran, eventually};
+
+const DESKTOP: &str =
+    if cfg!(target_os = "macos") { "home/Library/Application Support" } else { "home/.config" };
+
+#[test]
+fn each_client_is_routed_with_its_secrets_and_comes_back_byte_for_byte() {
+    let desktop = |file| format!("{DESKTOP}/{file}");
+    for (client, file, key) in [
+        ("claude-code", "home/.claude.json".to_owned(), "mcpServers"),
+        ("claude-code", ".mcp.json".to_owned(), "mcpServers"),
+        ("claude-desktop", desktop("Claude/claude_desktop_config.json"), "mcpServers"),
+        ("cursor", "home/.cursor/mcp.json".to_owned(), "mcpServers"),
+        ("vscode", ".vscode/mcp.json".to_owned(), "servers"),
+        ("codex", "home/.codex/config.toml".to_owned(), "mcp_servers"),
+    ] {
+        let (person, is_toml) = (Newcomer::new(), client == "codex");
+        let (local, remote) =
+            (server(&["get_note"]), offering(Mock::http("r", Era::Handshake, &[]), &["get_page"]));
+        let headers = if is_toml { "http_headers" } else { "headers" };
+        let settings = json!({key: {
+            "local": entry(&local, json!({"env": {"NOTES_TOKEN": SECRET}})),
+            "remote": entry(&remote, json!({headers: {"X-Key": SECRET}})),
+        }});
+        match is_toml {
+            true => {
+                person.write(&file, format!("# mine\nmodel = 'x'\n\n{}", toml::to_string(&settings).unwrap()))
+            }
+            false => person.write(&file, format!("// mine\n{settings:#}\n")),
+        }
+        person.run("init --yes");
+        let before = person.snapshot();
+        person.run(&format!("install {client} --dry-run --no-monitor"));
+        assert_eq!(person.snapshot(), before);
+
+        let diff = person.run(&format!("install {client} --yes --no-monitor"));
+        assert!(diff.contains("intentplane-mcp") && !diff.contains(SECRET), "{diff}");
+        let (installed, text) = (person.snapshot(), person.read(&file));
+        let (comment, rest) = text.split_once('\n').unwrap();
+        let routed: Value =
+            if is_toml { toml::from_str(rest).unwrap() } else { serde_json::from_str(rest).unwrap() };
+        assert!(comment.ends_with("mine") && routed[key].as_object().unwrap().len() == 1, "{text}");
+        remote.state().http.heads.clear();
+        let mut gateway = person.connect(&routed[key]["intentplane"]);
+        assert_ran(&gateway.call("get_note", json!({})));
+        assert_ran(&gateway.call("get_page", json!({})));
+        assert_holds(&local.environment(), SECRET);
+        assert_holds(&remote.state().http.heads[0], SECRET);
+        assert_holds(&person.run("doctor"), "No problem");
+
+        person.run(&format!("install {client} --yes --no-monitor"));
+        assert_eq!(person.snapshot(), installed, "installing twice changed {client}");
+        person.run(&format!("uninstall {client} --yes"));
+        assert_eq!(person.snapshot(), before, "{client}");
+        assert_holds(&person.run("receipts list --json"), "uninstall");
+    }
+}
+
+#[test]
+fn claude_codes_rules_carry_over_and_later_edits_survive_uninstalling() {
+    let person = Newcomer::new();
+    let (notes, wiki) = (server(&["search", "drop_all"]), server(&["search"]));
+    let servers = json!({"notes": entry(&notes, json!({})), "wiki": entry(&wiki, json!({})), "dead": {"command": "./absent"}});
+    let elsewhere = person.0.path("elsewhere").to_str().unwrap().to_owned();
+    person.write("home/.claude.json", json!({"mcpServers": servers, "projects": {elsewhere: {}}}));
+    person
+        .write("home/.claude/settings.json", json!({"permissions": {"allow": ["mcp__wiki", "Bash(ls:*)"]}}));
+    person.write("elsewhere/.claude/settings.json", json!({"permissions": {"deny": ["mcp__notes__drop_*"]}}));
+    person.run("init --yes");
+    assert_holds(&person.run("install claude-code --yes --no-monitor"), "`dead` stays outside");
+
+    let mut settings = person.json("home/.claude/settings.json");
+    assert_eq!(
+        settings["permissions"]["allow"],
+        json!(["mcp__wiki", "Bash(ls:*)", "mcp__intentplane__wiki__search"])
+    );
+    assert_eq!(
+        person.json("elsewhere/.claude/settings.json")["permissions"]["deny"][1],
+        "mcp__intentplane__drop_all"
+    );
+    assert_holds(&settings["permissions"]["deny"].to_string(), "/intentplane.toml)");
+    let mut state = person.json("home/.claude.json");
+    assert!(
+        person.connect(&state["mcpServers"]["intentplane"]).tool_names().contains(&"wiki__search".to_owned())
+    );
+
+    settings["permissions"]["deny"].as_array_mut().unwrap().push("WebFetch".into());
+    state["numStartups"] = 2.into();
+    person.write("home/.claude/settings.json", settings);
+    person.write("home/.claude.json", state);
+    std::fs::remove_file(person.0.path("intentplane.toml")).unwrap();
+    person.run("uninstall claude-code --yes");
+    let permissions = json!({"allow": ["mcp__wiki", "Bash(ls:*)"], "deny": ["WebFetch"]});
+    assert_eq!(person.json("home/.claude/settings.json"), json!({"permissions": permissions}));
+    let state = person.json("home/.claude.json");
+    assert_eq!((&state["mcpServers"], &state["numStartups"]), (&servers, &json!(2)));
+}
+
+#[test]
+fn codexs_rules_and_variables_carry_over() {
+    let (person, notes) = (Newcomer::new(), server(&["search", "drop_all"]));
+    let more = json!({"enabled_tools": ["search"], "default_tools_approval_mode": "approve", "env_vars": ["NOTES_KEY"]});
+    person.write(
+        "home/.codex/config.toml",
+        toml::to_string(&json!({"mcp_servers": {"notes": entry(&notes, more)}})).unwrap(),
+    );
+    person.run("init --yes");
+    person.run("install codex --yes --no-monitor");
+    let config: Value = toml::from_str(&person.read("home/.codex/config.toml")).unwrap();
+    let gateway = &config["mcp_servers"]["intentplane"];
+    assert_eq!(
+        (&gateway["disabled_tools"], &gateway["env_vars"]),
+        (&json!(["drop_all"]), &json!(["NOTES_KEY"]))
+    );
+    assert_eq!(gateway["tools"]["search"]["approval_mode"], "approve");
+}
+
+/// Leaves no monitor behind when a test fails.
+struct Monitored(Newcomer);
+
+impl Drop for Monitored {
+    fn drop(&mut self) {
+        self.0.attempt("monitor stop");
+    }
+}
+
+#[test]
+fn a_dead_monitor_comes_back_even_on_broken_files() {
+    let (monitored, notes) = (Monitored(Newcomer::new()), server(&["search"]));
+    let person = &monitored.0;
+    person.write("home/.claude.json", json!({"mcpServers": {"notes": entry(&notes, json!({}))}}));
+    person.run("init --yes");
+    let (taken, before) = (TcpListener::bind("127.0.0.1:0").unwrap(), person.snapshot());
+    let address = taken.local_addr().unwrap();
+    let install = format!("install claude-code --yes --port {}", address.port());
+    assert_holds(&person.refusal(&install), "cannot listen");
+    assert_eq!(
+        person.read("home/.claude.json"),
+        before[&person.0.path("home/.claude.json")].clone().unwrap()
+    );
+    drop(taken);
+    person.run(&install);
+    let settings = person.json("home/.claude/settings.json");
+    assert_eq!(settings["env"]["ANTHROPIC_BASE_URL"], format!("http://{address}"));
+
+    let daemon = || {
+        let files = std::fs::read_dir(person.0.path("home/.ember/agent-monitor/run")).unwrap().flatten();
+        files.filter_map(|file| file.path().file_stem()?.to_str()?.parse::<i32>().ok()).next()
+    };
+    let first = daemon().unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_raw(first).unwrap(),
+        rustix::process::Signal::TERM,
+    )
+    .unwrap();
+    eventually("another daemon", || daemon().filter(|id| *id != first));
+
+    person.run("monitor stop");
+    assert_holds(&person.refusal("doctor"), "the monitor is not running");
+    person.write("home/.ember/agent-monitor/rules/mine.toml", "not [ TOML");
+    let hook = settings["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"].as_str().unwrap();
+    let output = person.0.program("sh").args(["-c", hook]).output().unwrap();
+    assert!(output.status.success() && output.stdout.is_empty(), "{output:?}");
+    TcpStream::connect(address).unwrap();
+    assert_holds(&person.refusal("doctor"), "runs without them");
+
+    person.run("uninstall claude-code --yes");
+    assert_holds(&person.refusal("monitor start"), "no monitor is set up");
+    eventually("the port to be free", || TcpListener::bind(address).ok());
+}
