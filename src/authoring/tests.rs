@@ -95,6 +95,13 @@ fn an_action_that_nothing_permits_and_a_rule_without_a_reason_are_reported() {
 }
 
 #[test]
+fn a_chain_of_conditions_that_would_exhaust_the_stack_is_refused() {
+    let chain = vec!["context.contact.active"; 5000].join(" || ");
+    let error = Draft::new().edit("policy.cedar", "context.contact.active", &chain).open().err().unwrap();
+    assert_one(&[error.to_string()], &["policy.cedar:6:", "over 128 operators"]);
+}
+
+#[test]
 fn a_mistake_in_the_contracts_is_placed_in_the_pack() {
     for (old, new, saying) in [
         ("registry:contacts", "registry:contact", "declares no source `contact`"),

@@ -8,6 +8,8 @@ use crate::decide::Policy;
 
 /// How deep a policy's brackets may nest. Cedar's parser recurses on them.
 const MAX_NESTING: usize = 48;
+/// How many `&&`, `||`, `+`, `-` and `*` one rule may hold. Each makes its syntax tree one level deeper.
+const MAX_OPERATORS: usize = 128;
 
 /// Parses a file's policies, and files each under its `@id`.
 pub(crate) fn parse_policy(document: &Document) -> miette::Result<Policy> {
@@ -50,7 +52,7 @@ fn named<'a>(policies: impl Iterator<Item = &'a cedar_policy::Policy>) -> miette
 }
 
 fn check_nesting(document: &Document) -> miette::Result<()> {
-    let mut depth = 0_usize;
+    let (mut depth, mut operators) = (0_usize, 0);
     let (mut in_string, mut in_comment, mut previous) = (false, false, 0);
     for (offset, byte) in document.text.bytes().enumerate() {
         let escaped = in_string && previous == b'\\';
@@ -62,9 +64,16 @@ fn check_nesting(document: &Document) -> miette::Result<()> {
             b'/' => in_comment = previous == b'/',
             b'(' | b'[' | b'{' => depth += 1,
             b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            b'&' | b'|' if previous == byte => operators += 1,
+            b'+' | b'-' | b'*' => operators += 1,
+            b';' => operators = 0,
             _ => {}
         }
         previous = if escaped { 0 } else { byte };
+        if operators > MAX_OPERATORS {
+            let fault = format!("a rule has over {MAX_OPERATORS} operators; split it, or use a set");
+            return Err(document.mistake(offset..offset + 1, fault));
+        }
         if depth > MAX_NESTING {
             return Err(
                 document.mistake(offset..offset + 1, format!("brackets nest deeper than {MAX_NESTING}"))
