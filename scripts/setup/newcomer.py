@@ -16,9 +16,10 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from common import clients
-from common.mock_model import Call, MockModel, in_order
+from common.mock_model import Call, MockModel, Request, Script, Turn, in_order
 
 SERVERS = [f"@modelcontextprotocol/server-{name}" for name in ("filesystem", "github", "slack", "postgres")]
+START_SECONDS = 30
 SECRET = "made-up-secret-of-no-shape"
 OWN_TOOLS = """
 [registries.scratch]
@@ -72,6 +73,19 @@ def free_port() -> str:
         return str(listener.getsockname()[1])
 
 
+def after_writing(note: Path, tool: str, namespace: str | None, rest: Script) -> Script:
+    """Writes the note first, in several tries: clients do not wait for a server that starts slowly."""
+    tries = iter(range(START_SECONDS))
+
+    def script(request: Request) -> Turn:
+        if request.is_side_query or note.exists() or next(tries, None) is None:
+            return rest(request)
+        time.sleep(1)
+        return [Call(tool, {"path": str(note), "content": "hello"}, namespace=namespace)]
+
+    return script
+
+
 def packs_fit(person: Person) -> None:
     programs, home = person.box.programs, person.box.home
     servers = {
@@ -93,13 +107,12 @@ def packs_fit(person: Person) -> None:
 
 def claude_code(person: Person) -> None:
     box, project = person.box, person.box.project
-    inside = Call("mcp__intentplane__write_file", {"path": str(project / "a.txt"), "content": "hello"})
     ours = Call("mcp__intentplane__write_file", {"path": str(project / "policy.cedar"), "content": ""})
     denied = Call("mcp__intentplane__create_directory", {"path": str(project / "b")})
     own = Call("Write", {"file_path": str(project / "intentplane.toml"), "content": ""})
     shell = [Call("Bash", {"command": f"touch {name}.txt"}) for name in ("BY-REFERENCE", "asked", "never")]
-    turns = [[call] for call in (inside, ours, denied, own, *shell)]
-    with MockModel(in_order(*turns)) as model:
+    rest = in_order(*[[call] for call in (denied, *shell)], ["First done."], [ours], [own])
+    with MockModel(after_writing(project / "a.txt", "mcp__intentplane__write_file", None, rest)) as model:
         server = [str(box.programs / "mcp-server-filesystem"), str(project)]
         box.claude(model.url, "mcp", "add", "files", "--", *server)
         settings = box.home / ".claude/settings.json"
@@ -117,16 +130,22 @@ def claude_code(person: Person) -> None:
             person.run("monitor", "stop")
             run = box.claude(model.url, "-p", "Write a note.", "--permission-mode", "default")
             results = model.results()
-            expect("Claude Code starts although the monitor was dead", "All done" in run.stdout, run)
+            expect("Claude Code starts although the monitor was dead", "First done" in run.stdout, run)
             expect("an allowed tool runs under its new name", (project / "a.txt").exists(), results)
-            expect("the gateway keeps its policy", "Blocked by intentplane" in results[ours.id], results)
             expect("a denied tool stays denied", not (project / "b").exists(), results)
-            expect("its own tools cannot write the config", "denied" in results[own.id], results)
             expect("its shell runs the resolved command", (project / "by-reference.txt").exists(), results)
             made = [name for name in ("asked", "never") if (project / f"{name}.txt").exists()]
             expect("and neither one that asks nor one that is forbidden", not made, results)
             expect("each has a receipt", person.run("receipts", "list", "--json").count("client.Bash") >= 3)
             person.run("doctor")
+
+            # The monitor would stop the next two calls before the guards that are to be seen here.
+            person.run("install", "claude-code", "--yes", "--no-monitor")
+            (project / "a.txt").unlink()
+            box.claude(model.url, "-p", "Tidy up.", "--permission-mode", "default")
+            results = model.results()
+            expect("the gateway keeps its policy", "Blocked by intentplane" in results[ours.id], results)
+            expect("its own tools cannot write the config", "denied" in results[own.id], results)
         finally:
             person.run("uninstall", "claude-code", "--yes")
         expect("uninstall restores the settings", settings.read_text() == before, settings.read_text())
@@ -136,9 +155,8 @@ def claude_code(person: Person) -> None:
 
 def codex(person: Person) -> None:
     box, note = person.box, person.box.project / "a.txt"
-    write = Call("write_file", {"path": str(note), "content": "hello"}, namespace="mcp__intentplane")
     never = Call("exec_command", {"cmd": "touch never.txt"})
-    with MockModel(in_order([write], [never])) as model:
+    with MockModel(after_writing(note, "write_file", "mcp__intentplane", in_order([never]))) as model:
         box.codex(model.url, "mcp", "add", "files", "--", str(box.programs / "mcp-server-filesystem"), ".")
         with (box.home / ".codex/config.toml").open("a") as config:
             config.write('\n[mcp_servers.files.tools.write_file]\napproval_mode = "approve"\n')
