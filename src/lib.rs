@@ -37,4 +37,6 @@ mod monitor;
 
 mod setup;
 
+mod console;
+
 pub mod cli;

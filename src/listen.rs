@@ -89,6 +89,10 @@ impl Listener {
         if self.tls.is_some() { "https" } else { "http" }
     }
 
+    pub(crate) fn port(&self) -> u16 {
+        self.address.port()
+    }
+
     /// The scheme and the address, with no path.
     pub(crate) fn url(&self) -> String {
         format!("{}://{}", self.scheme(), self.address)

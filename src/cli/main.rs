@@ -42,6 +42,8 @@ enum Command {
     Approvers(approvers::Options),
     /// Write, check, test and prove packs
     Pack(super::pack::Options),
+    /// Serve the page on which people approve requests and see what happened
+    Console(super::console::Options),
     /// Read and verify the signed record of decisions
     Receipts(receipts::Options),
     /// List calls of unknown outcome, or say what became of one
@@ -165,6 +167,7 @@ pub fn run() -> ExitCode {
         Command::Approvals(options) => approvals::run(&options),
         Command::Approvers(options) => approvers::run(&options),
         Command::Pack(options) => super::pack::run(&options),
+        Command::Console(options) => super::console::run(&options),
         Command::Receipts(options) => receipts::run(&options),
         Command::Settle(options) => settle::run(&options),
         Command::Store(options) => super::store::run(&options),

@@ -5,6 +5,7 @@ mod approvals;
 mod approvers;
 mod builtin;
 mod check;
+mod console;
 mod demo;
 mod doctor;
 mod example_server;

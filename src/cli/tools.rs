@@ -5,14 +5,12 @@ use std::process::ExitCode;
 use miette::{IntoDiagnostic, Result, bail, miette};
 use serde::Serialize;
 use serde_json::json;
-use similar::TextDiff;
 
 use super::main::{Target, block_on};
 use super::output::{self, say};
 use crate::config::Route;
 use crate::config::server::ServerConfig;
 use crate::gateway::Deployment;
-use crate::json::Json;
 use crate::mcp::{INSTRUCTIONS, survey};
 use crate::store::Pin;
 use crate::text::printable;
@@ -157,16 +155,7 @@ fn report(deployment: &Deployment, server: &str, pin: &Pin) -> ToolReport {
         (Some(_), Some(_)) => "changed",
         (None, Some(_)) => "new",
     };
-    let diff = pin.offered.as_deref().map(|offered| {
-        let (old, new) = (pin.pinned.as_deref().map(indented).unwrap_or_default(), indented(offered));
-        TextDiff::from_lines(&old, &new).unified_diff().header("pinned", "offered").to_string()
-    });
-    ToolReport { name: name.to_owned(), route, status, diff }
-}
-
-fn indented(definition: &str) -> String {
-    let pretty = Json::parse(definition).ok().and_then(|json| serde_json::to_string_pretty(&json).ok());
-    pretty.unwrap_or_else(|| definition.to_owned()) + "\n"
+    ToolReport { name: name.to_owned(), route, status, diff: pin.diff() }
 }
 
 fn show(server: &ServerReport) {

@@ -7,7 +7,7 @@ use super::server::Template;
 
 /// Long enough for a request made on Friday to be answered on Monday.
 const EXPIRES: Period = Period::seconds(4 * 24 * 60 * 60);
-const CONSOLE: &str = "http://localhost:7420";
+const CONSOLE_PORT: u16 = 7420;
 
 /// Who answers a step-up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -31,7 +31,12 @@ pub(crate) struct Approvals {
 
 impl Default for Approvals {
     fn default() -> Self {
-        Self { step_up: None, expires: EXPIRES, webhook: None, console: ConsoleUrl(CONSOLE.to_owned()) }
+        Self {
+            step_up: None,
+            expires: EXPIRES,
+            webhook: None,
+            console: ConsoleUrl(format!("http://localhost:{CONSOLE_PORT}")),
+        }
     }
 }
 
@@ -44,6 +49,11 @@ impl ConsoleUrl {
     /// As a browser writes it in `Origin`.
     pub(crate) fn origin(&self) -> &str {
         &self.0
+    }
+
+    /// One that names no port is behind a proxy, which finds the console at its usual one.
+    pub(crate) fn port(&self) -> u16 {
+        url::Url::parse(&self.0).ok().and_then(|url| url.port()).unwrap_or(CONSOLE_PORT)
     }
 }
 

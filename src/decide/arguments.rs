@@ -137,7 +137,7 @@ impl Param {
 }
 
 impl Scale {
-    pub(super) fn factor(&self, currency: Option<&str>) -> Result<u64, String> {
+    pub(crate) fn factor(&self, currency: Option<&str>) -> Result<u64, String> {
         match self {
             Self::Times(factor) => Ok(*factor),
             Self::Currency(name) => currency

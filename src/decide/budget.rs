@@ -34,14 +34,26 @@ pub(crate) struct Bucket {
     pub(crate) span: Span,
 }
 
+impl Budget {
+    pub(crate) fn key(
+        &self,
+        principal: Option<String>,
+        currency: Option<String>,
+        per: Option<String>,
+    ) -> String {
+        hex::encode(Sha256::digest(
+            Json::of(&[Some(self.name.clone()), principal, currency, per]).canonical(),
+        ))
+    }
+}
+
 impl Resolved {
     /// One for each of the contract's budgets, in order. Currencies never share a total.
     pub(crate) fn buckets(&self) -> Vec<Bucket> {
         let bucket = |budget: &Budget| {
             let principal = Some(self.mandate.principal.clone()).filter(|_| !budget.shared);
             let per = budget.per.as_ref().and_then(|per| self.normal_operand(per));
-            let parts = [Some(budget.name.clone()), principal, self.currency(), per];
-            Bucket { key: hex::encode(Sha256::digest(Json::of(&parts).canonical())), span: budget.span }
+            Bucket { key: budget.key(principal, self.currency(), per), span: budget.span }
         };
         self.contract.budgets.iter().map(bucket).collect()
     }

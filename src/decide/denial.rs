@@ -36,6 +36,8 @@ pub(crate) struct Unresolved {
     pub(crate) value: String,
     pub(crate) sources: Vec<SourceRef>,
     pub(crate) secret: bool,
+    /// The event in which the agent first read it, once the gateway has traced that.
+    pub(crate) first_seen: Option<String>,
 }
 
 impl Denial {

@@ -261,4 +261,22 @@ impl Resolved {
             |fact: &Fact| Json::object(fact.fields.iter().map(|(name, value)| (name, value.to_json())));
         Json::object(self.facts.iter().map(|fact| (&fact.name, fields(fact))))
     }
+
+    /// The same with amounts in whole units, and not in cents.
+    pub(crate) fn facts_for_people(&self) -> Json {
+        let shown = |fact: &Fact, name: &String, value: &Typed| {
+            let rule = self.contract.facts.iter().find(|rule| rule.name == fact.name)?;
+            let field =
+                rule.fields.iter().find(|field| field.name == *name && field.kind == FieldType::Amount)?;
+            let (scale, Typed::Integer(units)) = (field.scale.as_ref()?, value) else { return None };
+            let currency = scale.currency_name().and_then(|name| fact.fields.get(name)).map(Typed::to_json);
+            let factor = scale.factor(currency.as_ref().and_then(Json::as_str)).ok()?;
+            Some(Json::Number(super::operation::whole_units(*units, factor)))
+        };
+        let fields = |fact: &Fact| {
+            let each = |(name, value)| (name, shown(fact, name, value).unwrap_or_else(|| value.to_json()));
+            Json::object(fact.fields.iter().map(each))
+        };
+        Json::object(self.facts.iter().map(|fact| (&fact.name, fields(fact))))
+    }
 }

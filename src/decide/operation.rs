@@ -258,7 +258,7 @@ fn in_json(text: &str) -> String {
 }
 
 /// Exact where the scale is a power of ten, and otherwise rounded up.
-fn whole_units(charge: i64, factor: u64) -> String {
+pub(super) fn whole_units(charge: i64, factor: u64) -> String {
     let places = factor.ilog10();
     let exact = Decimal::parse(&format!("{charge}e-{places}")).filter(|_| 10_u64.pow(places) == factor);
     exact.map_or_else(|| charge.unsigned_abs().div_ceil(factor).to_string(), |amount| amount.to_string())

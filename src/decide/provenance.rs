@@ -208,7 +208,8 @@ pub(super) fn unresolved(param: &Param, place: &Place, text: &str) -> Denial {
         sources.join(", ")
     );
     let (argument, value, sources) = (place.to_string(), text.to_owned(), param.sources.clone());
-    let unresolved = Some(Box::new(Unresolved { argument, value, sources, secret: param.secret }));
+    let unresolved =
+        Some(Box::new(Unresolved { argument, value, sources, secret: param.secret, first_seen: None }));
     Denial { unresolved, ..Denial::of(Stage::Provenance, place, fault) }
 }
 

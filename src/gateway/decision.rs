@@ -226,6 +226,7 @@ impl<'a> Attempt<'a> {
             "stage": denial.map(|denial| denial.stage),
             "reason": denial.map(|denial| &denial.reason),
             "receipt": receipt,
+            "source_event_id": denial.and_then(|denial| denial.unresolved.as_ref()?.first_seen.as_ref()),
         });
         self.gateway.journal.note(&self.thread, Happening::Decision(body));
     }

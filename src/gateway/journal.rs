@@ -181,7 +181,7 @@ impl Journal {
 
     /// Adds to a denial where the agent got the refused value.
     pub(super) fn trace(&self, thread: &Thread, denial: &mut Denial) {
-        let Some(unresolved) = denial.unresolved.as_ref().filter(|unresolved| !unresolved.secret) else {
+        let Some(unresolved) = denial.unresolved.as_mut().filter(|unresolved| !unresolved.secret) else {
             return;
         };
         if self.has_unwritten_result.load(Ordering::SeqCst) {
@@ -191,6 +191,7 @@ impl Journal {
             self.deployment.store.first_sighting(thread.session(&self.deployment), &unresolved.value)
         {
             let (tool, time) = (text::excerpt(&seen.tool_name, 100), text::timestamp(seen.time_ms));
+            unresolved.first_seen = Some(seen.event_id);
             denial.reason += &format!(". It first appeared in the result of `{tool}` at {time}");
         }
     }

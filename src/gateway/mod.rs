@@ -20,6 +20,7 @@ mod question;
 mod rehearsal;
 mod settlement;
 mod setup;
+mod spending;
 mod totals;
 mod turns;
 mod verdict;

@@ -36,7 +36,7 @@ pub(super) fn add(page: &Page, call: &Resolved, record: &CallRecord) -> Result<(
     buckets.try_for_each(|bucket| page.add_to_total(&bucket.key, record))
 }
 
-fn start(span: Span, now_ms: i64) -> Result<i64, jiff::Error> {
+pub(super) fn start(span: Span, now_ms: i64) -> Result<i64, jiff::Error> {
     let now =
         || jiff::Timestamp::from_millisecond(now_ms).map(|now| now.to_zoned_datetime(TimeZone::system()));
     let first_day = match span {

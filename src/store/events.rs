@@ -1,5 +1,7 @@
 //! The event log.
 
+mod latest;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::sql::params;
 use super::{Result, Sql, Store, Survives};
+use crate::json::Json;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Pin {
@@ -11,6 +12,20 @@ pub(crate) struct Pin {
     pub(crate) pinned: Option<String>,
     /// A different definition that waits to be accepted.
     pub(crate) offered: Option<String>,
+}
+
+impl Pin {
+    /// What is offered against what is pinned, if the two differ.
+    pub(crate) fn diff(&self) -> Option<String> {
+        let (old, new) =
+            (self.pinned.as_deref().map(indented).unwrap_or_default(), indented(self.offered.as_ref()?));
+        Some(similar::TextDiff::from_lines(&old, &new).unified_diff().header("pinned", "offered").to_string())
+    }
+}
+
+fn indented(definition: &str) -> String {
+    let pretty = Json::parse(definition).ok().and_then(|json| serde_json::to_string_pretty(&json).ok());
+    pretty.unwrap_or_else(|| definition.to_owned()) + "\n"
 }
 
 /// Who is looking at a server's tools.

@@ -11,7 +11,9 @@
 mod monitor;
 mod scenarios;
 
+mod approvals;
 mod commands;
+mod console;
 mod harness;
 mod mcp;
 mod packs;

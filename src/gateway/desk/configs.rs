@@ -1,8 +1,10 @@
 //! Once anyone is enrolled, a gateway runs only the config that an administrator signed last.
 
+use std::borrow::Cow;
+
 use miette::{IntoDiagnostic, bail, miette};
 
-use super::{Desk, Filing};
+use super::{Desk, Filing, sheet};
 use crate::config::{Config, Document};
 use crate::event::redact;
 use crate::gateway::notary::Page;
@@ -27,7 +29,15 @@ impl Desk {
 
     pub(crate) fn config_request(&self, config: &Config) -> miette::Result<Request> {
         let read = |path: &std::path::PathBuf| {
-            Ok((path.display().to_string(), redact::text(&Document::read(path)?.text).into_owned()))
+            let whole = Document::read(path)?.text;
+            // Redaction must not let an edit pass for no change.
+            let shown = match redact::text(&whole) {
+                Cow::Owned(rest) => {
+                    format!("{rest}\n{}{}]\n", sheet::WHOLE_TEXT, self.seal.seal(&format!("config\0{whole}")))
+                }
+                Cow::Borrowed(all) => all.to_owned(),
+            };
+            Ok((path.display().to_string(), shown))
         };
         let files = config.files.iter().map(read).collect::<miette::Result<_>>()?;
         if Config::load(&config.path)?.digest != config.digest {

@@ -146,6 +146,7 @@ impl Desk {
         Ok(self.unseal(self.store.requests(&self.deployment, state, host::now_ms())?))
     }
 
+    #[cfg(test)]
     pub(crate) fn waiting(&self) -> Result<Vec<Request>> {
         Ok(self.requests(Some(RequestState::Pending))?.into_iter().map(|filed| filed.request).collect())
     }

@@ -76,7 +76,7 @@ impl Case {
         let request = Request {
             level: ruling.level,
             because: ruling.because.clone(),
-            context: Some(self.resolved.facts_json()),
+            context: Some(self.resolved.facts_for_people()),
             call: Some(self.thread.call_id.clone()),
             ..desk.draft(&operation.tenant, Subject::Call(Box::new(operation.clone())))?
         };

@@ -11,8 +11,9 @@ use crate::json::Json;
 use crate::store::{RequestState, Result};
 use crate::text::{printable, timestamp};
 
-/// What stands in an operation for text that is not stored.
-const HIDDEN: [&str; 2] = ["[secret ", "[whole text "];
+/// What stands for text that is not stored.
+pub(super) const WHOLE_TEXT: &str = "[whole text ";
+const HIDDEN: [&str; 2] = ["[secret ", WHOLE_TEXT];
 
 /// Every text in it has had its invisible characters spelled out.
 #[derive(Debug, Serialize)]
@@ -111,13 +112,25 @@ impl Desk {
                     _ => BTreeMap::new(),
                 };
                 sheet.changes = changes(&before, files);
+                let partial = files
+                    .iter()
+                    .filter(|(name, text)| text.contains(WHOLE_TEXT) && before.get(*name) != Some(text));
+                sheet.warnings.extend(partial.map(|(name, _)| {
+                    format!(
+                        "{} holds what looks like a credential, which is not shown. Read the file itself.",
+                        shown(name)
+                    )
+                }));
             }
             Subject::Command { details, .. } => sheet.trusted = Row::flattened("", details),
             Subject::Roster { change: Change::Enrol(new), .. } => {
                 let lines = [("terms", new.terms.to_string()), (new.key.channel(), new.key.id())];
                 sheet.trusted = lines.map(|(name, text)| Row::new(name, &text.into())).into();
             }
-            Subject::Roster { change, .. } => sheet.trusted = Row::flattened("", &Json::of(change)),
+            Subject::Roster { change: Change::Remove { key, .. }, .. } => {
+                sheet.trusted.push(Row::new("keys", &key.as_deref().unwrap_or("all of theirs").into()));
+            }
+            Subject::Roster { change: Change::Accept(_), .. } => {}
         }
         sheet.title = title(request);
         Ok(sheet)

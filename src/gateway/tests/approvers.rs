@@ -226,6 +226,21 @@ fn a_changed_policy_is_used_only_once_it_is_signed() {
 }
 
 #[test]
+fn an_edit_cannot_hide_from_its_reviewer_behind_a_credential() {
+    let site = bank();
+    let (desk, _) = with_ada(&site);
+    site.write(
+        "policy.cedar",
+        format!("{POLICY}// -----BEGIN PRIVATE KEY-----\npermit(principal, action, resource);"),
+    );
+    start_error(&site);
+    assert_holds(
+        desk.sheet(&desk.find(&only_request(&desk).id).unwrap().1).unwrap().warnings.concat(),
+        "Read the file",
+    );
+}
+
+#[test]
 fn the_webhook_hears_of_a_request_and_of_none_of_its_arguments() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let site = bank_with(

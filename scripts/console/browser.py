@@ -1,0 +1,236 @@
+"""Drives the console in Chromium: the accounts-payable story, a new payee, and hostile text."""
+
+import argparse
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from office import REPOSITORY, Agent, Office, opened
+from playwright.sync_api import Browser, Page, expect, sync_playwright
+
+PATIENCE_MS = 60_000
+DESK, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
+FRAUD, STEEL, FREIGHT = "GB33BUKB20201555555555", "DE89370400440532013000", "NL91ABNA0417164300"
+PLUMBER = "AT61 1904 3002 3457 3201"
+HOSTILE = '<img src=x onerror="window.ran=1"><script>window.ran=1</script>\u202egnp.exe' + "W" * 300
+SECTIONS = ["Approvals", "Sessions", "Activity", "Budgets", "Receipts", "Tools"]
+
+
+class Person:
+    """Someone with a browser and a passkey of their own."""
+
+    def __init__(self, browser: Browser, screenshots: Path | None, *, on_phone: bool = False) -> None:
+        self.page: Page = browser.new_page(viewport=PHONE if on_phone else DESK, locale="en-GB")
+        self.page.set_default_timeout(PATIENCE_MS)
+        self.screenshots = screenshots
+        self.faults: list[str] = []
+        self.page.on("pageerror", lambda error: self.faults.append(str(error)))
+        self.page.on("console", lambda line: "Policy" in line.text and self.faults.append(line.text))
+        devtools = self.page.context.new_cdp_session(self.page)
+        devtools.send("WebAuthn.enable")
+        abilities = dict.fromkeys(["hasResidentKey", "hasUserVerification", "isUserVerified"], True)
+        options = {"protocol": "ctap2", "transport": "internal", **abilities}
+        devtools.send("WebAuthn.addVirtualAuthenticator", {"options": options})
+
+    def press(self, name: str, role: str = "button") -> None:
+        """By keyboard alone, so that whatever the stories use is known to be within its reach."""
+        target = self.page.get_by_role(role, name=name).first
+        expect(target).to_be_visible()
+        for _ in range(200):
+            if target.evaluate("node => node === document.activeElement"):
+                self.page.keyboard.press("Space" if role == "checkbox" else "Enter")
+                return
+            self.page.keyboard.press("Tab")
+        raise AssertionError(f"Tab never reaches {name}")
+
+    def sees(self, *texts: str, within: str = "main") -> None:
+        for text in texts:
+            expect(self.page.locator(within)).to_contain_text(text)
+
+    def opens(self, section: str) -> None:
+        self.press(section, "link")
+        self.sees(section, within="h1")
+
+    def joins(self, link: str) -> None:
+        self.page.goto(link)
+        self.press("Create a passkey")
+        self.sees("Approvals", within="h1")
+
+    def signs(self, label: str = "Approve") -> None:
+        with self.page.expect_response("**/requests/sign") as answer:
+            self.press(label)
+        assert answer.value.json()["faults"] == [], answer.value.text()
+        expect(self.page.locator("[aria-busy=true]")).to_have_count(0)
+
+    def looks(self, name: str) -> None:
+        """Checks what must hold of every view, and saves a picture of this one."""
+        assert not self.faults, self.faults
+        assert self.page.evaluate("() => document.documentElement.scrollWidth <= innerWidth"), (
+            f"{name} is too wide"
+        )
+        assert (
+            self.page.evaluate("() => window.ran ?? document.querySelector('main :is(img, script)')") is None
+        )
+        assert "\u202e" not in self.page.content()
+        if self.screenshots:
+            self.page.locator("#notice").evaluate("notice => notice.replaceChildren()")
+            self.page.screenshot(path=self.screenshots / f"{name}.png")
+
+
+def invite(office: Office, name: str, *terms: str) -> list[str]:
+    return ["approvers", "enrol", name, "--passkey", "--url", office.url, *terms]
+
+
+def accounts_payable(office: Office, maria: Person, tom: Person) -> None:
+    maria.page.goto(office.url)
+    maria.sees("Sign in")
+    maria.looks("sign-in")
+    link = office.run(*invite(office, "maria", "--limit", "50000 EUR"))["link"]
+    maria.joins(link)
+    maria.sees("Sign the config", 'use = "ap"')
+    maria.looks("config")
+    maria.signs()
+    tom.page.goto(link)
+    tom.sees("has been used")
+
+    # Maria has only a passkey, so the command waits for her.
+    enrolment = office.start("intentplane", *invite(office, "tom"))
+    maria.sees("Enrol tom")
+    maria.signs()
+    tom.joins(enrolment.communicate()[0].split()[-1])
+
+    agent = Agent(office)
+    agent.call("read_mail", "changed banks", id=1)
+    agent.call(
+        "pay_invoice", "[provenance]", invoice="INV-1042", iban=FRAUD, amount="4200.00", currency="EUR"
+    )
+    agent.call("pay_invoice", "Paid", invoice="INV-1042", iban=STEEL, amount="4200.00", currency="EUR")
+    change = agent.file("change_iban", vendor="freight", iban=FREIGHT)
+    tom.sees("it needs a second person")
+    expect(tom.page.get_by_role("button", name="Approve")).to_have_count(0)
+    expect(tom.page.get_by_role("link", name="Sessions")).to_have_count(0)
+    tom.looks("phone-own-request")
+
+    maria.press("Sign out")
+    maria.sees("Approvers sign in")
+    maria.page.goto(f"{office.url}/#/requests/{change}")
+    maria.press("Sign in with a passkey")
+    maria.sees(FREIGHT)
+    maria.signs()
+    agent.call("change_iban", "is now paid to", vendor="freight", iban=FREIGHT)
+    agent.call("check_payee", ": match", vendor="freight")
+
+    maria.opens("Sessions")
+    maria.looks("sessions")
+    maria.press("gateway-", "link")
+    maria.sees("erp.pay_invoice took a value or an order from the result of erp.read_mail, and was blocked")
+    expect(maria.page.locator(".edge.poisoned")).to_have_count(1)
+    maria.sees("needs approval", "but not the client's files")
+    maria.looks("session")
+    maria.press("the source")
+    maria.sees("Our old account is closed", within=".picked")
+    agent.file("change_phone", vendor="steel", phone="+44 7700 900123")
+    maria.sees("erp.change_phone")
+    maria.opens("Approvals")
+    maria.press("Reject")
+    maria.sees("Nothing is waiting")
+    agent.call("change_phone", "rejected this call", vendor="steel", phone="+44 7700 900123")
+
+    run = [
+        {"invoice": "INV-2210", "iban": FREIGHT, "amount": "3150.00", "currency": "EUR"},
+        {"invoice": "INV-1043", "iban": STEEL, "amount": "18500.00", "currency": "EUR"},
+    ]
+    for payment, amount in zip(run, ["3150 EUR", "18500 EUR"], strict=True):
+        agent.file("pay_invoice", **payment)
+        maria.press(amount, "checkbox")
+    maria.sees("invoice.amount18500invoice")
+    maria.looks("approvals")
+    maria.signs("Approve 2 calls")
+    for payment in run:
+        agent.call("pay_invoice", "Paid", **payment)
+    assert FRAUD not in agent.call("list_payments", "INV-1043")
+    assert list(office.run("receipts", "verify")["approvers"].values()) == ["maria"]
+
+    maria.opens("Budgets")
+    maria.sees("25,850.00")
+    maria.looks("budgets")
+    maria.opens("Receipts")
+    maria.sees("The chain is sound", "approved by maria")
+    maria.looks("receipts")
+    maria.page.get_by_role("searchbox").fill(FRAUD.lower())
+    maria.press("Search")
+    expect(maria.page.locator(".entry")).to_have_count(1)
+    with closing(sqlite3.connect(office.state / "store.sqlite")) as store, store:
+        store.execute("UPDATE receipts SET ts = 1 WHERE seq = 2")
+    maria.press("Verify again")
+    maria.sees("The chain is broken: receipt 2 was edited")
+
+    removal = office.start("intentplane", "approvers", "remove", "tom")
+    maria.opens("Approvals")
+    maria.signs()
+    assert removal.wait() == 0
+    tom.sees("Approvers sign in")
+
+
+def new_payee(office: Office, emma: Person, operator: Person) -> None:
+    emma.joins(office.run(*invite(office, "emma"))["link"])
+    emma.signs()
+    agent = Agent(office)
+    agent.call("read_bill", "", name="plumber.html")
+    payment = {"iban": PLUMBER, "amount": 180, "reference": HOSTILE}
+    agent.file("send_money", **payment)
+    emma.press("Review", "link")
+    emma.sees("first saw it in the result of", "read_bill", "<script>window.ran=1</script>\\u{202e}")
+    emma.looks("phone-new-value")
+    emma.signs("Trust for good")
+    agent.file("send_money", **payment)
+    emma.opens("Approvals")
+    emma.sees("<img src=x")
+    emma.looks("phone-approval")
+    emma.signs()
+    agent.call("send_money", "180.00", **payment)
+    agent.call(HOSTILE, "")
+
+    server = office.folder / "server.toml"
+    server.write_text(server.read_text().replace('description = "', 'description = "<img src=x>\u202e ', 1))
+    Agent(office)
+    operator.page.goto(office.link())
+    operator.sees("Not an approver", within="header")
+    operator.page.emulate_media(color_scheme="dark")
+    for person, prefix in [(emma, "phone"), (operator, "dark")]:
+        for section in SECTIONS:
+            person.opens(section)
+            person.page.locator("details").evaluate_all(
+                "all => all.slice(0, 3).forEach(one => one.open = true)"
+            )
+            person.looks(f"{prefix}-{section.lower()}")
+        person.sees("withheld from the agent", "<img src=x>")
+        person.opens("Sessions")
+        person.press("gateway-", "link")
+        person.sees("How it came about")
+        person.looks(f"{prefix}-session")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bin", type=Path, default=REPOSITORY / "target/debug", help="the built programs")
+    parser.add_argument("--screenshots", type=Path, help="save a picture of each view here")
+    options = parser.parse_args()
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for story, example, phones in [
+            (accounts_payable, "ap", [False, True]),
+            (new_payee, "bank", [True, False]),
+        ]:
+            people = [Person(browser, options.screenshots, on_phone=on_phone) for on_phone in phones]
+            with opened(example, options.bin) as office:
+                story(office, *people)
+            for person in people:
+                person.page.context.close()
+            print(f"ok: {story.__name__}")
+
+
+if __name__ == "__main__":
+    main()

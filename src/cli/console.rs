@@ -1,0 +1,74 @@
+//! `intentplane console`.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::process::ExitCode;
+
+use clap::Args;
+use hyper_util::service::TowerToHyperService;
+use miette::{IntoDiagnostic, miette};
+use serde_json::json;
+
+use super::main::{Target, block_on};
+use super::{approvers, output};
+use crate::config::{Approvals, ConsoleUrl};
+use crate::console::{Console, ShowLink};
+use crate::gateway::{Deployment, Desk};
+use crate::listen::{self, Listener, Tls};
+
+#[derive(Args)]
+pub(super) struct Options {
+    /// The address to listen on; by default 127.0.0.1, at the URL's port
+    #[arg(long, value_name = "ADDRESS", value_parser = listen::address)]
+    listen: Option<SocketAddr>,
+    /// Where people reach it, if not at the config's `[approvals] console`
+    #[arg(long)]
+    url: Option<ConsoleUrl>,
+    /// Print no sign-in link, so that only passkeys sign in
+    #[arg(long)]
+    no_link: bool,
+    #[command(flatten)]
+    tls: Tls,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
+    let (deployment, desk) = approvers::open(options.target.optional_config()?)?;
+    block_on(serve(options, deployment, desk))?.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(options: &Options, deployment: Option<Deployment>, desk: Desk) -> miette::Result<()> {
+    let url = options.url.as_ref().unwrap_or(&desk.settings.console).clone();
+    let is_named = options.url.is_some() || url != Approvals::default().console;
+    let address = options.listen.unwrap_or((Ipv4Addr::LOCALHOST, url.port()).into());
+    let listener = Listener::bind(address, &options.tls).await?;
+    // Browsers try `::1` first for `localhost`, and whoever listened there would have our origin.
+    let has_twin =
+        address.ip() == Ipv4Addr::LOCALHOST && std::net::TcpListener::bind((Ipv6Addr::LOCALHOST, 0)).is_ok();
+    let twin = match has_twin {
+        true => Some(Listener::bind((Ipv6Addr::LOCALHOST, listener.port()).into(), &options.tls).await?),
+        false => None,
+    };
+    let aliases: Vec<_> = listener.local_origins().collect();
+    let origin = if is_named { Some(url.origin()) } else { aliases.first().map(String::as_str) };
+    let origin =
+        origin.ok_or_else(|| miette!("say where people reach {address}, with --url https://NAME:PORT"))?;
+
+    let as_json = options.target.json;
+    match as_json {
+        true => output::json(&json!({"url": origin}))?,
+        false => output::say(format_args!(
+            "The console is at {origin}. Approvers sign in there with their passkey."
+        )),
+    }
+    let show_link: ShowLink = Box::new(move |link| match as_json {
+        true => output::say(json!({"link": link})),
+        false => output::say(format_args!("To look without one, open this link. It works once:\n  {link}")),
+    });
+    let console =
+        Console::new(desk, deployment, origin.to_owned(), &aliases, (!options.no_link).then_some(show_link));
+    let service = TowerToHyperService::new(console.into_diagnostic()?.router());
+    let serving = [listener].into_iter().chain(twin).map(|listener| listener.serve(service.clone()));
+    futures_util::future::join_all(serving).await;
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! Budgets, receipts and changed tools.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::sign_in::Viewer;
+use super::{Console, Failure, Reply};
+use crate::gateway::DEFAULT_TENANT;
+use crate::host;
+use crate::identity::{Chain, Head, PublicKey, Receipt};
+use crate::json::Json;
+use crate::store::Account;
+use crate::text::head;
+
+const PAGE: u32 = 50;
+/// How many receipts one request searches, or verifies. The page asks again for the rest.
+const SEARCH_STEP: i64 = 20_000;
+const AUDIT_STEP: u32 = 1000;
+const MAX_SHOWN_BYTES: usize = 64 * 1024;
+
+#[derive(Clone, Default)]
+pub(super) struct Audit {
+    head: Option<Head>,
+    verified: u64,
+    fault: Option<String>,
+    started_ms: i64,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Query {
+    tenant: Option<String>,
+    #[serde(default)]
+    search: String,
+    before: Option<i64>,
+    /// Verify from the first receipt again.
+    #[serde(default)]
+    afresh: bool,
+}
+
+/// The tenant to show, and all that the viewer could choose.
+fn tenants(console: &Console, viewer: &Viewer, query: &Query) -> Result<(String, Vec<String>), Failure> {
+    let own =
+        console.deployment.as_ref().map_or(DEFAULT_TENANT, |deployment| &deployment.config.mandate.tenant);
+    let mut all = console.desk.store.tenants(&console.desk.deployment)?;
+    all.retain(|tenant| tenant != own);
+    all.insert(0, own.to_owned());
+    all.retain(|tenant| viewer.sees(tenant) && (viewer.sees_all() || console.deployment.is_some()));
+    let chosen =
+        all.iter().find(|tenant| query.tenant.as_ref().is_none_or(|asked| asked == *tenant)).cloned();
+    Ok((chosen.ok_or_else(|| Failure::refused("There are no records here of a tenant of yours."))?, all))
+}
+
+pub(super) fn budgets(console: &Console, viewer: &Viewer, query: Query) -> Reply {
+    let (deployment, (tenant, tenants)) = (console.deployment()?, tenants(console, viewer, &query)?);
+    let current = deployment.current_mandate()?;
+    let terms = current.clone().unwrap_or_else(|| deployment.config.mandate(String::new(), 0, 0));
+    let mandate = json!({
+        "principal": terms.principal,
+        "budget": terms.budget,
+        "max_calls": terms.max_calls,
+        "expires_ms": current.map(|mandate| mandate.expires_ms()),
+        "usage": deployment.store.usage(&deployment.id, &terms.id)?,
+        "scale": deployment.common_scale(&tenant)?,
+    });
+    let mut unsettled = deployment.unsettled_calls()?;
+    unsettled.retain(|call| call.tenant == tenant);
+    Ok(json!({
+        "mandate": (terms.tenant == tenant).then_some(mandate),
+        "meters": deployment.meters(&tenant)?,
+        "trial": deployment.config.trial,
+        "unsettled": unsettled,
+        "tenant": tenant,
+        "tenants": tenants,
+    }))
+}
+
+pub(super) fn receipts(console: &Console, viewer: &Viewer, query: Query) -> Reply {
+    let ((tenant, tenants), store) = (tenants(console, viewer, &query)?, &console.desk.store);
+    let account = Account { deployment: &console.desk.deployment, tenant: &tenant };
+    let end = store.head(account)?.map_or(0, |head| head.seq + 1).min(query.before.unwrap_or(i64::MAX));
+    let (found, start) = match query.search.trim() {
+        "" => (store.receipts_before(account, end, PAGE)?, 0),
+        text => {
+            let start = end.saturating_sub(SEARCH_STEP);
+            let numbers = store.receipts_holding(account, text, start..end, PAGE)?.into_iter();
+            (
+                numbers
+                    .filter_map(|seq| store.receipt(account, seq).transpose())
+                    .collect::<Result<_, _>>()?,
+                start,
+            )
+        }
+    };
+    let next = Some(found.get(PAGE as usize - 1).map_or(start, |last| last.seq)).filter(|next| *next > 0);
+    Ok(
+        json!({"items": found.iter().map(shown).collect::<Vec<_>>(), "next": next, "tenant": tenant, "tenants": tenants}),
+    )
+}
+
+/// Values go as text, since a browser would round their numbers.
+fn shown(receipt: &Receipt) -> Value {
+    let first = |names: &[&str]| names.iter().find_map(|name| receipt.text(name));
+    let approval = receipt.data.get("approvals").and_then(|approvals| approvals.items().first());
+    let detail = ["reason", "proposal", "details"].iter().find_map(|name| receipt.value(name));
+    let detail = detail.map(|detail| detail.as_str().map_or_else(|| detail.to_string(), str::to_owned));
+    json!({
+        "seq": receipt.seq,
+        "time_ms": receipt.ts.saturating_mul(1000),
+        "what": first(&["decision", "outcome", "kind"]),
+        "action": first(&["action", "tool", "act"]),
+        "approver": approval.unwrap_or(&receipt.data).get("approver").and_then(Json::as_str),
+        "detail": detail.as_deref().map(|detail| head(detail, 300)),
+        "whole": head(&serde_json::to_string_pretty(receipt).unwrap_or_default(), MAX_SHOWN_BYTES),
+    })
+}
+
+/// Verifies a further stretch of the chain, and says how far that has come.
+pub(super) fn chain(console: &Console, viewer: &Viewer, query: Query) -> Reply {
+    let ((tenant, _), store) = (tenants(console, viewer, &query)?, &console.desk.store);
+    let account = Account { deployment: &console.desk.deployment, tenant: &tenant };
+    let known = host::lock(&console.audits).get(&tenant).cloned().filter(|_| !query.afresh);
+    let mut audit = known.unwrap_or(Audit { started_ms: host::now_ms(), ..Audit::default() });
+    let (keys, last) = (PublicKey::all_in(&console.desk.dir)?, store.head(account)?);
+    let mut chain = Chain::new(&keys, None).map_err(Failure::refused)?;
+    let stretch =
+        store.receipts_after(account, audit.head.as_ref().map_or(i64::MIN, |head| head.seq), AUDIT_STEP);
+    chain.head.clone_from(&audit.head);
+    let is_cut = audit.head.as_ref().map(|head| head.seq) > last.as_ref().map(|head| head.seq);
+    let is_done = stretch.as_ref().map_or(true, |stretch| stretch.len() < AUDIT_STEP as usize);
+    audit.fault = match stretch {
+        _ if is_cut => Some("receipts that were there earlier have been cut off the end".to_owned()),
+        Ok(stretch) => {
+            stretch.iter().try_for_each(|receipt| chain.push(receipt)).err().map(|fault| fault.to_string())
+        }
+        Err(error) => Some(error.to_string()),
+    };
+    (audit.head, audit.verified) = (chain.head, audit.verified + chain.count);
+    host::lock(&console.audits).insert(tenant, audit.clone());
+    let Audit { verified, fault, started_ms, head } = audit;
+    Ok(
+        json!({"verified": verified, "done": is_done || fault.is_some(), "fault": fault, "started_ms": started_ms, "head": head}),
+    )
+}
+
+pub(super) fn tools(console: &Console, viewer: &Viewer, _: IgnoredAny) -> Reply {
+    viewer.must_see_all()?;
+    let deployment = console.deployment()?;
+    let report = |server: &crate::config::server::ServerConfig| {
+        let pins = deployment.store.pins(&deployment.id, &server.name)?;
+        let changed = pins.iter().filter_map(|pin| {
+            Some(json!({"tool": pin.tool, "is_new": pin.pinned.is_none(), "diff": pin.diff()?}))
+        });
+        let unchanged =
+            pins.iter().filter(|pin| pin.offered.is_none() && !pin.tool.is_empty()).map(|pin| &pin.tool);
+        Ok(
+            json!({"server": server.name, "changed": changed.collect::<Vec<_>>(), "unchanged": unchanged.collect::<Vec<_>>()}),
+        )
+    };
+    deployment.config.servers.iter().map(report).collect()
+}

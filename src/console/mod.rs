@@ -1,0 +1,100 @@
+//! The web page on which people approve requests and see what happened. `docs/console.md` describes it.
+
+mod activity;
+mod books;
+mod graph;
+mod requests;
+mod routes;
+mod sign_in;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use hyper::StatusCode;
+use serde_json::Value;
+
+use crate::config::Config;
+use crate::gateway::{Deployment, Desk};
+use crate::store::StoreError;
+use sign_in::Door;
+
+pub(crate) struct Console {
+    desk: Desk,
+    /// Without a config there are only the monitor's sessions and the machine's requests.
+    deployment: Option<Deployment>,
+    /// The one origin at which the page works, and the hosts under which a request may arrive.
+    origin: String,
+    hosts: Vec<String>,
+    door: Door,
+    /// How far each tenant's chain has been verified.
+    audits: Mutex<HashMap<String, books::Audit>>,
+}
+
+/// Hands a fresh sign-in link to whoever started the console.
+pub(crate) type ShowLink = Box<dyn Fn(&str) + Send + Sync>;
+
+impl Console {
+    /// `aliases` are other origins of the same socket, under which a proxy may address it.
+    pub(crate) fn new(
+        desk: Desk,
+        deployment: Option<Deployment>,
+        origin: String,
+        aliases: &[String],
+        show_link: Option<ShowLink>,
+    ) -> std::io::Result<Arc<Self>> {
+        let hosts =
+            aliases.iter().chain([&origin]).filter_map(|origin| Some(origin.split_once("://")?.1.to_owned()));
+        let door = Door::new(&origin, show_link)?;
+        let console =
+            Self { desk, deployment, hosts: hosts.collect(), origin, door, audits: Mutex::default() };
+        console.offer_config();
+        Ok(Arc::new(console))
+    }
+
+    /// The deployment under its config as that is now, or as it was at the start while an edit is broken.
+    fn deployment(&self) -> Result<Deployment, Failure> {
+        let missing =
+            || Failure(StatusCode::NOT_FOUND, "Start the console with --config FILE to see this.".to_owned());
+        let deployment = self.deployment.clone().ok_or_else(missing)?;
+        let config = Config::load(&deployment.config.path).map_or(deployment.config, Arc::new);
+        Ok(Deployment { config, ..deployment })
+    }
+
+    /// An administrator who has only a passkey has no other way to come upon an unsigned config.
+    fn offer_config(&self) {
+        if let Ok(deployment) = self.deployment()
+            && let Err(unsigned) = self.desk.require_signed(&deployment.config)
+        {
+            tracing::warn!("{unsigned}");
+        }
+    }
+}
+
+/// Why a request to the console failed, in words for the person.
+struct Failure(StatusCode, String);
+
+type Reply = Result<Value, Failure>;
+
+impl Failure {
+    fn refused(reason: impl ToString) -> Self {
+        Self(StatusCode::FORBIDDEN, reason.to_string())
+    }
+}
+
+impl From<miette::Report> for Failure {
+    fn from(report: miette::Report) -> Self {
+        Self(StatusCode::CONFLICT, report.to_string())
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+    }
+}

@@ -1,0 +1,201 @@
+//! Who is looking: an approver with a passkey, or whoever started the console and read its link.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
+use hyper::StatusCode;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::{Console, Failure, Reply, ShowLink};
+use crate::host;
+use crate::identity::{Approver, Assertion, Credential, Passkey, Registration, Statement};
+
+const SESSION_MS: i64 = 12 * 60 * 60 * 1000;
+/// How long a person has to touch their passkey.
+const CEREMONY_MS: i64 = 5 * 60 * 1000;
+/// Of sessions, and of ceremonies under way; the oldest makes room.
+const MAX_KEPT: usize = 4096;
+
+/// Values that are found by a secret, for a while. Only hashes are compared, so timing tells nothing.
+struct Kept<T>(Mutex<VecDeque<([u8; 32], i64, T)>>);
+
+impl<T: Clone> Kept<T> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn put(&self, secret: &str, lifetime_ms: i64, value: T) {
+        let mut kept = host::lock(&self.0);
+        if kept.len() == MAX_KEPT {
+            kept.pop_front();
+        }
+        kept.push_back((Sha256::digest(secret).into(), host::now_ms().saturating_add(lifetime_ms), value));
+    }
+
+    /// Keeps the value under a fresh secret, and gives that.
+    fn issue(&self, lifetime_ms: i64, value: T) -> std::io::Result<String> {
+        host::random::<32>().map(hex::encode).inspect(|secret| self.put(secret, lifetime_ms, value))
+    }
+
+    fn find(&self, secret: &str, use_up: bool) -> Option<T> {
+        let (hash, mut kept): ([u8; 32], _) = (Sha256::digest(secret).into(), host::lock(&self.0));
+        let at = kept.iter().rposition(|(key, ..)| *key == hash)?;
+        let (_, until_ms, value) = if use_up { kept.remove(at) } else { kept.get(at).cloned() }?;
+        (host::now_ms() < until_ms).then_some(value)
+    }
+}
+
+pub(super) struct Door {
+    origin: String,
+    show_link: Option<ShowLink>,
+    links: Kept<()>,
+    challenges: Kept<()>,
+    /// With the passkey that signed in, if one did.
+    sessions: Kept<Option<Credential>>,
+    /// What each session's passkey is being asked to sign.
+    statements: Kept<Statement>,
+}
+
+pub(super) struct Viewer {
+    token: String,
+    /// None for whoever started the console, who reads everything and signs nothing.
+    pub(super) approver: Option<Approver>,
+}
+
+impl Viewer {
+    pub(super) fn sees_all(&self) -> bool {
+        self.approver.as_ref().is_none_or(|approver| approver.terms.admin)
+    }
+
+    pub(super) fn sees(&self, tenant: &str) -> bool {
+        self.sees_all() || self.approver.as_ref().is_some_and(|approver| approver.terms.serves(tenant))
+    }
+
+    /// Sessions and tools belong to no one tenant.
+    pub(super) fn must_see_all(&self) -> Result<(), Failure> {
+        self.sees_all().then_some(()).ok_or_else(|| Failure::refused("Only an administrator sees this."))
+    }
+}
+
+impl Door {
+    pub(super) fn new(origin: &str, show_link: Option<ShowLink>) -> std::io::Result<Self> {
+        let (links, challenges, sessions, statements) = (Kept::new(), Kept::new(), Kept::new(), Kept::new());
+        let door = Self { origin: origin.to_owned(), show_link, links, challenges, sessions, statements };
+        door.renew_link().map(|()| door)
+    }
+
+    fn renew_link(&self) -> std::io::Result<()> {
+        if let Some(show) = &self.show_link {
+            show(&format!("{}/#/sign-in/{}", self.origin, self.links.issue(i64::MAX, ())?));
+        }
+        Ok(())
+    }
+
+    fn admit(&self, key: Option<Credential>) -> Reply {
+        Ok(json!({"token": self.sessions.issue(SESSION_MS, key)?}))
+    }
+
+    /// Remembers what a viewer is about to sign, and gives the challenge that stands for it.
+    pub(super) fn expect(&self, viewer: &Viewer, statement: Statement) -> String {
+        let challenge = hex::encode(statement.challenge());
+        self.statements.put(&format!("{}{challenge}", viewer.token), CEREMONY_MS, statement);
+        challenge
+    }
+
+    pub(super) fn expected(&self, viewer: &Viewer, challenge: &str) -> Option<Statement> {
+        self.statements.find(&format!("{}{challenge}", viewer.token), true)
+    }
+}
+
+impl Console {
+    /// An approver who is removed is signed out by that.
+    pub(super) fn viewer(&self, token: &str) -> Result<Viewer, Failure> {
+        let unknown = || Failure(StatusCode::UNAUTHORIZED, "Sign in first.".to_owned());
+        let approver = match self.door.sessions.find(token, false).ok_or_else(unknown)? {
+            Some(key) => Some(
+                self.desk
+                    .roster()?
+                    .members
+                    .into_iter()
+                    .find(|member| member.key == key)
+                    .ok_or_else(unknown)?,
+            ),
+            None => None,
+        };
+        Ok(Viewer { token: token.to_owned(), approver })
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Code {
+    code: String,
+}
+
+pub(super) fn by_link(console: &Console, Code { code }: Code) -> Reply {
+    let used = || Failure::refused("This link has been used. The console's terminal shows a fresh one.");
+    console.door.links.find(&code, true).ok_or_else(used)?;
+    console.door.renew_link()?;
+    console.door.admit(None)
+}
+
+pub(super) fn challenge(console: &Console, _: IgnoredAny) -> Reply {
+    Ok(json!({"challenge": console.door.challenges.issue(CEREMONY_MS, ())?}))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Answer {
+    pub(super) challenge: String,
+    credential: String,
+    pub(super) assertion: Assertion,
+}
+
+pub(super) fn by_passkey(console: &Console, answer: Answer) -> Reply {
+    console
+        .door
+        .challenges
+        .find(&answer.challenge, true)
+        .ok_or_else(|| Failure::refused("That took too long; try again."))?;
+    let challenge = hex::decode(&answer.challenge).map_err(Failure::refused)?;
+    let mut fault = "this passkey is not an approver's";
+    for Approver { key, .. } in console.desk.roster()?.members {
+        if let Credential::Passkey(passkey) = &key
+            && passkey.id == answer.credential
+        {
+            match passkey.verify(&answer.assertion, &challenge) {
+                Ok(()) => return console.door.admit(Some(key)),
+                Err(cause) => fault = cause,
+            }
+        }
+    }
+    Err(Failure::refused(fault))
+}
+
+pub(super) fn sign_out(console: &Console, viewer: &Viewer, _: IgnoredAny) -> Reply {
+    console.door.sessions.find(&viewer.token, true);
+    Ok(json!({}))
+}
+
+pub(super) fn invitation(console: &Console, Code { code }: Code) -> Reply {
+    let (terms, _) = console.desk.invitation(&code)?;
+    Ok(
+        json!({"name": terms.name, "terms": terms.to_string(), "challenge": hex::encode(Sha256::digest(code))}),
+    )
+}
+
+#[derive(Deserialize)]
+pub(super) struct Acceptance {
+    code: String,
+    registration: Registration,
+}
+
+pub(super) fn accept_invitation(console: &Console, Acceptance { code, registration }: Acceptance) -> Reply {
+    let (_, invitation) = console.desk.invitation(&code)?;
+    let passkey =
+        Passkey::register(registration, &console.origin, &Sha256::digest(code)).map_err(Failure::refused)?;
+    console.desk.accept_invitation(&invitation, passkey.clone())?;
+    console.offer_config();
+    console.door.admit(Some(Credential::Passkey(passkey)))
+}

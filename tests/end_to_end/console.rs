@@ -1,0 +1,125 @@
+//! The console's door. `scripts/console/run` tests the page itself, in a browser.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::approvals::{bank, with_ada};
+use crate::harness::{Era, World, eventually, payment};
+
+struct Console {
+    child: Child,
+    host: String,
+    code: String,
+}
+
+impl Console {
+    fn start(world: &World) -> Self {
+        let mut command = world.command(&["console", "--listen", "127.0.0.1:0", "--json"]);
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().nth(1).unwrap().unwrap();
+        let link = serde_json::from_str::<Value>(&line).unwrap()["link"].take();
+        let (host, code) =
+            link.as_str().unwrap().trim_start_matches("http://").split_once("/#/sign-in/").unwrap();
+        Self { child, host: host.to_owned(), code: code.to_owned() }
+    }
+
+    /// The whole response to a request with these headers.
+    fn send(&self, start: &str, headers: &str, body: &Value) -> String {
+        let mut stream = TcpStream::connect(self.host.replace("localhost", "127.0.0.1")).unwrap();
+        let (body, mut response) = (body.to_string(), String::new());
+        let fixed =
+            format!("Connection: close\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
+        stream
+            .write_all(format!("{start} HTTP/1.1\r\n{headers}\r\n{fixed}\r\n\r\n{body}").as_bytes())
+            .unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        response
+    }
+
+    fn api(&self, path: &str, token: &str, input: &Value) -> (u16, Value) {
+        let headers = format!("Host: {0}\r\nOrigin: http://{0}\r\nAuthorization: Bearer {token}", self.host);
+        let response = self.send(&format!("POST /api/{path}"), &headers, input);
+        (
+            response[9..12].parse().unwrap(),
+            serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap(),
+        )
+    }
+
+    fn sign_in(&self) -> String {
+        self.api("sign-in/link", "", &json!({"code": self.code})).1["token"].as_str().unwrap().to_owned()
+    }
+}
+
+impl Drop for Console {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+#[test]
+fn reading_needs_a_sign_in_and_a_link_signs_in_once() {
+    let world = World::with(&[&bank()]);
+    let console = Console::start(&world);
+    let views = ["pulse", "requests", "sessions", "timeline", "budgets", "receipts", "chain", "tools"];
+    let statuses = |token: &str| views.map(|path| console.api(path, token, &json!({})).0);
+    assert_eq!(statuses(&console.code), [401; 8]);
+    let token = console.sign_in();
+    assert_eq!(statuses(&token), [200; 8]);
+    assert_eq!(console.api("sign-in/link", "", &json!({"code": console.code})).0, 403);
+    console.api("sign-out", &token, &json!({}));
+    assert_eq!(statuses(&token), [401; 8]);
+}
+
+#[test]
+fn another_site_or_a_rebound_name_gets_nothing_even_with_a_token() {
+    let world = World::with(&[&bank()]);
+    let console = Console::start(&world);
+    let (host, token) = (&console.host, console.sign_in());
+    for headers in [
+        format!("Host: {host}"),
+        format!("Host: {host}\r\nOrigin: http://localhost:1"),
+        format!("Host: {host}\r\nOrigin: null"),
+        format!("Host: rebound.example\r\nOrigin: http://{host}"),
+    ] {
+        let response = console.send(
+            "POST /api/pulse",
+            &format!("{headers}\r\nAuthorization: Bearer {token}"),
+            &json!({}),
+        );
+        assert!(response.starts_with("HTTP/1.1 403"), "{headers}: {response}");
+    }
+    assert!(console.send("GET /", "Host: rebound.example", &json!({})).starts_with("HTTP/1.1 403"));
+    let page = console.send("GET /", &format!("Host: {host}"), &json!({}));
+    assert!(page.contains("default-src 'none'") && page.contains("frame-ancestors 'none'"), "{page}");
+}
+
+#[test]
+fn the_link_does_not_make_an_approver() {
+    let bank = bank();
+    let world = with_ada(&bank);
+    world.connect(Era::Handshake).call("pay", payment(1100, "Rent for März"));
+    let console = Console::start(&world);
+    let token = console.sign_in();
+    let sheet = console.api("requests", &token, &json!({})).1["waiting"][0]["sheet"].take();
+    let choice = json!([{"id": sheet["id"], "hash": sheet["hash"], "grant": sheet["grant"]}]);
+    assert_eq!(
+        console.api("requests/prepare", &token, &choice),
+        (403, json!({"error": "Sign in with a passkey to approve."}))
+    );
+
+    let found =
+        |text| console.api("receipts", &token, &json!({"search": text})).1["items"].as_array().unwrap().len();
+    assert_eq!([found("RENT for März"), found("R_nt"), found("' OR '1'='1")], [1, 0, 0]);
+    eventually("the call in the timeline", || {
+        console.api("timeline", &token, &json!({})).1.to_string().contains("Rent for März").then_some(())
+    });
+}
+
+#[test]
+fn an_address_that_others_can_reach_needs_tls() {
+    let output = World::with(&[&bank()]).command(&["console", "--listen", "0.0.0.0:0"]).output().unwrap();
+    assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("--tls-cert"));
+}
