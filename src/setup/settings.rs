@@ -14,6 +14,8 @@ use crate::host;
 
 /// Claude Code keeps its history among its settings, which can make them large.
 const MAX_SETTINGS_BYTES: u64 = 256 * 1024 * 1024;
+/// A longer list that we write gets a line for each item, so that its diff can be read.
+const LONGEST_LIST_LINE: usize = 80;
 
 /// A file's bytes; `None` where there is no file.
 pub(super) type Content = Option<Vec<u8>>;
@@ -122,7 +124,11 @@ fn differences<'a>(old: &'a Value, new: &'a Value) -> Vec<(&'a str, Option<&'a V
 fn patch_json(object: &CstObject, old: &Value, new: &Value) {
     for (key, old, new) in differences(old, new) {
         match (object.get(key), old, new) {
-            (None, _, new) => drop(new.map(|new| object.append(key, json_input(new)))),
+            (None, _, None) => {}
+            (None, _, Some(new)) => {
+                object.ensure_multiline();
+                object.append(key, json_input(new)).value().iter().for_each(spread_long_lists);
+            }
             (Some(member), _, None) => member.remove(),
             (Some(member), Some(old), Some(new @ Value::Object(_)))
                 if let Some(inner) = member.object_value() =>
@@ -137,9 +143,17 @@ fn patch_json(object: &CstObject, old: &Value, new: &Value) {
                 let gone: Vec<_> = elements.filter(|(_, old)| wanted.next_if_eq(old).is_none()).collect();
                 gone.into_iter().map(|(element, _)| element).for_each(CstNode::remove);
                 wanted.for_each(|item| drop(list.append(json_input(item))));
+                spread_long_lists(&list.into());
             }
             (Some(member), _, Some(new)) => member.set_value(json_input(new)),
         }
+    }
+}
+
+fn spread_long_lists(node: &CstNode) {
+    match node.as_array() {
+        Some(list) if list.to_string().len() > LONGEST_LIST_LINE => list.ensure_multiline(),
+        _ => node.children().iter().for_each(spread_long_lists),
     }
 }
 
