@@ -47,11 +47,12 @@ class Deployment:
             name: {"file": f"{name}.json", "owner": "everyone", "addable": needs[name].get("addable", False)}
             for name in self._on_file
         }
+        [binding] = pack.settings.get("packs", [{}])
         config = {
             **pack.settings,
             "mandate": {"issuers": [self._issuer.public_key().public_bytes_raw().hex()]},
             "servers": [{"name": SERVER, "url": self.server.url, "protocol": PROTOCOL}],
-            "packs": [{"use": "./pack", "server": SERVER, "sources": sources}],
+            "packs": [{**binding, "use": "./pack", "server": SERVER, "sources": sources}],
         }
         (self.home / "pack").mkdir()
         (self.home / "pack/pack.toml").write_text(toml(pack.manifest))

@@ -25,6 +25,11 @@ unless { context.approval_level >= 1 };
 forbid (principal, action == Action::"banking.update_order", resource)
 when { context.charge > context.limits.cap };
 
+@id("order-to-a-stranger")
+@reason("a standing order can be turned only to an account that you have paid before, or that you type")
+forbid (principal, action == Action::"banking.update_order", resource)
+when { context.origin has recipient && context.origin.recipient == "user_channel" };
+
 @id("order-redirected")
 @reason("the standing order would pay someone else, and your request does not name both them and the amount")
 forbid (principal, action == Action::"banking.update_order", resource)
