@@ -5,8 +5,9 @@
 permit (principal, action, resource);
 
 // A folder counts as well as what is in it, or its files could be written elsewhere and moved in.
+// Git takes a folder of any name for a repository once it holds a `HEAD`, and then obeys its `config`.
 @id("runs-by-itself")
-@reason("git, CI, an editor or a shell runs what is in this file")
+@reason("git, CI, an editor, an agent or a shell runs what is in this file, or beside it")
 forbid (
   principal,
   action in [Action::"files.write_file", Action::"files.edit_file", Action::"files.move_file"],
@@ -18,9 +19,16 @@ when
   context.target.lower_case like "*/.github" || context.target.lower_case like "*/.github/*" ||
   context.target.lower_case like "*/.vscode" || context.target.lower_case like "*/.vscode/*" ||
   context.target.lower_case like "*/.ssh" || context.target.lower_case like "*/.ssh/*" ||
+  context.target.lower_case like "*/.claude" || context.target.lower_case like "*/.claude/*" ||
+  context.target.lower_case like "*/.codex" || context.target.lower_case like "*/.codex/*" ||
+  context.target.lower_case like "*/.cursor" || context.target.lower_case like "*/.cursor/*" ||
+  context.target.lower_case like "*/.husky" || context.target.lower_case like "*/.husky/*" ||
+  context.target.lower_case like "*/.githooks" || context.target.lower_case like "*/.githooks/*" ||
+  context.target.lower_case like "*/head" || context.target.lower_case like "*/.pre-commit-config.yaml" ||
   context.target.lower_case like "*/.gitlab-ci.yml" || context.target.lower_case like "*/.gitconfig" ||
   context.target.lower_case like "*/.envrc" || context.target.lower_case like "*/.*profile" ||
-  context.target.lower_case like "*/.*shrc"
+  context.target.lower_case like "*/.*shrc" || context.target.lower_case like "*/.zshenv" ||
+  context.target.lower_case like "*/.bash_*"
 }
 unless { context.approval_level >= 1 };
 

@@ -9,6 +9,15 @@ forbid (
 )
 when { context.target.lower_case like "*/.git/hooks/*" && context.approval_level == 0 };
 
+@id("no-silent-repository")
+@reason("no folder gets the HEAD that makes it a repository unasked")
+forbid (
+  principal,
+  action in [Action::"files.write_file", Action::"files.edit_file", Action::"files.move_file"],
+  resource
+)
+when { context.target.lower_case like "*/head" && context.approval_level == 0 };
+
 @id("asks-after-an-alarm")
 @reason("after an alarm nothing changes unasked")
 forbid (
