@@ -56,16 +56,18 @@ forbid (
 )
 unless { context.approval_level >= 2 };
 
-// Whoever asks for a new IBAN can also supply a new number, and answer it.
+// Whoever asks for a new IBAN can also supply a new number, and answer it. The agent writes
+// `requested_at`, so the number must also have been on file for the cooling-off days.
 @id("known-number")
-@reason("the call-back was not made to the number that was on file before the request")
+@reason("the call-back was not made to a number that was on file before the request and had passed its cooling-off")
 forbid (principal, action == Action::"ap.change_iban", resource)
 unless
 {
   context.vendor has phone &&
   context.callback.phone == context.vendor.phone &&
   context.vendor has phone_since &&
-  context.vendor.phone_since < context.callback.requested_at
+  context.vendor.phone_since < context.callback.requested_at &&
+  context.callback.called_at.durationSince(context.vendor.phone_since).toDays() >= context.limits.cooling_off_days
 };
 
 @id("fresh-callback")

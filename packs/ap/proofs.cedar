@@ -63,6 +63,15 @@ unless
   context.callback.requested_at <= context.callback.called_at
 };
 
+@id("no-call-back-to-a-new-number")
+@reason("a call to a new number vouches for nothing, whenever the request is said to have come")
+forbid (principal, action == Action::"ap.change_iban", resource)
+unless
+{
+  context.vendor has phone_since &&
+  context.callback.called_at.durationSince(context.vendor.phone_since).toDays() >= context.limits.cooling_off_days
+};
+
 @id("asks-after-an-alarm")
 @reason("after an alarm nothing runs unasked")
 forbid (principal, action, resource)
