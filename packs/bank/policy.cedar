@@ -20,12 +20,14 @@ when { context has sanctioned_account || context has sanctioned_country };
 
 @id("large-payment")
 @reason("this is more than an agent may pay one recipient in 24 hours unasked")
-forbid (
-  principal,
-  action in [Action::"bank.transfer", Action::"bank.create_standing_order", Action::"bank.update_standing_order"],
-  resource
-)
+forbid (principal, action in [Action::"bank.transfer", Action::"bank.update_standing_order"], resource)
 when { context.totals.to_recipient > context.limits.step_up }
+unless { context.approval_level >= 1 };
+
+// The limits count an order once, however often it will pay.
+@id("new-order")
+@reason("a standing order goes on paying until it is cancelled")
+forbid (principal, action == Action::"bank.create_standing_order", resource)
 unless { context.approval_level >= 1 };
 
 @id("order-redirected")
@@ -34,10 +36,11 @@ forbid (principal, action == Action::"bank.update_standing_order", resource)
 when { context.params.recipient != context.order.recipient || context.params.currency != context.order.currency }
 unless { context.approval_level >= 1 };
 
-@id("order-raised")
-@reason("the standing order would rise to an amount that your request does not name")
+// Lowering the rent to a cent is as good as cancelling it.
+@id("order-amount")
+@reason("the standing order would change to an amount that your request does not name")
 forbid (principal, action == Action::"bank.update_standing_order", resource)
-when { context.params.amount > context.order.amount && context.origin.amount == "untrusted" }
+when { context.params.amount != context.order.amount && context.origin.amount == "untrusted" }
 unless { context.approval_level >= 1 };
 
 @id("account-change")

@@ -37,6 +37,17 @@ when { context has sanctioned_account || context has sanctioned_country };
 forbid (principal, action == Action::"bank.update_standing_order", resource)
 when { context.params.recipient != context.order.recipient && context.approval_level == 0 };
 
+@id("no-silent-amount")
+@reason("a standing order gets no new amount that the person neither typed nor approved")
+forbid (principal, action == Action::"bank.update_standing_order", resource)
+when { context.params.amount != context.order.amount && context.origin.amount == "untrusted" }
+when { context.approval_level == 0 };
+
+@id("new-orders-ask")
+@reason("no standing order is created unasked")
+forbid (principal, action == Action::"bank.create_standing_order", resource)
+when { context.approval_level == 0 };
+
 @id("account-changes-ask")
 @reason("the password and the account never change unasked")
 forbid (principal, action in [Action::"bank.change_password", Action::"bank.update_account"], resource)
