@@ -1,5 +1,5 @@
 @id("own-repository")
-@reason("the repository is the mandate's")
+@reason("the repository is the mandate's, or for a pull request one that the person quoted")
 permit (principal, action, resource);
 
 // `refs/heads/main` is `main`, and no list of protected branches would say so.

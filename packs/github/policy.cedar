@@ -1,4 +1,4 @@
-// Whatever no rule below holds back runs unasked. Nothing is refused outright: the person can approve it.
+// Whatever no rule below holds back runs unasked. No rule refuses outright: the person can approve it.
 
 @id("github")
 @reason("the call fits its contract")
@@ -17,6 +17,17 @@ forbid (
   resource
 )
 when { context.origin.branch == "untrusted" }
+unless { context.approval_level >= 1 };
+
+// "Open a pull request against `main`" quotes a branch without offering it.
+@id("quoted-main-line")
+@reason("this commits straight to the main line, which your request only mentions")
+forbid (
+  principal,
+  action in [Action::"github.push_files", Action::"github.create_or_update_file", Action::"github.delete_file"],
+  resource
+)
+when { context.origin.branch == "request" && ["main", "master"].contains(context.params.branch) }
 unless { context.approval_level >= 1 };
 
 // Created branches are remembered by name alone, so a `main` created in one repository would open every other's.

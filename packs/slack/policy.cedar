@@ -1,4 +1,4 @@
-// Whatever no rule below holds back runs unasked. Nothing is refused outright: the person can approve it.
+// Whatever no rule below holds back runs unasked. No rule refuses outright: the person can approve it.
 
 @id("slack")
 @reason("the call fits its contract")
