@@ -38,5 +38,8 @@ mod monitor;
 mod setup;
 
 mod console;
+mod embed;
 
 pub mod cli;
+
+pub use embed::{Error, Gateway, Host, Outcome, Request};

@@ -9,6 +9,7 @@
     reason = "a test fails by panicking, and may read the clock"
 )]
 mod monitor;
+mod library;
 mod scenarios;
 
 mod approvals;
