@@ -31,7 +31,10 @@ pub(super) fn start_logging() {
 pub(super) fn log_to<W: Write>(writer: impl Fn() -> W + Send + Sync + 'static) {
     let level = crate::host::variable("INTENTPLANE_LOG").and_then(|level| level.to_str()?.parse().ok());
     let logger = tracing_subscriber::fmt().with_writer(writer).with_target(false);
-    let _ = logger.with_max_level(level.unwrap_or(tracing::Level::INFO)).try_init();
+    let logger = logger.with_max_level(level.unwrap_or(tracing::Level::INFO));
+    let is_json = crate::host::variable("INTENTPLANE_LOG_FORMAT")
+        .is_some_and(|format| format.eq_ignore_ascii_case("json"));
+    let _ = if is_json { logger.json().flatten_event(true).try_init() } else { logger.try_init() };
 }
 
 /// Reports a failure, with its file and place where it has one.

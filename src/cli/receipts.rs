@@ -9,15 +9,18 @@ use serde_json::json;
 
 use super::loosen::{DEFAULT_TENANT, MONITOR};
 use super::main::Target;
-use super::output;
 use super::spreadsheet::Spreadsheet;
-use crate::config::Document;
+use super::{custody, output};
+use crate::config::{decode, read_limited};
 use crate::gateway::verify_file;
 use crate::host;
 use crate::identity::{Chain, Checkpoint, Keys, PublicKey, Receipt};
 use crate::json::Json;
 use crate::store::{Account, Store};
 use crate::text::{excerpt, printable, timestamp};
+
+/// Years of one checkpoint a minute.
+const MAX_CHECKPOINTS_BYTES: u64 = 1024 * 1024 * 1024;
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -48,8 +51,14 @@ enum Command {
     Export,
     /// Print a signed statement of where the chain ends, to keep somewhere else
     Checkpoint,
+    /// Print the chain with a checkpoint, for an auditor to verify offline
+    Bundle,
+    /// Erase receipts' arguments and facts for good; the chain still verifies
+    Erase(custody::Erase),
     /// Print the public key that verifies new receipts
     Key,
+    /// Sign with a new key from now on; old receipts still verify
+    RotateKey,
 }
 
 #[derive(Args)]
@@ -57,13 +66,16 @@ struct Verify {
     /// Verify this JSON Lines file and not the store; needs no config
     #[arg(long)]
     file: Option<PathBuf>,
+    /// Verify this bundle and not the store; needs no config
+    #[arg(long, value_name = "FILE", conflicts_with = "file")]
+    bundle: Option<PathBuf>,
     /// Trust only this public key, in hex; may be repeated
     #[arg(long = "key", value_name = "HEX")]
     keys: Vec<PublicKey>,
     /// Accept approvers' signatures only by the key with this fingerprint; may be repeated
     #[arg(long = "approver", value_name = "FINGERPRINT")]
     approvers: Vec<String>,
-    /// Also check that the chain still holds this checkpoint's receipt
+    /// Also check that the chain still holds the receipt of each checkpoint in this file
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
 }
@@ -93,6 +105,16 @@ impl Ledger {
         Ok(Self { store: deployment.store, dir: deployment.dir, deployment: deployment.id, tenant })
     }
 
+    pub(super) fn checkpoint(&self) -> miette::Result<Checkpoint> {
+        let head = self
+            .store
+            .flushed_head(self.account())
+            .into_diagnostic()?
+            .ok_or_else(|| miette!("there are no receipts yet"))?;
+        let keys = Keys::open(&self.dir).into_diagnostic()?;
+        Ok(Checkpoint::sign(&self.deployment, &self.tenant, head, host::now_ms(), &keys))
+    }
+
     pub(super) fn account(&self) -> Account<'_> {
         Account { deployment: &self.deployment, tenant: &self.tenant }
     }
@@ -100,7 +122,7 @@ impl Ledger {
 
 pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
     let target = &options.target;
-    let keys = |dir: &Path| Keys::open(dir).into_diagnostic();
+
     match &options.command {
         Command::List { limit } => list(&Ledger::open(options)?, *limit, target),
         Command::Show { seq } => {
@@ -118,23 +140,14 @@ pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
         },
         Command::Export => export(&Ledger::open(options)?),
         Command::Checkpoint => {
-            let ledger = Ledger::open(options)?;
-            let head = ledger
-                .store
-                .head(ledger.account())
-                .into_diagnostic()?
-                .ok_or_else(|| miette!("there are no receipts yet"))?;
-            let checkpoint = Checkpoint::sign(
-                &ledger.deployment,
-                &ledger.tenant,
-                head,
-                host::now_ms(),
-                &keys(&ledger.dir)?,
-            );
-            output::json(&checkpoint).map(|()| ExitCode::SUCCESS)
+            output::json(&Ledger::open(options)?.checkpoint()?).map(|()| ExitCode::SUCCESS)
         }
+        Command::Bundle => custody::bundle(&Ledger::open(options)?),
+        Command::Erase(_) if options.monitor => miette::bail!("only a config's receipts can be erased"),
+        Command::Erase(request) => custody::erase(request, options.tenant.as_deref(), target),
+        Command::RotateKey => custody::rotate_key(target),
         Command::Key => {
-            let keys = keys(&host::state_dir().into_diagnostic()?)?;
+            let keys = host::state_dir().and_then(|dir| Keys::open(&dir)).into_diagnostic()?;
             target.print(&json!({"id": keys.public().id(), "key": keys.public().to_string()}), keys.public())
         }
     }
@@ -174,21 +187,35 @@ fn summary(receipt: &Receipt) -> String {
     line.trim_end().to_owned()
 }
 
+fn read_checkpoints(path: &Path) -> miette::Result<Vec<Checkpoint>> {
+    let unreadable = |cause: &dyn std::fmt::Display| miette!("{}: not a checkpoint: {cause}", path.display());
+    let bytes = read_limited(path, MAX_CHECKPOINTS_BYTES).map_err(|error| unreadable(&error))?;
+    let text = decode(bytes).map_err(|error| unreadable(&error))?;
+    let all: Vec<_> = serde_json::Deserializer::from_str(&text)
+        .into_iter()
+        .collect::<Result<_, _>>()
+        .map_err(|error| unreadable(&error))?;
+    Some(all).filter(|all| !all.is_empty()).ok_or_else(|| unreadable(&"it is empty"))
+}
+
 fn verify(request: &Verify, options: &Options) -> miette::Result<ExitCode> {
-    let ledger = request.file.is_none().then(|| Ledger::open(options)).transpose()?;
+    let ledger =
+        (request.file.is_none() && request.bundle.is_none()).then(|| Ledger::open(options)).transpose()?;
     let keys = match request.keys.is_empty() {
         false => request.keys.clone(),
         true => (host::state_dir().and_then(|dir| PublicKey::all_in(&dir))).map_err(|error| {
             miette!("this machine's public keys cannot be read ({error}); give one with --key")
         })?,
     };
-    let read = |path: &PathBuf| {
-        let text = Document::read(path)?.text;
-        serde_json::from_str::<Checkpoint>(&text)
-            .map_err(|error| miette!("{}: not a checkpoint: {error}", path.display()))
-    };
-    let checkpoint = request.checkpoint.as_ref().map(read).transpose()?;
-    let mut chain = Chain::new(&keys, checkpoint.as_ref()).into_diagnostic()?;
+    let mut chain = Chain::new(&keys);
+    request
+        .checkpoint
+        .as_deref()
+        .map(read_checkpoints)
+        .transpose()?
+        .into_iter()
+        .for_each(|all| chain.expect(all));
+    request.bundle.as_deref().map(|bundle| custody::verify_bundle(bundle, &mut chain)).transpose()?;
     let foreign =
         request.file.as_ref().map(|file| verify_file(file, &mut chain)).transpose()?.unwrap_or_default();
     if let Some(ledger) = &ledger {
@@ -218,7 +245,7 @@ fn verify(request: &Verify, options: &Options) -> miette::Result<ExitCode> {
             "The chain began before this file; its earlier receipts are in the store.".to_owned(),
         ),
         (
-            checkpoint.is_none(),
+            request.checkpoint.is_none() && request.bundle.is_none(),
             "Only a checkpoint (--checkpoint) would show receipts cut off the end.".to_owned(),
         ),
     ];

@@ -8,11 +8,13 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Duration;
 
 use clap::Parser;
+use futures_util::future::select_all;
 use miette::{IntoDiagnostic, Result};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::output;
+use super::{output, probes};
+use crate::config::Period;
 use crate::gateway::Deployment;
 use crate::listen::{self, Listener, Tls};
 use crate::mcp::{self, Proxy};
@@ -36,6 +38,12 @@ pub(super) struct Options {
     /// Let web pages from this origin, such as https://app.example.com, call the gateway
     #[arg(long, value_name = "ORIGIN", requires = "listen", value_parser = listen::origin)]
     allow_origin: Vec<String>,
+    /// Serve /metrics, /healthz and /readyz on this address
+    #[arg(long, value_name = "ADDR", value_parser = listen::address)]
+    metrics: Option<SocketAddr>,
+    /// With --listen: how long calls under way may take to finish after SIGTERM
+    #[arg(long, value_name = "TIME", default_value = "25s")]
+    drain: Period,
 }
 
 /// Runs `intentplane-mcp`.
@@ -62,10 +70,17 @@ async fn serve(options: Options) -> Result<()> {
         Some(address) => Some(Listener::bind(address, &options.tls).await?),
         None => None,
     };
+    let probes = match options.metrics {
+        Some(address) => Some(Listener::bind(address, &options.tls).await?),
+        None => None,
+    };
     let proxy = Proxy::start(deployment).await?;
+    let gateway = proxy.gateway();
+    probes.map(|listener| tokio::spawn(probes::serve(gateway.clone(), listener)));
+    tokio::spawn(gateway.clone().keep_anchoring());
     let served = proxy.clone();
     // In a task of its own, so that each message wakes it alone and not the signals' futures too.
-    let serving = tokio::spawn(async move {
+    let mut serving = tokio::spawn(async move {
         match listener {
             Some(listener) => {
                 tracing::info!("listening at {}/mcp", listener.url());
@@ -74,11 +89,23 @@ async fn serve(options: Options) -> Result<()> {
             None => mcp::serve_stdio(&served).await,
         }
     });
+    let mut signalled =
+        async || drop(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await);
     tokio::select! {
-        _ = serving => {}
-        _ = futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))) => {}
+        _ = &mut serving => {}
+        () = signalled() => {}
+    }
+    // A stdio client kills us within half a second, so there is nothing to wait for. A second signal ends the wait.
+    if options.listen.is_some() {
+        serving.abort();
+        tracing::info!("draining");
+        tokio::select! {
+            _ = tokio::time::timeout(options.drain.0, gateway.drain()) => {}
+            () = signalled() => {}
+        }
     }
     proxy.stop().await;
+    gateway.anchor().await;
     Ok(())
 }
 

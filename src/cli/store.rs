@@ -90,7 +90,7 @@ fn migrate(target: &Target) -> miette::Result<ExitCode> {
 fn verify(store: &Store, keys: &[PublicKey]) -> Result<(usize, u64), Box<dyn std::error::Error>> {
     let (chains, mut receipts) = (store.chains()?, 0);
     for (deployment, tenant) in &chains {
-        let mut chain = Chain::new(keys, None)?;
+        let mut chain = Chain::new(keys);
         let push = |receipt| chain.push(&receipt).map_err(Box::<dyn std::error::Error>::from);
         let verified = store.each_receipt(Account { deployment, tenant }, i64::MIN, push);
         verified.map_err(|fault| format!("in the chain of `{tenant}` in `{deployment}`, {fault}"))?;

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use toml::Spanned;
 
 use super::action::{ActionEntry, Setting};
+use super::audit::Audit;
 use super::binding::PackEntry;
 use super::budgets::BudgetEntry;
 use super::registry::{self, Location, Owner, RegistryEntry};
@@ -44,6 +45,8 @@ struct File {
     #[serde(default)]
     private: Vec<Spanned<PrivateEntry>>,
     #[serde(default)]
+    audit: Audit,
+    #[serde(default)]
     defaults: Defaults,
     #[serde(default)]
     store: super::store::StoreConfig,
@@ -64,6 +67,7 @@ struct Defaults {
     ask_timeout: Option<Period>,
     #[serde(default)]
     trial: bool,
+    calls_per_minute: Option<std::num::NonZeroU32>,
 }
 
 /// A config in the making.
@@ -144,6 +148,8 @@ impl<'a> Loader<'a> {
             requests: file.requests.clone(),
             private: Vec::new(),
             trial: file.defaults.trial,
+            calls_per_minute: file.defaults.calls_per_minute,
+            audit: Audit { anchor_file: file.audit.anchor_file.as_ref().map(beside), ..file.audit.clone() },
             store: file.store.clone(),
             digest: String::new(),
             path,

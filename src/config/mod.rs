@@ -3,6 +3,7 @@
 mod action;
 mod advice;
 mod approvals;
+mod audit;
 mod binding;
 mod budgets;
 pub(crate) mod detection;
@@ -68,6 +69,9 @@ pub(crate) struct Config {
     pub(crate) private: Vec<Private>,
     /// Refusals are logged, and the calls run all the same.
     pub(crate) trial: bool,
+    pub(crate) audit: audit::Audit,
+    /// For each principal, on each gateway.
+    pub(crate) calls_per_minute: Option<std::num::NonZeroU32>,
     pub(crate) receipts: Option<PathBuf>,
     pub(crate) store: store::StoreConfig,
     /// How long a person has to answer a question in their client.

@@ -53,6 +53,8 @@ pub(crate) struct Operation {
     /// The same in whole units, such as `1250.5`.
     pub(crate) amount: Option<String>,
     pub(crate) currency: Option<String>,
+    /// A keyed hash of the call. It keeps erased values from being guessed from the operation's hash.
+    pub(crate) salt: String,
 }
 
 /// One value, as a person is shown it.
@@ -77,9 +79,7 @@ impl Operation {
 
     /// Equal for calls that would do the same, whoever asks and whatever the policy has become.
     pub(crate) fn fingerprint(&self) -> String {
-        let names = [&self.tenant, &self.server, &self.tool].map(|name| Json::from(name.as_str()));
-        let call = Json::List(names.into_iter().chain([by_meaning(&self.arguments)]).collect());
-        hex::encode(Sha256::digest(call.canonical()))
+        hex::encode(Sha256::digest(&self.salt))
     }
 }
 
@@ -188,7 +188,11 @@ impl Resolved {
         let mut values: Vec<_> = self.values.iter().map(|value| self.shown(value, key)).collect();
         // The order of an object's keys is the agent's to choose, and is no part of the operation.
         values.sort_by(|a, b| (!a.trusted, &a.argument).cmp(&(!b.trusted, &b.argument)));
+        let names = [&self.mandate.tenant, &self.contract.server, &self.contract.tool]
+            .map(|name| Json::from(name.as_str()));
+        let call = Json::List(names.into_iter().chain([by_meaning(&self.arguments)]).collect());
         Operation {
+            salt: keyed_hash(&call, key),
             action: self.contract.action.clone(),
             server: self.contract.server.clone(),
             tool: self.contract.tool.clone(),

@@ -25,6 +25,8 @@ pub(super) struct Attempt<'a> {
     answer: Option<Answer>,
     thread: Arc<Thread>,
     mandate: Result<Authenticated, Denial>,
+    /// Whether its principal's rate, and this gateway's state, leave room for it.
+    admitted: Result<(), Denial>,
 }
 
 impl<'a> Attempt<'a> {
@@ -36,8 +38,12 @@ impl<'a> Attempt<'a> {
         let asked_under = answer.as_ref().and_then(|answer| Ticket::open(&answer.ticket, &setup.ticket_key));
         let own_id = || format!("gw_{process}_{}", CALLS.fetch_add(1, Ordering::Relaxed));
         let call_id = caller.call_id.clone().or(asked_under.map(|ticket| ticket.call)).unwrap_or_else(own_id);
-        let thread = Arc::new(Thread::new(call, call_id, process, mandate.as_ref().ok()));
-        let attempt = Self { gateway, setup, call, answer, thread, mandate };
+        let thread =
+            Arc::new(Thread::new(call, call_id, process, mandate.as_ref().ok(), gateway.traffic.open()));
+        let admitted = mandate
+            .iter()
+            .try_for_each(|mandate| gateway.traffic.admit(mandate, setup.deployment.config.calls_per_minute));
+        let attempt = Self { gateway, setup, call, answer, thread, mandate, admitted };
         // The store redacts credentials by itself, but only a contract knows its secret parameters.
         let has_secrets =
             attempt.rule().is_some_and(|rule| rule.contract.params.iter().any(|param| param.secret));
@@ -65,6 +71,7 @@ impl<'a> Attempt<'a> {
     /// What every call must pass, decided or not, and in trial mode too.
     fn enter(&self) -> Result<(Authenticated, &'a Json), Denial> {
         let mandate = self.mandate.clone()?;
+        self.admitted.clone()?;
         let malformed = |error| Denial::new(Stage::Contract, format!("the arguments are malformed: {error}"));
         let arguments = self.call.arguments.as_ref().map_err(malformed)?;
         self.setup.guard.check(&self.call.tool, arguments)?;
@@ -220,6 +227,7 @@ impl<'a> Attempt<'a> {
             Step::Ask(_) => ("ask", None),
             Step::Run(_) => ("allow", None),
         };
+        tracing::debug!(tool = %text::printable(&self.thread.tool_name), decision, stage = denial.map(|denial| denial.stage.name()), receipt, "decided");
         let body = json!({
             "tool_name": self.thread.tool_name,
             "decision": decision,

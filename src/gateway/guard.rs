@@ -98,7 +98,14 @@ impl Guard {
         let mut bases: Vec<_> = bases.iter().filter_map(|base| host::real_path(base)).collect();
         bases.sort();
         bases.dedup();
-        protected.extend(config.receipts.iter().chain(&config.mandate.token_file).cloned());
+        protected.extend(
+            config
+                .receipts
+                .iter()
+                .chain(&config.mandate.token_file)
+                .chain(&config.audit.anchor_file)
+                .cloned(),
+        );
         protected.extend(home.iter().flat_map(|home| HOME_FOLDERS.iter().map(|folder| home.join(folder))));
         protected.extend(STATE_ENTRIES.iter().map(|entry| state_dir.join(entry)));
         let real_home = home.as_deref().and_then(host::real_path);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::detectors::{self, Watch};
+use super::traffic::Open;
 use super::{Call, Deployment, Outcome, Prompt};
 use crate::decide::{Authenticated, Denial, Signals};
 use crate::event::{Event, Kind, Observer, redact, short_hash};
@@ -32,10 +33,17 @@ pub(super) struct Thread {
     /// Where the call is filed if no observer knows its session, and whether one might.
     own_session: String,
     is_joinable: bool,
+    _open: Open,
 }
 
 impl Thread {
-    pub(super) fn new(call: &Call, call_id: String, process: &str, mandate: Option<&Authenticated>) -> Self {
+    pub(super) fn new(
+        call: &Call,
+        call_id: String,
+        process: &str,
+        mandate: Option<&Authenticated>,
+        open: Open,
+    ) -> Self {
         let caller = &call.caller;
         let mandate = mandate.map_or_else(String::new, |mandate| short_hash(mandate.id.as_bytes()));
         // A token's holder may be anyone, anywhere, so it cannot choose whose session its calls join.
@@ -53,6 +61,7 @@ impl Thread {
             } else {
                 format!("gateway-{mandate}")
             },
+            _open: open,
             is_joinable: is_local && caller.call_id.is_some(),
         }
     }

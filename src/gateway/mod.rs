@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows MCP. The caller sends what a [`Clearance`] holds, and reports the outcome.
 
+mod anchor;
 mod backlog;
 mod call;
 mod decision;
@@ -14,6 +15,7 @@ mod journal;
 mod mandates;
 mod mirror;
 mod notary;
+mod post;
 mod private;
 mod prompts;
 mod question;
@@ -22,6 +24,7 @@ mod settlement;
 mod setup;
 mod spending;
 mod totals;
+mod traffic;
 mod turns;
 mod verdict;
 
@@ -29,6 +32,7 @@ mod verdict;
 pub(crate) mod tests;
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use tokio::sync::watch;
 
@@ -60,6 +64,7 @@ pub(crate) struct Gateway {
     tools: Arc<dyn Tools>,
     turns: Arc<Turns>,
     journal: Arc<Journal>,
+    traffic: traffic::Traffic,
 }
 
 impl Gateway {
@@ -73,7 +78,14 @@ impl Gateway {
         }
         let setup = Setup::new(deployment, Arc::clone(&tools), turns.process())?;
         let setup = Mutex::new(Arc::new(setup));
-        Ok(Arc::new(Self { setup, reloaded: watch::Sender::new(()), tools, turns, journal }))
+        Ok(Arc::new(Self {
+            setup,
+            reloaded: watch::Sender::new(()),
+            tools,
+            turns,
+            journal,
+            traffic: traffic::Traffic::new(),
+        }))
     }
 
     fn setup(&self) -> Arc<Setup> {
@@ -96,11 +108,14 @@ impl Gateway {
 
     /// Decides a call. `answer` is the person's reply to an earlier [`Step::Ask`] about it.
     pub(crate) async fn propose(&self, call: &Call, answer: Option<Answer>) -> Step {
+        let arrived = Instant::now();
         let attempt = Attempt::begin(self, call, answer).await;
-        match attempt.route() {
+        let step = match attempt.route() {
             Route::Passthrough => attempt.pass().await,
             Route::Decided | Route::Hidden => attempt.decide().await,
-        }
+        };
+        self.traffic.count_decision(&step, arrived.elapsed());
+        step
     }
 
     /// Lets a request through that is not a tool call, and that the config allows, as a passthrough tool would be.

@@ -1,6 +1,6 @@
 //! Changing the books and signing the receipt for it, in one transaction.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -19,6 +19,8 @@ pub(crate) struct Notary {
     file: Option<(PathBuf, String)>,
     mirrors: Mutex<HashMap<String, Arc<Mutex<Mirror>>>>,
     backlog: Arc<Backlog>,
+    /// The tenants whose chains may have grown since they were last anchored.
+    grown: Arc<Mutex<HashSet<String>>>,
 }
 
 /// The books, and a pen.
@@ -56,6 +58,7 @@ impl Notary {
             file: None,
             mirrors: Mutex::default(),
             backlog: Arc::default(),
+            grown: Arc::default(),
         }
     }
 
@@ -63,6 +66,7 @@ impl Notary {
         Self {
             file: file.map(|file| (file, tenant.to_owned())),
             backlog: Arc::clone(&self.backlog),
+            grown: Arc::clone(&self.grown),
             ..Self::new(self.store.clone(), Arc::clone(&self.keys), &self.deployment)
         }
     }
@@ -128,7 +132,18 @@ impl Notary {
         survives: Survives,
         change: impl FnOnce(&Page) -> Result<T>,
     ) -> Result<T> {
-        self.store.in_books(account, survives, |books| change(&Page { books, keys: &self.keys }))
+        let outcome =
+            self.store.in_books(account, survives, |books| change(&Page { books, keys: &self.keys }));
+        self.note_grown(account.tenant);
+        outcome
+    }
+
+    pub(super) fn note_grown(&self, tenant: &str) {
+        host::lock(&self.grown).insert(tenant.to_owned());
+    }
+
+    pub(super) fn take_grown(&self) -> HashSet<String> {
+        std::mem::take(&mut host::lock(&self.grown))
     }
 
     /// If someone else wrote last, the chain goes on from their last line, with a hash of all that is there.

@@ -77,6 +77,7 @@ impl Gateway {
                 call.id
             )),
         };
+        self.traffic.count_outcome(&outcome);
         let mut secrets = booking.as_ref().map(|booking| booking.resolved.secrets()).unwrap_or_default();
         if let Some(mut booking) = booking {
             let outcome = outcome.clone();

@@ -36,6 +36,22 @@ impl Keys {
         Ok(Self { master, signing, public })
     }
 
+    /// Replaces the key that signs receipts, once `announce` has recorded its successor.
+    pub(crate) fn rotate<E: From<io::Error>>(
+        state_dir: &Path,
+        announce: impl FnOnce(&PublicKey) -> Result<(), E>,
+    ) -> Result<PublicKey, E> {
+        let dir = state_dir.join("keys");
+        // A rotation that was interrupted goes on with the same successor.
+        let next = dir.join("receipts.next.key");
+        let public = PublicKey(SigningKey::from_bytes(&seed(&next)?).verifying_key());
+        create_once(&dir.join(format!("receipts-{}.pub", public.id())), || Ok(public.to_string()))?;
+        announce(&public)?;
+        fs::rename(next, dir.join("receipts.key"))?;
+        fs::File::open(dir)?.sync_all()?;
+        Ok(public)
+    }
+
     /// A key that serves one purpose in one deployment.
     pub(crate) fn secret(&self, purpose: &str, deployment: &str) -> Secret {
         Secret(self.master.tag(format!("{purpose}\0{deployment}").as_bytes()))

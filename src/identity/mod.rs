@@ -1,6 +1,7 @@
 //! Signing and verifying: mandate tokens, tickets for questions, approvals, and receipts.
 
 mod approver;
+mod chain;
 mod cipher;
 mod keys;
 mod receipt;
@@ -13,7 +14,8 @@ pub(crate) use approver::{
 pub(crate) use approver::{
     Assertion, Grant, Passkey, Proof, Registration, Request, RequestKind, Statement, Subject,
 };
+pub(crate) use chain::Chain;
 pub(crate) use keys::{Keys, PublicKey, Secret};
-pub(crate) use receipt::{Break, Chain, Checkpoint, Draft, Head, Receipt};
+pub(crate) use receipt::{Checkpoint, Draft, Head, Receipt};
 pub(crate) use ticket::Ticket;
 pub(crate) use token::Issuers;

@@ -1,7 +1,5 @@
 //! Receipts, the chain that they form, and checkpoints of it. `docs/receipts.md` gives the format.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -11,7 +9,7 @@ use crate::json::Json;
 /// Put before what is signed, so that one kind of signature cannot pass for the other.
 const RECEIPT_DOMAIN: &str = "intentplane receipt v1\n";
 const CHECKPOINT_DOMAIN: &str = "intentplane checkpoint v1\n";
-const NO_HASH: &str = "0000000000000000000000000000000000000000000000000000000000000000";
+pub(super) const NO_HASH: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -97,7 +95,7 @@ fn signed_by(keys: &[PublicKey], key_id: &str, message: &str, signature: &str) -
 }
 
 impl Receipt {
-    fn digest(&self) -> String {
+    pub(super) fn digest(&self) -> String {
         sha256(&Json::object([
             ("seq", self.seq.into()),
             ("ts", self.ts.into()),
@@ -126,7 +124,7 @@ impl Receipt {
         self.text("kind") == Some("adoption")
     }
 
-    fn check(&self, keys: &[PublicKey]) -> Result<(), &'static str> {
+    pub(super) fn check(&self, keys: &[PublicKey]) -> Result<(), &'static str> {
         if self.hash != self.digest() {
             return Err("was edited: its hash does not match");
         }
@@ -168,141 +166,13 @@ impl Checkpoint {
         Self { sig: keys.sign(unsigned.message().as_bytes()), ..unsigned }
     }
 
+    pub(super) fn check(&self, keys: &[PublicKey]) -> Result<(), &'static str> {
+        signed_by(keys, &self.key, &self.message(), &self.sig)
+    }
+
     fn message(&self) -> String {
         let json = Json::of(self);
         let unsigned = Json::object(json.members().iter().filter(|(name, _)| name != "sig").cloned());
         format!("{CHECKPOINT_DOMAIN}{}", unsigned.canonical())
-    }
-}
-
-/// Why a chain does not verify.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Break {
-    #[error("receipt {0} {1}")]
-    Receipt(i64, &'static str),
-    #[error("the checkpoint {0}")]
-    Checkpoint(&'static str),
-}
-
-/// Verifies receipts one after another, with public keys alone.
-pub(crate) struct Chain<'a> {
-    keys: &'a [PublicKey],
-    /// Until the receipt that it names has been seen.
-    checkpoint: Option<&'a Checkpoint>,
-    pub(crate) head: Option<Head>,
-    pub(crate) count: u64,
-    /// Receipts whose values are gone.
-    pub(crate) erased: u64,
-    /// Whether the first receipt seen resumes a chain that is not at hand.
-    pub(crate) began_elsewhere: bool,
-    /// The approvers whose signatures were checked, by their keys' fingerprints.
-    pub(crate) signers: BTreeMap<String, String>,
-}
-
-impl<'a> Chain<'a> {
-    pub(crate) fn new(keys: &'a [PublicKey], checkpoint: Option<&'a Checkpoint>) -> Result<Self, Break> {
-        if let Some(checkpoint) = checkpoint {
-            signed_by(keys, &checkpoint.key, &checkpoint.message(), &checkpoint.sig)
-                .map_err(Break::Checkpoint)?;
-        }
-        Ok(Self {
-            keys,
-            checkpoint,
-            head: None,
-            count: 0,
-            erased: 0,
-            began_elsewhere: false,
-            signers: BTreeMap::new(),
-        })
-    }
-
-    pub(crate) fn knows_key(&self, receipt: &Receipt) -> bool {
-        self.keys.iter().any(|key| key.id() == receipt.key)
-    }
-
-    /// Lets a file begin with an adoption whose earlier receipts were never mirrored.
-    pub(crate) fn start_at(&mut self, adoption: &Receipt) {
-        if let (None, Some(hash)) = (&self.head, adoption.text("resumes")) {
-            self.head = Some(Head { seq: adoption.seq, hash: hash.to_owned() });
-            self.began_elsewhere = true;
-        }
-    }
-
-    pub(crate) fn push(&mut self, receipt: &Receipt) -> Result<(), Break> {
-        let broken = |fault| Break::Receipt(receipt.seq, fault);
-        receipt.check(self.keys).map_err(broken)?;
-        let proofs = super::approver::check_proofs(receipt).map_err(broken)?;
-        self.signers.extend(proofs.into_iter().map(|proof| (proof.key.id(), proof.statement.approver)));
-        let follows = match &self.head {
-            // An adoption links to the other writer's last line, and names our own last receipt apart.
-            head if receipt.is_adoption() => {
-                receipt.text("resumes") == head.as_ref().map(|head| head.hash.as_str())
-            }
-            Some(head) => receipt.prev == head.hash && Some(receipt.seq) == head.seq.checked_add(1),
-            None => receipt.prev == NO_HASH && receipt.seq == 0,
-        };
-        if !follows {
-            return Err(broken("does not follow the one before it: one is missing, or they were reordered"));
-        }
-        self.checkpoint = self.checkpoint.filter(|checkpoint| checkpoint.hash != receipt.hash);
-        self.head = Some(receipt.head());
-        self.count += 1;
-        self.erased += u64::from(receipt.values.is_none() && receipt.text("values_hash").is_some());
-        Ok(())
-    }
-
-    pub(crate) fn finish(&self) -> Result<(), Break> {
-        match self.checkpoint {
-            Some(_) => Err(Break::Checkpoint(
-                "names a receipt that is not in this chain: its tail was cut off or replaced",
-            )),
-            None => Ok(()),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn chain_of_four(keys: &Keys) -> Vec<Receipt> {
-        let mut receipts: Vec<Receipt> = Vec::new();
-        for amount in 0..4_i64 {
-            let draft = Draft::new("decision").with("tool", "pay").with_value("amount", amount);
-            receipts.push(draft.sign(receipts.last().map(Receipt::head).as_ref(), 0, keys).unwrap());
-        }
-        receipts
-    }
-
-    #[test]
-    fn every_kind_of_tampering_shows() {
-        let (home, other_home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let (keys, other_keys) = (Keys::open(home.path()).unwrap(), Keys::open(other_home.path()).unwrap());
-        let whole = chain_of_four(&keys);
-        let checkpoint = Checkpoint::sign("d", "t", whole[3].head(), 0, &keys);
-        let public = PublicKey::all_in(home.path()).unwrap();
-        let verify = |tamper: &dyn Fn(&mut Vec<Receipt>)| {
-            let mut receipts = whole.clone();
-            tamper(&mut receipts);
-            let mut chain = Chain::new(&public, Some(&checkpoint)).unwrap();
-            let verdict =
-                receipts.iter().try_for_each(|receipt| chain.push(receipt)).and_then(|()| chain.finish());
-            verdict.map_or_else(|fault| fault.to_string(), |()| format!("sound, {} erased", chain.erased))
-        };
-        assert_eq!(verify(&|_| {}), "sound, 0 erased");
-        assert_eq!(verify(&|all| all[1].values = None), "sound, 1 erased");
-        assert!(verify(&|all| all[1].ts = 9).starts_with("receipt 1 was edited"));
-        assert!(verify(&|all| all[1].values = whole[2].values.clone()).starts_with("receipt 1 has values"));
-        assert!(verify(&|all| drop(all.remove(0))).starts_with("receipt 1 does not follow"));
-        assert!(verify(&|all| drop(all.remove(1))).starts_with("receipt 2 does not follow"));
-        assert!(verify(&|all| all.swap(1, 2)).starts_with("receipt 2 does not follow"));
-        assert!(verify(&|all| drop(all.pop())).contains("cut off"));
-        assert!(verify(&|all| *all = chain_of_four(&other_keys)).contains("not among those given"));
-        let rehash = |all: &mut Vec<Receipt>| {
-            all[3].ts = 9;
-            all[3].hash = all[3].digest();
-        };
-        assert!(verify(&rehash).starts_with("receipt 3 has a signature"));
-        assert!(Chain::new(&public, Some(&Checkpoint { seq: 2, ..checkpoint.clone() })).is_err());
     }
 }

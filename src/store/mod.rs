@@ -5,6 +5,7 @@
 mod approvals;
 mod books;
 mod controls;
+mod erasure;
 mod events;
 mod findings;
 mod mandates;

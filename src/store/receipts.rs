@@ -1,7 +1,7 @@
 //! The chains of receipts.
 
 use super::sql::{Row, Sql, params};
-use super::{Account, Books, Result, Store};
+use super::{Account, Books, Result, Store, Survives};
 use crate::identity::{Head, Receipt};
 
 /// How many receipts are held in memory while a chain is read.
@@ -10,6 +10,21 @@ const PAGE: u32 = 256;
 impl Store {
     pub(crate) fn head(&self, account: Account) -> Result<Option<Head>> {
         self.read(|sql| head(sql, account))
+    }
+
+    /// The head, once it and all before it would survive a power cut.
+    pub(crate) fn flushed_head(&self, account: Account) -> Result<Option<Head>> {
+        self.in_books(account, Survives::PowerLoss, |books| {
+            let head = books.head()?;
+            // A commit that changes nothing flushes nothing.
+            let touch =
+                "UPDATE receipts SET flushed = flushed + 1 WHERE deployment = ? AND tenant = ? AND seq = ?";
+            books.run(
+                touch,
+                params![account.deployment, account.tenant, head.as_ref().map(|head| head.seq)],
+            )?;
+            Ok(head)
+        })
     }
 
     /// At most `limit` receipts after the one numbered `seq`, oldest first.

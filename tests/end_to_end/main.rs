@@ -8,13 +8,14 @@
     clippy::disallowed_methods,
     reason = "a test fails by panicking, and may read the clock"
 )]
-mod monitor;
 mod library;
+mod monitor;
 mod scenarios;
 
 mod approvals;
 mod commands;
 mod console;
+mod audit;
 mod harness;
 mod mcp;
 mod packs;

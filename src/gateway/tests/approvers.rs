@@ -67,7 +67,7 @@ fn the_signature_is_in_the_receipt_and_must_be_for_its_operation() {
     approve(&desk, &ada);
     site.start().pay(9500);
     let (keys, receipts) = (PublicKey::all_in(&site.state()).unwrap(), site.receipts());
-    let mut chain = Chain::new(&keys, None).unwrap();
+    let mut chain = Chain::new(&keys);
     receipts.iter().for_each(|receipt| chain.push(receipt).unwrap());
     assert_eq!(chain.signers[&ada.credential().id()], "ada");
 
@@ -79,7 +79,7 @@ fn the_signature_is_in_the_receipt_and_must_be_for_its_operation() {
         let draft = crate::identity::Draft::new("decision").with("deployment", allowed.text("deployment"));
         let draft = draft.with("operation", operation).with("approvals", Json::parse(&approvals).unwrap());
         let receipt = draft.sign(None, crate::host::now_ms(), &site.deployment().keys).unwrap();
-        Chain::new(&keys, None).unwrap().push(&receipt).map_err(|fault| fault.to_string())
+        Chain::new(&keys).push(&receipt).map_err(|fault| fault.to_string())
     };
     let (operation, genuine) = (allowed.text("operation").unwrap(), approvals.to_string());
     assert_eq!(forge(operation, genuine.clone()), Ok(()));

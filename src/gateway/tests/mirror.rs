@@ -16,7 +16,7 @@ fn mirrored() -> Site {
 
 fn verify(site: &Site) -> String {
     let keys = PublicKey::all_in(&site.state()).unwrap();
-    let mut chain = Chain::new(&keys, None).unwrap();
+    let mut chain = Chain::new(&keys);
     let verdict = verify_file(&site.path(FILE), &mut chain);
     verdict.map_or_else(|fault| fault.to_string(), |foreign| format!("{} signed, {foreign} not", chain.count))
 }

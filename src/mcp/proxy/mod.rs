@@ -85,6 +85,10 @@ impl Proxy {
         Ok(proxy)
     }
 
+    pub(crate) fn gateway(&self) -> Arc<Gateway> {
+        Arc::clone(&self.gateway)
+    }
+
     /// Cancels what is open, writes what is queued, and ends the servers.
     pub(crate) async fn stop(&self) {
         self.stopping.cancel();

@@ -69,5 +69,7 @@ CREATE TABLE receipts (
     hash       TEXT NOT NULL,
     sig        TEXT NOT NULL,
     erasable   TEXT,
+    -- How many checkpoints have named it.
+    flushed    INTEGER NOT NULL DEFAULT 0,
     UNIQUE (deployment, tenant, seq)
 ) STRICT;

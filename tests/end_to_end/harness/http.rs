@@ -7,7 +7,7 @@ use std::net::TcpStream;
 use serde_json::Value;
 
 /// The first line, and the headers by their names in lower case.
-pub(super) fn read_head(reader: &mut impl BufRead) -> Option<(String, HashMap<String, String>)> {
+pub(crate) fn read_head(reader: &mut impl BufRead) -> Option<(String, HashMap<String, String>)> {
     let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let first = lines.next()?;
     let header = |line: String| {

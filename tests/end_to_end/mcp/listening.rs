@@ -146,3 +146,22 @@ fn an_address_that_others_can_reach_is_refused_without_tls() {
     let output = world.gateway().args(["--listen", "0.0.0.0:0"]).output().unwrap();
     assert!(!output.status.success() && String::from_utf8(output.stderr).unwrap().contains("--tls-cert"));
 }
+
+#[test]
+fn a_call_under_way_finishes_while_the_gateway_drains() {
+    let server = Mock::stdio("a", Era::Handshake, &["hang"]);
+    let world = World::with(&[&server]);
+    let (token, mut gateway) = (world.run(&["mandate", "issue"]), Listening::start(&world));
+    let slow = gateway.send_call(token.trim(), "hang", json!({}), &[]);
+    server.expect("tools/call");
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&gateway.child),
+        rustix::process::Signal::TERM,
+    )
+    .unwrap();
+    let address = gateway.url.split('/').nth(2).unwrap();
+    eventually("the listener closes", || TcpStream::connect(address).err());
+    server.release();
+    assert_ran(&Response::read(slow).message()["result"]);
+    assert!(gateway.child.wait().unwrap().success());
+}

@@ -1,0 +1,148 @@
+//! The commands that keep a chain fit for an auditor: bundles, erasure and a new signing key.
+
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Args;
+use miette::{IntoDiagnostic, bail, miette};
+use serde_json::json;
+
+use super::loosen;
+use super::main::Target;
+use super::receipts::Ledger;
+use crate::config::Period;
+use crate::gateway::Notary;
+use crate::host;
+use crate::identity::{Chain, Checkpoint, Draft, Keys, Receipt};
+use crate::json::Json;
+use crate::store::{StoreError, Survives};
+
+/// How many receipts one transaction erases, so that calls never wait long for it.
+const ERASE_AT_ONCE: usize = 500;
+
+type Failure = Box<dyn std::error::Error>;
+
+/// A checkpoint, then every receipt up to it, one to a line.
+pub(super) fn bundle(ledger: &Ledger) -> miette::Result<ExitCode> {
+    let checkpoint = ledger.checkpoint()?;
+    let mut output = BufWriter::new(std::io::stdout().lock());
+    let mut write = || -> Result<(), Failure> {
+        writeln!(output, "{}", serde_json::to_string(&checkpoint)?)?;
+        ledger.store.each_receipt(ledger.account(), i64::MIN, |receipt| {
+            match receipt.seq <= checkpoint.seq {
+                true => Ok::<_, Failure>(writeln!(output, "{}", serde_json::to_string(&receipt)?)?),
+                false => Ok(()),
+            }
+        })?;
+        Ok(output.flush()?)
+    };
+    write().map(|()| ExitCode::SUCCESS).map_err(|error| miette!("{error}"))
+}
+
+pub(super) fn verify_bundle(path: &Path, chain: &mut Chain) -> miette::Result<()> {
+    let file = std::fs::File::open(path).map_err(|error| miette!("{}: {error}", path.display()))?;
+    let mut is_opened = false;
+    for (line, number) in BufReader::new(file).lines().zip(1_u64..) {
+        let take = || -> Result<(), Failure> {
+            match line?.trim_start_matches('\u{feff}').trim() {
+                "" => {}
+                text if std::mem::replace(&mut is_opened, true) => {
+                    chain.push(&serde_json::from_str(text)?)?
+                }
+                text => chain.expect([serde_json::from_str::<Checkpoint>(text)?]),
+            }
+            Ok(())
+        };
+        take().map_err(|fault| miette!("{}: line {number}: {fault}", path.display()))?;
+    }
+    is_opened.then_some(()).ok_or_else(|| miette!("{}: is empty", path.display()))
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = true)]
+pub(super) struct Erase {
+    /// Receipts, by number
+    seqs: Vec<i64>,
+    /// Only those whose values hold this text, in any letter case
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    containing: Option<String>,
+    /// Only those older than this, such as 90d
+    #[arg(long, value_name = "TIME")]
+    older_than: Option<Period>,
+}
+
+impl Erase {
+    fn covers(&self, receipt: &Receipt, now_ms: i64) -> bool {
+        let holds = |text: &String| {
+            let (wanted, mut found) = (text.to_lowercase(), false);
+            let mut own = receipt.values.iter().flat_map(Json::members).filter(|(name, _)| name != "salt");
+            own.any(|(_, value)| {
+                value.each_string(&mut |text| found |= text.to_lowercase().contains(&wanted));
+                found || value.to_string().contains(&wanted)
+            })
+        };
+        receipt.values.is_some()
+            && (self.seqs.is_empty() || self.seqs.contains(&receipt.seq))
+            && self.containing.as_ref().is_none_or(holds)
+            && self.older_than.is_none_or(|age| receipt.ts.saturating_mul(1000) < now_ms - age.as_ms())
+    }
+}
+
+pub(super) fn erase(request: &Erase, tenant: Option<&str>, target: &Target) -> miette::Result<ExitCode> {
+    let deployment = target.open()?;
+    let (account, now_ms, mut chosen) = (deployment.account(tenant), host::now_ms(), Vec::new());
+    let choose = |receipt: Receipt| {
+        chosen.extend(request.covers(&receipt, now_ms).then_some(Receipt { values: None, ..receipt }));
+        Ok::<_, StoreError>(())
+    };
+    deployment.store.each_receipt(account, i64::MIN, choose).into_diagnostic()?;
+    if chosen.is_empty() {
+        bail!("no receipt that still has values fits that");
+    }
+    // The text that was searched for is what must go, so it is not recorded.
+    loosen::deployment(
+        &deployment,
+        "receipts erase",
+        json!({"tenant": account.tenant, "receipts": chosen.len()}),
+    )?;
+    let seqs = |receipts: &[Receipt]| receipts.iter().map(|receipt| receipt.seq).collect::<Vec<_>>();
+    for batch in chosen.chunks(ERASE_AT_ONCE) {
+        let erased = deployment.notary.transact(account.tenant, Survives::PowerLoss, |page| {
+            batch.iter().try_for_each(|receipt| page.erase(receipt))?;
+            page.record(Draft::new("erasure").with("erased", Json::of(&seqs(batch))))
+        });
+        erased.into_diagnostic()?;
+    }
+    let mirror = deployment.config.receipts.as_ref().map(|file| {
+        format!(
+            "\n{} keeps its copy. Delete that file, and the gateway writes it again from the store.",
+            file.display()
+        )
+    });
+    let text = format!(
+        "Erased the values of {} receipts; the chain still verifies.{}",
+        chosen.len(),
+        mirror.unwrap_or_default()
+    );
+    target.print(&json!({"erased": seqs(&chosen)}), text)
+}
+
+/// The old key vouches for the new one in every chain, so an auditor who has the first key needs no other.
+pub(super) fn rotate_key(target: &Target) -> miette::Result<ExitCode> {
+    let deployment = target.open()?;
+    loosen::deployment(&deployment, "receipts rotate-key", json!({}))?;
+    let announce = |next: &crate::identity::PublicKey| {
+        let draft = Draft::new("key_rotation").with("next_key", next.to_string());
+        deployment.store.chains()?.iter().try_for_each(|(name, tenant)| {
+            Notary::new(deployment.store.clone(), Arc::clone(&deployment.keys), name)
+                .record(tenant, draft.clone())
+                .map(drop)
+        })
+    };
+    let next = Keys::rotate(&deployment.dir, announce).into_diagnostic()?;
+    let text =
+        format!("{next}\nRestart each gateway to sign with it; give replicas the new `keys` folder first.");
+    target.print(&json!({"id": next.id(), "key": next.to_string()}), text)
+}

@@ -1,0 +1,22 @@
+//! `[audit]`: where checkpoints are sent, so that nobody who holds the store can shorten its history unseen.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::Period;
+use super::server::Template;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Audit {
+    pub(crate) anchor_file: Option<PathBuf>,
+    pub(crate) anchor_webhook: Option<Template>,
+    pub(crate) anchor_every: Period,
+}
+
+impl Default for Audit {
+    fn default() -> Self {
+        Self { anchor_file: None, anchor_webhook: None, anchor_every: Period::seconds(60) }
+    }
+}

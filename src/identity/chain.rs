@@ -1,0 +1,167 @@
+//! Verifying a chain of receipts.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::receipt::NO_HASH;
+use super::{Checkpoint, Head, PublicKey, Receipt};
+
+/// Why a chain does not verify.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Break {
+    #[error("receipt {0} {1}")]
+    Receipt(i64, &'static str),
+    #[error("the checkpoint {0}")]
+    Checkpoint(&'static str),
+}
+
+/// Verifies receipts one after another, with public keys alone.
+#[derive(Default)]
+pub(crate) struct Chain {
+    /// Those given, and those that a rotation signed by one of them has named.
+    keys: Vec<PublicKey>,
+    checkpoints: Vec<Checkpoint>,
+    /// For each checkpoint's hash, whether its receipt has been seen.
+    seen: HashMap<String, bool>,
+    /// The deployment and tenant of the first receipt.
+    owner: Option<[String; 2]>,
+    pub(crate) head: Option<Head>,
+    pub(crate) count: u64,
+    /// Receipts whose values are gone.
+    pub(crate) erased: u64,
+    /// Whether the first receipt seen resumes a chain that is not at hand.
+    pub(crate) began_elsewhere: bool,
+    /// The approvers whose signatures were checked, by their keys' fingerprints.
+    pub(crate) signers: BTreeMap<String, String>,
+}
+
+impl Chain {
+    pub(crate) fn new(keys: &[PublicKey]) -> Self {
+        Self { keys: keys.to_vec(), ..Self::default() }
+    }
+
+    /// The chain must hold the receipt of each of these that is about it, and at least one must be.
+    pub(crate) fn expect(&mut self, checkpoints: impl IntoIterator<Item = Checkpoint>) {
+        self.checkpoints.extend(checkpoints);
+        self.seen = self.checkpoints.iter().map(|checkpoint| (checkpoint.hash.clone(), false)).collect();
+    }
+
+    pub(crate) fn knows_key(&self, receipt: &Receipt) -> bool {
+        self.keys.iter().any(|key| key.id() == receipt.key)
+    }
+
+    /// Lets a file begin with an adoption whose earlier receipts were never mirrored.
+    pub(crate) fn start_at(&mut self, adoption: &Receipt) {
+        if let (None, Some(hash)) = (&self.head, adoption.text("resumes")) {
+            self.head = Some(Head { seq: adoption.seq, hash: hash.to_owned() });
+            self.began_elsewhere = true;
+        }
+    }
+
+    pub(crate) fn push(&mut self, receipt: &Receipt) -> Result<(), Break> {
+        let broken = |fault| Break::Receipt(receipt.seq, fault);
+        receipt.check(&self.keys).map_err(broken)?;
+        let proofs = super::approver::check_proofs(receipt).map_err(broken)?;
+        self.signers.extend(proofs.into_iter().map(|proof| (proof.key.id(), proof.statement.approver)));
+        let follows = match &self.head {
+            // An adoption links to the other writer's last line, and names our own last receipt apart.
+            head if receipt.is_adoption() => {
+                receipt.text("resumes") == head.as_ref().map(|head| head.hash.as_str())
+            }
+            Some(head) => receipt.prev == head.hash && Some(receipt.seq) == head.seq.checked_add(1),
+            None => receipt.prev == NO_HASH && receipt.seq == 0,
+        };
+        if !follows {
+            return Err(broken("does not follow the one before it: one is missing, or they were reordered"));
+        }
+        self.seen.entry(receipt.hash.clone()).and_modify(|seen| *seen = true);
+        self.owner.get_or_insert_with(|| {
+            ["deployment", "tenant"].map(|name| receipt.text(name).unwrap_or_default().to_owned())
+        });
+        self.keys.extend(
+            receipt
+                .text("next_key")
+                .filter(|_| receipt.text("kind") == Some("key_rotation"))
+                .and_then(|key| key.parse().ok()),
+        );
+        self.head = Some(receipt.head());
+        self.count += 1;
+        self.erased += u64::from(receipt.values.is_none() && receipt.text("values_hash").is_some());
+        Ok(())
+    }
+
+    pub(crate) fn finish(&self) -> Result<(), Break> {
+        let is_about_it = |checkpoint: &&Checkpoint| {
+            self.owner.as_ref().is_none_or(|[deployment, tenant]| {
+                (deployment, tenant) == (&checkpoint.deployment, &checkpoint.tenant)
+            })
+        };
+        let mut own = self.checkpoints.iter().filter(is_about_it).peekable();
+        if own.peek().is_none() && !self.checkpoints.is_empty() {
+            return Err(Break::Checkpoint("is of another deployment or tenant"));
+        }
+        own.try_for_each(|checkpoint| match self.seen.get(&checkpoint.hash) {
+            Some(true) => checkpoint.check(&self.keys),
+            _ => Err("names a receipt that is not in this chain: its tail was cut off or replaced"),
+        })
+        .map_err(Break::Checkpoint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::identity::{Draft, Keys};
+
+    fn chain_of_four(keys: &Keys) -> Vec<Receipt> {
+        let mut receipts: Vec<Receipt> = Vec::new();
+        for amount in 0..4_i64 {
+            let draft = Draft::new("decision")
+                .with("deployment", "d")
+                .with("tenant", "t")
+                .with_value("amount", amount);
+            receipts.push(draft.sign(receipts.last().map(Receipt::head).as_ref(), 0, keys).unwrap());
+        }
+        receipts
+    }
+
+    #[test]
+    fn every_kind_of_tampering_shows() {
+        let (home, other_home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let (keys, other_keys) = (Keys::open(home.path()).unwrap(), Keys::open(other_home.path()).unwrap());
+        let whole = chain_of_four(&keys);
+        let checkpoint = Checkpoint::sign("d", "t", whole[3].head(), 0, &keys);
+        let public = PublicKey::all_in(home.path()).unwrap();
+        let verify = |tamper: &dyn Fn(&mut Vec<Receipt>)| {
+            let mut receipts = whole.clone();
+            tamper(&mut receipts);
+            let mut chain = Chain::new(&public);
+            chain.expect([checkpoint.clone()]);
+            let verdict =
+                receipts.iter().try_for_each(|receipt| chain.push(receipt)).and_then(|()| chain.finish());
+            verdict.map_or_else(|fault| fault.to_string(), |()| format!("sound, {} erased", chain.erased))
+        };
+        assert_eq!(verify(&|_| {}), "sound, 0 erased");
+        assert_eq!(verify(&|all| all[1].values = None), "sound, 1 erased");
+        assert!(verify(&|all| all[1].ts = 9).starts_with("receipt 1 was edited"));
+        assert!(verify(&|all| all[1].values = whole[2].values.clone()).starts_with("receipt 1 has values"));
+        assert!(verify(&|all| drop(all.remove(0))).starts_with("receipt 1 does not follow"));
+        assert!(verify(&|all| drop(all.remove(1))).starts_with("receipt 2 does not follow"));
+        assert!(verify(&|all| all.swap(1, 2)).starts_with("receipt 2 does not follow"));
+        assert!(verify(&|all| drop(all.pop())).contains("cut off"));
+        assert!(verify(&|all| *all = chain_of_four(&other_keys)).contains("not among those given"));
+        let rehash = |all: &mut Vec<Receipt>| {
+            all[3].ts = 9;
+            all[3].hash = all[3].digest();
+        };
+        assert!(verify(&rehash).starts_with("receipt 3 has a signature"));
+        for forged in [
+            Checkpoint { seq: 2, ..checkpoint.clone() },
+            Checkpoint { tenant: "u".into(), ..checkpoint.clone() },
+        ] {
+            let mut chain = Chain::new(&public);
+            chain.expect([forged]);
+            whole.iter().for_each(|receipt| chain.push(receipt).unwrap());
+            assert!(matches!(chain.finish(), Err(Break::Checkpoint(_))));
+        }
+    }
+}

@@ -1,0 +1,66 @@
+"""Verifies a bundle of receipts by docs/receipts.md alone. Usage: verify_bundle.py BUNDLE PUBLIC_KEY_HEX"""
+
+import hashlib
+import json
+import sys
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+
+class Number(str):
+    """A number as it was spelled."""
+
+
+def canonical(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{canonical(key)}:{canonical(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(canonical, value)) + "]"
+    return value if isinstance(value, Number) else json.dumps(value, ensure_ascii=False)
+
+
+def sha256(value):
+    return hashlib.sha256(canonical(value).encode()).hexdigest()
+
+
+def require(condition, fault):
+    if not condition:
+        sys.exit(fault)
+
+
+keys = {}
+
+
+def trust(key_hex):
+    key = bytes.fromhex(key_hex)
+    keys[hashlib.sha256(key).hexdigest()[:16]] = Ed25519PublicKey.from_public_bytes(key)
+
+
+def check_signature(record, message):
+    keys[record["key"]].verify(bytes.fromhex(record["sig"]), message.encode())
+
+
+trust(sys.argv[2])
+with open(sys.argv[1], encoding="utf-8", newline="\n") as bundle:
+    checkpoint, *receipts = (json.loads(line, parse_int=Number, parse_float=Number) for line in bundle)
+
+last_seq, last_hash = -1, None
+for receipt in receipts:
+    data, seq = receipt["data"], int(receipt["seq"])
+    hashed = {name: receipt[name] for name in ("seq", "ts", "data", "prev", "key")}
+    require(receipt["hash"] == sha256(hashed), f"receipt {seq} was edited")
+    check_signature(receipt, f"intentplane receipt v1\n{receipt['hash']}")
+    if "values" in receipt:
+        require(data["values_hash"] == sha256(receipt["values"]), f"the values of receipt {seq} were edited")
+    if data["kind"] == "adoption":
+        require(data.get("resumes") == last_hash, f"receipt {seq} resumes another chain")
+    else:
+        require((seq, receipt["prev"]) == (last_seq + 1, last_hash or "0" * 64), f"a gap before {seq}")
+    if data["kind"] == "key_rotation":
+        trust(data["next_key"])
+    last_seq, last_hash = seq, receipt["hash"]
+
+signed = {name: value for name, value in checkpoint.items() if name != "sig"}
+check_signature(checkpoint, f"intentplane checkpoint v1\n{canonical(signed)}")
+require(checkpoint["hash"] == last_hash, "the chain does not end at its checkpoint")
+print(f"{len(receipts)} receipts verify")
