@@ -2,7 +2,7 @@
 
 use super::sql::params;
 use super::{Result, Store, Survives};
-use crate::decide::squashed;
+use crate::decide::{MIN_SECRET_LENGTH, squashed};
 use crate::host;
 
 /// How many of the latest results are searched for a refused value.
@@ -62,6 +62,10 @@ impl Store {
 
     /// The earliest of a session's recent results that holds `value`, however it is spaced. Our own refusals don't count.
     pub(crate) fn first_sighting(&self, session_id: &str, value: &str) -> Result<Option<FirstSighting>> {
+        // A short value is in every text by chance.
+        let Some(needle) = Some(squashed(value)).filter(|needle| needle.len() >= MIN_SECRET_LENGTH) else {
+            return Ok(None);
+        };
         let results = self.read(|sql| {
             sql.all(
                 "SELECT event_id, time_ms, call_id, content FROM events JOIN result_bodies USING (seq)
@@ -77,8 +81,9 @@ impl Store {
                 },
             )
         })?;
-        let holds =
-            |content: &str| !content.starts_with("Blocked by intentplane") && holds_value(content, value);
+        let holds = |content: &str| {
+            !content.starts_with("Blocked by intentplane") && squashed(content).contains(&needle)
+        };
         let Some((event_id, time_ms, call_id, content)) =
             results.into_iter().rfind(|(.., content)| holds(content))
         else {
@@ -99,15 +104,9 @@ impl Store {
     }
 }
 
-/// A short value is in every text by chance.
-fn holds_value(text: &str, value: &str) -> bool {
-    let needle = squashed(value);
-    needle.len() >= crate::decide::MIN_SECRET_LENGTH && squashed(text).contains(&needle)
-}
-
 fn around(content: &str, value: &str) -> String {
     let pieces: Vec<_> = content.split_inclusive('\n').flat_map(|line| line.split_inclusive("\\n")).collect();
-    let at = pieces.iter().position(|piece| holds_value(piece, value)).unwrap_or_default();
+    let at = pieces.iter().position(|piece| squashed(piece).contains(&squashed(value))).unwrap_or_default();
     let near: String = pieces.iter().skip(at.saturating_sub(2)).take(5).copied().collect();
     let start =
         near.find(value).map_or(0, |at| near.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 2)));

@@ -6,6 +6,7 @@
     clippy::indexing_slicing,
     clippy::string_slice,
     clippy::disallowed_methods,
+    clippy::print_stderr,
     reason = "a test fails by panicking, and may read the clock"
 )]
 mod library;
@@ -16,6 +17,7 @@ mod approvals;
 mod commands;
 mod console;
 mod audit;
+mod commands;
 mod harness;
 mod mcp;
 mod packs;
