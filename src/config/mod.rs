@@ -116,7 +116,7 @@ pub(crate) struct MandateConfig {
 impl Default for MandateConfig {
     fn default() -> Self {
         Self {
-            principal: "user".to_owned(),
+            principal: crate::decide::UNNAMED_PRINCIPAL.to_owned(),
             tenant: "default".to_owned(),
             budget: None,
             max_calls: None,

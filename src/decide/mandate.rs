@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{Denial, Request, Stage};
 use crate::text;
 
+/// Whom an agent acts for when its config does not say.
+pub(crate) const UNNAMED_PRINCIPAL: &str = "user";
+
 /// Its JSON is the payload of a mandate token.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -47,7 +47,7 @@ pub(crate) use denial::{Denial, Stage, Unresolved};
 pub(crate) use evidence::{Column, Evidence, Query, Record, Stop};
 pub(crate) use facts::{FactRule, Field, FieldType};
 pub(crate) use free_text::{FreeText, MIN_SECRET_LENGTH, squashed};
-pub(crate) use mandate::{Authenticated, Mandate};
+pub(crate) use mandate::{Authenticated, Mandate, UNNAMED_PRINCIPAL};
 pub(crate) use normalize::Normalize;
 pub(crate) use operation::{Approval, Level, Operation, Shown};
 pub(crate) use path::ArgPath;

@@ -16,7 +16,7 @@ use crate::decide::{Signals, Stage, Verdict};
 use crate::host;
 use crate::identity::{Draft, Ticket};
 use crate::json::Json;
-use crate::store::{CallRecord, CallState, Result, Survives};
+use crate::store::{CallRecord, CallState, RequestState, Result, Survives};
 
 /// The channel that receipts name for a yes given in the MCP client.
 const IN_CLIENT: &str = "client";
@@ -124,7 +124,11 @@ impl Case {
                 }
             },
             Verdict::Run { permit, ruling, approval } => {
-                approval.iter().try_for_each(|approval| page.use_approval(&approval.id))?;
+                if let Some(approval) = &approval {
+                    page.use_approval(&approval.id)?;
+                    // Whatever still waits for this operation would, once signed, run it a second time.
+                    page.drop_other_requests(&operation.hash(), "", Some(RequestState::Approved))?;
+                }
                 let id = hex::encode(host::random::<8>()?);
                 let draft = ruled(additions::spend(page, &self.resolved, draft)?, "allow", &ruling)
                     .with("call", id.as_str())

@@ -65,6 +65,8 @@ impl Case {
         let is_theirs = ruling.level == Level::FourEyes || self.step_up == Channel::Approver;
         let client_cannot =
             !self.can_ask || self.answer.as_ref().is_some_and(|answer| answer.reply == Reply::Unanswered);
+        let earlier = page.requests_about(&operation.hash(), crate::host::now_ms())?;
+        let is_theirs = is_theirs || earlier.iter().any(|row| row.state == RequestState::Rejected);
         if self.setup.deployment.config.trial || !(is_theirs || client_cannot) {
             return Ok(None);
         }

@@ -122,6 +122,30 @@ fn a_step_up_goes_to_an_approver_when_the_client_cannot_ask_or_gets_no_answer() 
 }
 
 #[test]
+fn a_request_ends_with_a_yes_in_the_client_and_a_rejection_ends_the_asking() {
+    let site = bank();
+    let ((desk, _), agent) = (with_ada(&site), site.start());
+    let answer = |amount, reply| {
+        agent.answer("bank.pay", &payment(amount), &agent.ticket("bank.pay", &payment(amount)), reply)
+    };
+    assert_holds(answer(2000, Reply::Unanswered), "is waiting");
+    assert_holds(answer(2000, Reply::Confirmed), "sent");
+    assert!(desk.waiting().unwrap().is_empty());
+
+    assert_holds(answer(3000, Reply::Unanswered), "is waiting");
+    desk.reject(&only_request(&desk), None).unwrap();
+    assert_holds(agent.pay(3000), "an approver rejected this call");
+}
+
+#[test]
+fn nobody_is_a_second_person_until_the_first_is_named() {
+    let site = bank_with("principal = \"emma\"", "");
+    let (desk, ada) = with_ada(&site);
+    site.start().pay(9500);
+    assert_holds(approve(&desk, &ada), "`[mandate] principal`");
+}
+
+#[test]
 fn a_no_stands_and_a_yes_can_be_taken_back() {
     let site = bank();
     let (desk, ada) = with_ada(&site);

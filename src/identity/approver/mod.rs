@@ -18,7 +18,7 @@ pub(crate) use proof::{Credential, Grant, Item, Proof, Statement};
 pub(crate) use request::{Addition, Request, RequestKind, Subject};
 pub(crate) use roster::{Change, Roster};
 
-use crate::decide::{Decimal, Level, Operation};
+use crate::decide::{Decimal, Level, Operation, UNNAMED_PRINCIPAL};
 use crate::text;
 
 const MAX_NAME_BYTES: usize = 128;
@@ -109,6 +109,9 @@ impl Terms {
             }
             _ if !self.serves(&request.tenant) => {
                 Some(format!("{name} does not approve for the tenant {}", text::printable(&request.tenant)))
+            }
+            Subject::Call(call) if request.level == Level::FourEyes && call.principal == UNNAMED_PRINCIPAL => {
+                Some("a second person cannot be told from the first until `[mandate] principal` names the first".to_owned())
             }
             Subject::Call(call) if request.level == Level::FourEyes && self.is(&call.principal) => {
                 Some(format!("it needs a second person, and the agent acts for {name}"))
