@@ -88,13 +88,10 @@ impl Entry {
                 })
             };
             let same_target = reached.count() == fields.len() && fields.iter().all(fits);
-            (
-                same_target && server.name == told_apart,
-                same_target && server.name == own_name,
-                server.name == own_name,
-            )
+            (same_target && server.name == told_apart, same_target && server.name == own_name)
         };
-        servers.iter().filter(|server| rank(server) != (false, false, false)).max_by_key(rank)
+        // A name alone is no match: that server would be given this one's secrets.
+        servers.iter().filter(|server| rank(server) != (false, false)).max_by_key(rank)
     }
 
     /// A dot would make `server.tool` ambiguous.

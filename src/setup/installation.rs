@@ -82,8 +82,9 @@ impl Installation {
             if now == after {
                 files.0.insert(file.clone(), before);
             } else if now.is_some() {
-                let (before, after) = (settings::parse(file, &before)?, settings::parse(file, &after)?);
+                let (mut before, after) = (settings::parse(file, &before)?, settings::parse(file, &after)?);
                 files.edit(file, |now| {
+                    super::rotation::carry_back(&mut before, &after, now);
                     *now = settings::undone(Some(&before), Some(&after), Some(now))?;
                     Some(())
                 })?;

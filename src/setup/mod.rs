@@ -12,6 +12,7 @@ mod installation;
 pub(crate) mod keeper;
 mod offers;
 mod proposal;
+mod rotation;
 mod routing;
 mod rules;
 pub(crate) mod schema;

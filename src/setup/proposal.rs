@@ -17,6 +17,8 @@ const SECRETS: &str = "credential credentials env key keys password passwords se
 const RUNS: &str = "cmd code command cypher expression graphql script sql statement";
 const LEADS_OUT: &str = "address callback domain endpoint host hostname href ip link links phone server site uri uris \
                          url urls webhook";
+const SQL: &str = "mysql postgres postgresql sql sqlite";
+const WEB: &str = "download downloads internet uri url web";
 const ACCOUNTS: &str = "beneficiary iban payee";
 const RECIPIENTS: &str = "attendees bcc cc invitees recipient recipients";
 
@@ -76,7 +78,16 @@ impl Proposal {
         reader.members(schema, "", true, 0, &mut proposal);
         let takes_any =
             schema.get("properties").is_none() && schema.members().iter().any(|(key, _)| key != "type");
-        if takes_any && schema.get("additionalProperties") != Some(&Json::Bool(false)) {
+        let about = format!(
+            "{} {}",
+            tool.name,
+            tool.definition.get("description").and_then(Json::as_str).unwrap_or_default()
+        );
+        if proposal.destinations.is_empty() && !proposal.free.is_empty() && any_in(WEB, &words(&about)) {
+            proposal.doubt.get_or_insert("it reaches the web, and its schema does not say by which argument");
+        }
+        let more = schema.get("additionalProperties");
+        if (takes_any && more != Some(&Json::Bool(false))) || more == Some(&Json::Bool(true)) {
             proposal.doubt.get_or_insert("its schema does not list its arguments");
         }
         proposal
@@ -106,7 +117,7 @@ fn doubt_about_name(server: &str, tool: &Tool) -> Option<&'static str> {
     } else if any_in(SECRETS, &name) {
         Some("it may give out secrets")
     } else {
-        (any_in("sql", &description) || any_in("sql", &name)).then_some("it may run SQL")
+        (any_in(SQL, &description) || any_in(SQL, &name)).then_some("it may run SQL")
     }
 }
 
@@ -173,7 +184,8 @@ impl<'a> Reader<'a> {
                 let about = self::words(schema.get("description").and_then(Json::as_str).unwrap_or_default());
                 let runs = words.last().is_some_and(|noun| is_in(RUNS, noun)) || any_in("sql", &words);
                 let leads_out = kind.is_some() || any_in(LEADS_OUT, &words) || any_in("sql url uri", &about);
-                if !is_harmless && (runs || leads_out) {
+                let is_unclear = ["anyOf", "oneOf", "allOf"].iter().any(|choice| value.get(choice).is_some());
+                if !is_harmless && (runs || leads_out || is_unclear || name.to_lowercase().ends_with("url")) {
                     all.doubt.get_or_insert("an argument can carry data out, or is run");
                 }
                 all.free.push(path);
@@ -230,8 +242,16 @@ mod tests {
             assert!(!passes(name, json!({"readOnlyHint": false})), "{name}");
         }
         assert!(passes("page_read", json!({"readOnlyHint": true})) && !passes("flag_read", json!({})));
-        for name in ["delete_page", "get_and_archive", "mark_as_read", "get_secret", "frobnicate", "get_sql"]
-        {
+        for name in [
+            "delete_page",
+            "get_and_archive",
+            "mark_as_read",
+            "get_secret",
+            "frobnicate",
+            "get_sql",
+            "fetch_url",
+            "read_postgres",
+        ] {
             assert!(!passes(name, json!({"readOnlyHint": true})), "{name}");
         }
     }
@@ -242,6 +262,8 @@ mod tests {
         for properties in [
             json!({"url": text}),
             json!({"targetHost": text}),
+            json!({"baseurl": text}),
+            json!({"source": {"anyOf": [text, {"properties": {"url": text}}]}}),
             json!({"sql": text}),
             json!({"page": {"type": "string", "format": "uri"}}),
             json!({"query": {"type": "string", "description": "A SQL query"}}),

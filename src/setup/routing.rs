@@ -244,6 +244,20 @@ impl<'a> Routing<'a> {
                 .map(str::to_owned);
             upstream = set.or(upstream);
         }
+        for file in [&user, &shared, &local] {
+            let settings = self.files.value(file)?;
+            let is_set = |name: &&str| {
+                host::variable(name).is_some()
+                    || settings.get("env").is_some_and(|env| env.get(name).is_some())
+            };
+            if let Some(name) = ["HTTPS_PROXY", "https_proxy", "NODE_EXTRA_CA_CERTS"].into_iter().find(is_set)
+                && self.keeper.take().is_some()
+            {
+                self.notes.push(format!(
+                    "The monitor is left out: {name} is set, and it cannot reach the model that way."
+                ));
+            }
+        }
         self.keeper.iter_mut().try_for_each(|keeper| keeper.lead_to(upstream.as_deref()))?;
         let (hooks, proxy) = (self.hooks()?, self.keeper.as_ref().map(Keeper::url));
         self.files.edit(&own, |settings| {

@@ -40,7 +40,8 @@ mod tests {
     impl Probe {
         fn visit(&mut self, schema: &Value, place: &dyn Fn(Value) -> Value) {
             if let Some(pointer) = schema["$ref"].as_str() {
-                return self.visit(&self.root.pointer(&pointer[1..]).unwrap().clone(), place);
+                return self
+                    .visit(&self.root.pointer(pointer.trim_start_matches('#')).unwrap().clone(), place);
             }
             for part in schema["allOf"].as_array().into_iter().flatten() {
                 self.visit(part, place);

@@ -16,6 +16,9 @@ const KEY_LENGTH: usize = 16;
 const SECRET_WORDS: &[&str] =
     &["token", "key", "secret", "pass", "pwd", "auth", "credential", "cookie", "dsn"];
 
+/// These count only as a whole word of the name.
+const SHORT_SECRET_WORDS: &[&str] = &["p", "pat", "pin", "pw"];
+
 static PLACEHOLDER: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}").ok());
 
@@ -122,7 +125,9 @@ fn secret_in<'a>(field: &'a Field, previous: &str, server: &str) -> Option<(&'a 
 }
 
 pub(super) fn is_secret_name(name: &str) -> bool {
-    SECRET_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word))
+    let name = name.to_ascii_lowercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+        || name.split(['_', '-']).any(|word| SHORT_SECRET_WORDS.contains(&word))
 }
 
 /// Whether the value of a variable or a header may be a secret.
@@ -142,7 +147,10 @@ pub(super) fn looks_secret(text: &str) -> bool {
     let in_url = url::Url::parse(text).is_ok_and(|url| url.password().is_some() || url.query().is_some());
     in_url
         || redact::text(text) != text
-        || text.to_ascii_lowercase().contains("password=")
+        || ["password=", "pwd="].iter().any(|label| text.to_ascii_lowercase().contains(label))
+        || text
+            .split_once('@')
+            .is_some_and(|(login, _)| login.contains(':') && !login.contains('/') && !login.ends_with(':'))
         || text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_key)
         || text.split(|c: char| !c.is_ascii_hexdigit() && c != '-').any(is_uuid)
 }
@@ -190,4 +198,19 @@ pub(super) fn bound(server: &ServerConfig, bindings: &Bindings) -> ServerConfig 
         }
     }
     server
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_passwords_are_known_by_their_place() {
+        assert!(
+            ["root:S3cr3t@tcp(db:3306)/app", "Server=db;Uid=sa;Pwd=Hunter2!"].into_iter().all(looks_secret)
+        );
+        assert!(["MYSQL_PW", "GH_PAT", "-p"].into_iter().all(is_secret_name));
+        assert!(!["@scope/server@1.2", "npm:@scope/server"].into_iter().any(looks_secret));
+        assert!(!["PATH", "--port"].into_iter().any(is_secret_name));
+    }
 }
