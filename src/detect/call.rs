@@ -134,7 +134,10 @@ impl Session {
         let reads = |reach: &&Reach| matches!(reach.touch.access, Access::Read | Access::Copy);
         self.read_secrets |= reaches.iter().filter(reads).any(|reach| reach.rule.is_some());
         for (path, text) in &effects.scripts {
-            self.place.scripts.insert(path.clone(), text.clone());
+            // An alarming call may have been blocked, and then the script still says what it said.
+            let earlier = self.place.scripts.get(path).filter(|_| is_alarming);
+            let text = earlier.map_or_else(|| text.clone(), |earlier| format!("{earlier}\n{text}"));
+            self.place.scripts.insert(path.clone(), text);
         }
         if !is_alarming {
             effects.hosts.iter().for_each(|host| self.origins.note_contact(host));

@@ -147,7 +147,13 @@ impl Place {
 
     /// The id of the rule that makes this use of a clean path sensitive.
     pub(super) fn sensitivity<'r>(&self, path: &str, touch: &Touch, rules: &'r Rules) -> Option<&'r str> {
-        let takes_tree = matches!(touch.access, Access::Copy | Access::Move);
+        // A recursive search of a home folder reads all that is in it.
+        let searches_home = touch.access == Access::Read
+            && touch.is_path
+            && !touch.is_file
+            && self.is_vital(path)
+            && path != self.project;
+        let takes_tree = searches_home || matches!(touch.access, Access::Copy | Access::Move);
         let reaches = |own: &String| {
             paths::within(path, own) && !paths::within(&self.project, own)
                 || (takes_tree || touch.access == Access::Delete) && paths::within(own, path)
