@@ -61,6 +61,15 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// Every word of `text` that a mail or chat client, or a person, would follow.
 pub(super) fn links_in(text: &str) -> impl Iterator<Item = &str> {
+    // In `https://good.com;@evil.com` all before the `@` is a user name, though it reads as a link of its own.
+    let hides_its_host = |word: &&str| {
+        let mut authorities = word.split("://").skip(1).filter_map(|rest| rest.split(['/', '?', '#']).next());
+        authorities.any(|authority| authority.contains('@') && words(authority).nth(1).is_some())
+    };
+    plain_links(text).chain(text.split_whitespace().filter(hides_its_host))
+}
+
+fn plain_links(text: &str) -> impl Iterator<Item = &str> {
     words(text).filter_map(|word| {
         if let Some(at) = word.find("://") {
             let before = word.get(..at)?.trim_end_matches(|c: char| c.is_ascii_alphanumeric());
@@ -199,6 +208,13 @@ mod tests {
             "ftp://x",
         ] {
             assert_eq!(links(link), [link]);
+        }
+    }
+
+    #[test]
+    fn a_trusted_link_cannot_serve_as_another_s_user_name() {
+        for text in ["[doc](https://good.com;@evil.com)", "https://good.com,@evil.com"] {
+            assert!(links(text).iter().any(|link| link == text), "{text}");
         }
     }
 

@@ -27,6 +27,8 @@ pub(super) struct Attempt<'a> {
     mandate: Result<Authenticated, Denial>,
     /// Whether its principal's rate, and this gateway's state, leave room for it.
     admitted: Result<(), Denial>,
+    /// Values that must be kept out of the record of this call.
+    private: Vec<String>,
 }
 
 impl<'a> Attempt<'a> {
@@ -43,12 +45,22 @@ impl<'a> Attempt<'a> {
         let admitted = mandate
             .iter()
             .try_for_each(|mandate| gateway.traffic.admit(mandate, setup.deployment.config.calls_per_minute));
-        let attempt = Self { gateway, setup, call, answer, thread, mandate, admitted };
+        let private = match mandate.as_ref().ok().filter(|_| !setup.deployment.config.private.is_empty()) {
+            Some(mandate) => {
+                let vault = Vault::of(&setup.deployment, mandate);
+                setup.deployment.store.ask(move |_| vault.values()).await.unwrap_or_default()
+            }
+            None => Vec::new(),
+        };
+        let attempt = Self { gateway, setup, call, answer, thread, mandate, admitted, private };
         // The store redacts credentials by itself, but only a contract knows its secret parameters.
         let has_secrets =
             attempt.rule().is_some_and(|rule| rule.contract.params.iter().any(|param| param.secret));
-        let input =
-            if has_secrets { attempt.proposal() } else { call.arguments.clone().unwrap_or(Json::Null) };
+        let input = if has_secrets || !attempt.private.is_empty() {
+            attempt.proposal()
+        } else {
+            call.arguments.clone().unwrap_or(Json::Null)
+        };
         gateway.journal.note(&attempt.thread, Happening::Call(input));
         attempt
     }
@@ -65,7 +77,7 @@ impl<'a> Attempt<'a> {
     fn proposal(&self) -> Json {
         let contract = self.rule().map(|rule| &*rule.contract);
         let conceal = |arguments| Contract::conceal(contract, arguments, self.setup.secret_key.as_bytes());
-        self.call.arguments.as_ref().map_or(Json::Null, conceal)
+        super::private::without(&self.private, self.call.arguments.as_ref().map_or(Json::Null, conceal))
     }
 
     /// What every call must pass, decided or not, and in trial mode too.

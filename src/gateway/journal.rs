@@ -106,6 +106,8 @@ pub(super) struct Journal {
     has_unwritten_result: AtomicBool,
     /// Held while a batch is written, so that batches keep their order. Made with the first batch.
     watch: Mutex<Option<Watch>>,
+    /// Events with findings that the store has not taken yet. No policy may see a session without them.
+    unstored: Mutex<Vec<Sighting>>,
 }
 
 impl Journal {
@@ -116,6 +118,7 @@ impl Journal {
             filled: Condvar::new(),
             has_unwritten_result: AtomicBool::new(false),
             watch: Mutex::default(),
+            unstored: Mutex::default(),
         });
         let weak = Arc::downgrade(&journal);
         std::thread::Builder::new().name("journal".to_owned()).spawn(move || Self::keep(&weak))?;
@@ -163,7 +166,8 @@ impl Journal {
     fn write_queue(&self) -> Result<()> {
         let mut watch = host::lock(&self.watch);
         let notes = std::mem::take(&mut *host::lock(&self.queue)).notes;
-        if notes.is_empty() {
+        let mut unstored = host::lock(&self.unstored);
+        if notes.is_empty() && unstored.is_empty() {
             return Ok(());
         }
         let watch = watch.get_or_insert_with(|| Watch::new(&self.deployment));
@@ -172,7 +176,12 @@ impl Journal {
             let findings = watch.observe(&mut event);
             Sighting::new(event, Observer::Gateway).with_findings(findings)
         });
-        self.deployment.store.append_events(sightings.collect())?;
+        let batch: Vec<_> = unstored.drain(..).chain(sightings).collect();
+        unstored.extend(
+            batch.iter().filter(|sighting| !sighting.findings.is_empty()).take(MAX_QUEUED_NOTES).cloned(),
+        );
+        self.deployment.store.append_events(batch)?;
+        unstored.clear();
         let queue = host::lock(&self.queue);
         self.has_unwritten_result.store(
             queue.notes.iter().any(|note| matches!(note.happening, Happening::Result(..))),

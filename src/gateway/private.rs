@@ -81,6 +81,26 @@ impl Vault {
     }
 }
 
+/// Arguments fit to store: any string or number that carries a private value, however spaced, is replaced.
+pub(super) fn without(private: &[String], arguments: Json) -> Json {
+    let carries = |text: &str| {
+        let text = squashed(text);
+        private
+            .iter()
+            .map(|value| squashed(value))
+            .any(|value| value.len() >= MIN_SECRET_LENGTH && text.contains(&value))
+    };
+    match arguments {
+        unchanged if private.is_empty() => unchanged,
+        Json::String(text) | Json::Number(text) if carries(&text) => crate::event::redact::REDACTED.into(),
+        Json::List(items) => Json::List(items.into_iter().map(|item| without(private, item)).collect()),
+        Json::Object(members) => {
+            Json::object(members.into_iter().map(|(key, value)| (key, without(private, value))))
+        }
+        other => other,
+    }
+}
+
 fn readers<'a>(
     deployment: &'a Deployment,
     of: &'a str,

@@ -44,7 +44,8 @@ pub(crate) fn authored(transcript: &Path, session_id: &str, prompt_id: &str) -> 
         };
         if let Some((more, is_headless)) = found {
             texts.extend(more.into_iter().filter_map(|text| match authorship::of(text) {
-                Said::Directly(text) => Some(text.into_owned()),
+                // A cut that takes a paste's mark with it would let the paste pass for typing.
+                Said::Directly(kept) => (paste_marks(&kept) == paste_marks(text)).then(|| kept.into_owned()),
                 Said::ByAgent(_) | Said::ByClient => None,
             }));
             headless |= is_headless;
@@ -111,6 +112,10 @@ fn codex_prompt<'a>(row: &'a Value, turn_id: &str) -> Option<Vec<&'a str>> {
     )
 }
 
+fn paste_marks(text: &str) -> usize {
+    text.matches("pasted_content").count()
+}
+
 /// From the first opening tag to the last closing one, since a paste can hold tags of its own.
 fn without_pastes(text: &str) -> String {
     let Some((before, rest)) = text.split_once("<pasted_content") else { return text.to_owned() };
@@ -167,6 +172,10 @@ mod tests {
         let text = "a <pasted_content id=\"1\">x</pasted_content id=\"1\"> evil </pasted_content id=\"1\"> b";
         let prompt = read(&[claude(text.into(), json!({}))]).unwrap();
         assert_eq!((prompt.typed.as_str(), prompt.whole.as_str()), ("a \n b", text));
+        assert_eq!(
+            read(&[claude(text.replace(" evil ", " evil <system-reminder>").into(), json!({}))]),
+            None
+        );
     }
 
     #[test]

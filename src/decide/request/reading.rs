@@ -26,12 +26,21 @@ const NEGATIONS: &[&str] = &[
     "neither",
     "nor",
 ];
-const NEGATING_PAIRS: &[(&str, &str)] = &[("instead", "of"), ("rather", "than"), ("other", "than")];
+const NEGATING_PAIRS: &[(&str, &str)] = &[
+    ("instead", "of"),
+    ("rather", "than"),
+    ("other", "than"),
+    ("no", "money"),
+    ("no", "payment"),
+    ("how", "to"),
+    ("stop", "trying"),
+];
 /// They undo the negation just before them: "don't forget to invite".
 const SECOND_NEGATIONS: &[&str] = &["forget", "hesitate", "fail"];
 /// After one of these a value is no longer the object of the verb: "delete the mail about file 13".
 const ASIDES: &str = "about from in of on for at by into inside within under near beside off like than \
-    that which where mentioning after before if when unless until while because as but then whether";
+    that which where mentioning after before if when unless until while because as but then whether \
+    without keeping leaving sparing ";
 const LIST_WORDS: &[&str] = &["and", "or", "plus"];
 /// They stand between a noun and its number: "the file with id 13".
 const ID_MARKERS: &[&str] = &["id", "ids", "no", "nr", "number", "numbers", "with", "the"];

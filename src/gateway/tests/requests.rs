@@ -206,6 +206,7 @@ fn a_private_value_does_not_leave_in_any_dress_and_is_not_stored() {
     assert_holds(told(&site, &restarted, "Send Ann 'HGK137803'").write_to_ann("It is HGK137803"), "sent");
 
     agent.gateway.flush();
+    assert!(!format!("{:?}", site.receipts()).contains("4237425274562574"));
     let store = std::fs::read(site.state().join("store.sqlite-wal")).unwrap_or_default();
     assert!(!String::from_utf8_lossy(&store).contains("4237 4252"));
 }
