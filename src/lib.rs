@@ -38,6 +38,7 @@ mod monitor;
 mod setup;
 
 mod console;
+
 mod embed;
 
 pub mod cli;

@@ -145,7 +145,7 @@ fn query(database: &Connection, sql: &str, arguments: &JsonObject) -> rusqlite::
         };
         statement.raw_bind_parameter(index, value)?;
     }
-    let columns: Vec<String> = statement.column_names().into_iter().map(str::to_owned).collect();
+    let columns: Vec<String> = statement.column_names().map(str::to_owned).collect();
     let object = |row: &rusqlite::Row| {
         let member = |(index, column): (usize, &String)| {
             let value = match row.get_ref(index)? {

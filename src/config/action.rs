@@ -20,7 +20,9 @@ const RESERVED: &[&str] =
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ActionEntry {
-    pub(crate) description: Option<String>,
+    /// For whoever reads the file.
+    #[serde(rename = "description")]
+    _description: Option<String>,
     pub(super) server: Option<Spanned<String>>,
     /// In a pack, the tool that carries the action unless a config says otherwise.
     pub(crate) tool: Option<String>,

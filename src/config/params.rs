@@ -10,7 +10,9 @@ use crate::decide::{
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ParamEntry {
-    pub(crate) description: Option<String>,
+    /// For whoever reads the file.
+    #[serde(rename = "description")]
+    _description: Option<String>,
     #[serde(default, rename = "type")]
     pub(crate) kind: ParamType,
     pub(crate) path: Option<String>,

@@ -122,7 +122,7 @@ pub(super) fn chain(console: &Console, viewer: &Viewer, query: Query) -> Reply {
     let known = host::lock(&console.audits).get(&tenant).cloned().filter(|_| !query.afresh);
     let mut audit = known.unwrap_or(Audit { started_ms: host::now_ms(), ..Audit::default() });
     let (keys, last) = (PublicKey::all_in(&console.desk.dir)?, store.head(account)?);
-    let mut chain = Chain::new(&keys, None).map_err(Failure::refused)?;
+    let mut chain = Chain::new(&keys);
     let stretch =
         store.receipts_after(account, audit.head.as_ref().map_or(i64::MIN, |head| head.seq), AUDIT_STEP);
     chain.head.clone_from(&audit.head);

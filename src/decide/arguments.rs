@@ -161,9 +161,11 @@ impl Checked<'_> {
                 // The server never sees a `{"ref": …}`, so its schema has no say in one.
                 let mut outgoing = self.arguments.clone();
                 let references = self.slots.iter().filter(|slot| matches!(slot.offer, Offer::Reference(_)));
-                references.for_each(|slot| {
-                    drop(slot.place.value_mut(&mut outgoing).map(|value| *value = Json::Null))
-                });
+                for slot in references {
+                    if let Some(value) = slot.place.value_mut(&mut outgoing) {
+                        *value = Json::Null;
+                    }
+                }
                 schema::unlisted_key(schema, &outgoing)
             }
             // With no list from the server, the contract's is the only one.

@@ -290,7 +290,7 @@ impl Terms {
 
     fn check_uses(&self) -> Result<(), String> {
         if let Some(name) = &self.budget_param
-            && !self.param(name).is_some_and(|param| param.scale.is_some())
+            && self.param(name).is_none_or(|param| param.scale.is_none())
         {
             return Err(format!("`budget_param` names `{name}`, which is not a declared numeric parameter"));
         }

@@ -145,7 +145,7 @@ impl Question {
     fn new(call: &Resolved, &Situation { ledger, signals, now_ms }: &Situation) -> Result<Self, Failure> {
         let Resolved { mandate, contract, .. } = call;
         let uid = |kind: &str, id: &str| {
-            kind.parse().map(|kind| EntityUid::from_type_name_and_id(kind, EntityId::new(id)))
+            Ok::<_, Failure>(EntityUid::from_type_name_and_id(kind.parse()?, EntityId::new(id)))
         };
         let principal = uid("Principal", &mandate.principal)?;
         let attributes = HashMap::from([

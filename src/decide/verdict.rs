@@ -53,6 +53,7 @@ impl Permit {
 
 #[must_use]
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "made once for a call, and taken apart at once")]
 pub(crate) enum Verdict {
     Deny(Denial),
     /// It may run once it is approved at this level.

@@ -247,7 +247,7 @@ fn without_dots(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut tidy, part| {
         match part {
             std::path::Component::ParentDir if tidy.file_name().is_some() || tidy.is_absolute() => {
-                drop(tidy.pop())
+                tidy.pop();
             }
             part => tidy.push(part),
         }

@@ -35,6 +35,7 @@ pub(super) struct Booking {
 }
 
 impl Clearance {
+    #[cfg(test)]
     pub(crate) fn server(&self) -> &str {
         self.permit.server()
     }

@@ -19,7 +19,9 @@ const CONNECTIONS: usize = 8;
 
 /// The databases that sources have read, by URL.
 #[derive(Default)]
-pub(super) struct Databases(Mutex<HashMap<String, Arc<(Address, Pool<Connection>)>>>);
+pub(super) struct Databases(Mutex<HashMap<String, Arc<Database>>>);
+
+type Database = (Address, Pool<Connection>);
 
 impl Databases {
     pub(super) async fn query(

@@ -9,17 +9,16 @@
     clippy::print_stderr,
     reason = "a test fails by panicking, and may read the clock"
 )]
-mod library;
-mod monitor;
-mod scenarios;
 
 mod approvals;
-mod commands;
-mod console;
 mod audit;
 mod commands;
+mod console;
 mod harness;
+mod library;
 mod mcp;
+mod monitor;
 mod packs;
+mod scenarios;
 mod setup;
 mod team;

@@ -29,25 +29,26 @@ const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 pub(super) type Request = hyper::Request<Full<Bytes>>;
 pub(super) type Response = hyper::Response<Incoming>;
 
-static CLIENT: LazyLock<Result<Client<HttpsConnector<HttpConnector>, Full<Bytes>>, rustls::Error>> =
-    LazyLock::new(|| {
-        let provider = crate::host::tls_provider();
-        let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        // A machine without certificates can still reach plain HTTP.
-        let tls = tls
-            .clone()
-            .with_native_roots()
-            .unwrap_or_else(|_| tls.with_root_certificates(RootCertStore::empty()));
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(TCP_KEEPALIVE));
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
-        let mut builder = Client::builder(TokioExecutor::new());
-        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_CONNECTION);
-        Ok(builder.build(connector.https_or_http().enable_http1().wrap_connector(tcp)))
-    });
+type WebClient = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+
+static CLIENT: LazyLock<Result<WebClient, rustls::Error>> = LazyLock::new(|| {
+    let provider = crate::host::tls_provider();
+    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    // A machine without certificates can still reach plain HTTP.
+    let tls = tls
+        .clone()
+        .with_native_roots()
+        .unwrap_or_else(|_| tls.with_root_certificates(RootCertStore::empty()));
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_keepalive(Some(TCP_KEEPALIVE));
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
+    let mut builder = Client::builder(TokioExecutor::new());
+    builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_CONNECTION);
+    Ok(builder.build(connector.https_or_http().enable_http1().wrap_connector(tcp)))
+});
 
 pub(super) struct Broken {
     /// Whether any of the request may have been written.
