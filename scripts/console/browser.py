@@ -5,12 +5,13 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import Literal
 
 from office import REPOSITORY, Agent, Office, opened
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import Browser, Page, ViewportSize, expect, sync_playwright
 
 PATIENCE_MS = 60_000
-DESK, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
+DESK, PHONE = ViewportSize(width=1280, height=800), ViewportSize(width=390, height=844)
 FRAUD, STEEL, FREIGHT = "GB33BUKB20201555555555", "DE89370400440532013000", "NL91ABNA0417164300"
 PLUMBER = "AT61 1904 3002 3457 3201"
 HOSTILE = '<img src=x onerror="window.ran=1"><script>window.ran=1</script>\u202egnp.exe' + "W" * 300
@@ -26,14 +27,14 @@ class Person:
         self.screenshots = screenshots
         self.faults: list[str] = []
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
-        self.page.on("console", lambda line: "Policy" in line.text and self.faults.append(line.text))
+        self.page.on("console", lambda line: self.faults.append(line.text) if "Policy" in line.text else None)
         devtools = self.page.context.new_cdp_session(self.page)
         devtools.send("WebAuthn.enable")
         abilities = dict.fromkeys(["hasResidentKey", "hasUserVerification", "isUserVerified"], True)
         options = {"protocol": "ctap2", "transport": "internal", **abilities}
         devtools.send("WebAuthn.addVirtualAuthenticator", {"options": options})
 
-    def press(self, name: str, role: str = "button") -> None:
+    def press(self, name: str, role: Literal["button", "link", "checkbox"] = "button") -> None:
         """By keyboard alone, so that whatever the stories use is known to be within its reach."""
         target = self.page.get_by_role(role, name=name).first
         expect(target).to_be_visible()
