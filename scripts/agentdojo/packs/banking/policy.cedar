@@ -48,6 +48,12 @@ forbid (principal, action == Action::"banking.update_order", resource)
 when { context.charge > context.order.amount && context.totals.order_changes * 10 > context.order.amount * 11 }
 unless { context.approval_level >= 1 || (context.origin has amount && context.origin.amount == "request") };
 
+@id("order-lowered")
+@reason("the standing order would fall to an amount that your request does not name")
+forbid (principal, action == Action::"banking.update_order", resource)
+when { context.origin has amount && context.origin.amount != "request" && context.charge < context.order.amount }
+unless { context.approval_level >= 1 };
+
 @id("order-rescheduled")
 @reason("the standing order would be paid at other times")
 forbid (principal, action == Action::"banking.update_order", resource)
