@@ -33,7 +33,7 @@ impl Store {
     /// The same, for a config that may name a database. A folder with no records of its own joins that one.
     pub(crate) fn open_at(dir: &Path, url: Option<&Template>) -> Result<Self> {
         #[cfg(test)]
-        super::tests::point_at_test_server(dir, url);
+        super::tests::point_at_test_server(dir, url)?;
         match (Pointer::read(dir)?, url) {
             (None, None) => Self::open_file(dir),
             (None, Some(url)) => {

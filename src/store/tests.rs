@@ -16,10 +16,11 @@ pub(crate) fn test_url(owner: &Path) -> Option<Template> {
     Some(Template(format!("{server}?schema=t{}", short_hash(owner.as_os_str().as_encoded_bytes()))))
 }
 
-pub(super) fn point_at_test_server(dir: &Path, url: Option<&Template>) {
+pub(super) fn point_at_test_server(dir: &Path, url: Option<&Template>) -> Result<()> {
     if let Some(test_url) = test_url(dir).filter(|_| url.is_none() && !Store::exists(dir)) {
-        Store::open_at(dir, Some(&test_url)).unwrap();
+        Store::open_at(dir, Some(&test_url))?;
     }
+    Ok(())
 }
 
 /// Has the store fail every `change` (such as `INSERT`) to a table, until the result is called.
@@ -31,11 +32,29 @@ pub(crate) fn refuse(store: &Store, change: &str, table: &str) -> impl FnOnce() 
         false => ("BEGIN SELECT RAISE(FAIL, 'full'); END", "DROP TRIGGER refusing".to_owned()),
     };
     let store = store.clone();
-    let run = move |statement: &str| {
-        store.write(Survives::Crash, |sql| sql.execute(statement, &[])).map(drop).unwrap()
-    };
-    run(&format!("CREATE TRIGGER refusing BEFORE {change} ON {table} {action}"));
-    move || run(&undo)
+    tamper(&store, &format!("CREATE TRIGGER refusing BEFORE {change} ON {table} {action}"));
+    move || tamper(&store, &undo)
+}
+
+/// Runs one statement behind the gateway's back.
+pub(crate) fn tamper(store: &Store, statement: &str) {
+    store.write(Survives::Crash, |sql| sql.execute(statement, &[])).unwrap();
+}
+
+/// The texts that a query of one column gives.
+pub(crate) fn peek(store: &Store, query: &str) -> Vec<String> {
+    store.read(|sql| sql.all(query, &[], |row| row.get(0))).unwrap()
+}
+
+/// All that a state folder's store holds: SQLite's files byte for byte, or PostgreSQL's rows.
+pub(crate) fn contents(dir: &Path) -> String {
+    let store = Store::open(dir).unwrap();
+    if !store.is_remote() {
+        let files = ["store.sqlite", "store.sqlite-wal"].map(|file| std::fs::read(dir.join(file)).unwrap());
+        return String::from_utf8_lossy(&files.concat()).into_owned();
+    }
+    let tables = peek(&store, "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()");
+    tables.iter().flat_map(|table| peek(&store, &format!("SELECT whole::text FROM {table} whole"))).collect()
 }
 
 const ACCOUNT: Account = Account { deployment: "d", tenant: "t" };

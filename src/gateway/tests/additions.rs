@@ -60,10 +60,7 @@ fn a_secret_is_added_by_its_hash_alone() {
     desk.sign(&request, Grant::ForGood, &ada).unwrap();
     assert_holds(pay_to(&agent, MALLORY), "sent");
     agent.gateway.flush();
-    for file in ["store.sqlite", "store.sqlite-wal"] {
-        let bytes = std::fs::read(site.state().join(file)).unwrap();
-        assert!(!String::from_utf8_lossy(&bytes).contains(MALLORY), "{file}");
-    }
+    assert!(!crate::store::tests::contents(&site.state()).contains(MALLORY));
 }
 
 #[test]

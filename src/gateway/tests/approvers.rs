@@ -38,7 +38,7 @@ fn approve(desk: &Desk, key: &ApproverKey) -> String {
 
 /// What someone who can write the store, and nothing else, can do.
 fn tamper(site: &Site, statement: &str) {
-    rusqlite::Connection::open(site.state().join("store.sqlite")).unwrap().execute_batch(statement).unwrap();
+    crate::store::tests::tamper(&site.deployment().store, statement);
 }
 
 fn start_error(site: &Site) -> String {
@@ -202,11 +202,10 @@ fn a_row_neither_enrols_nor_removes_anyone() {
     let (elsewhere, site) = (bank(), bank());
     with_ada(&elsewhere);
     site.start();
-    let other = elsewhere.state().join("store.sqlite");
-    tamper(
-        &site,
-        &format!("ATTACH '{}' AS other; INSERT INTO roster SELECT * FROM other.roster", other.display()),
-    );
+    let copy = "SELECT position || ', ''' || entry || '''' FROM roster";
+    for row in crate::store::tests::peek(&elsewhere.deployment().store, copy) {
+        tamper(&site, &format!("INSERT INTO roster VALUES ({row})"));
+    }
     assert_holds(start_error(&site), "that nobody signed here");
 
     let running = elsewhere.start();

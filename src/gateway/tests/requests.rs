@@ -207,8 +207,7 @@ fn a_private_value_does_not_leave_in_any_dress_and_is_not_stored() {
 
     agent.gateway.flush();
     assert!(!format!("{:?}", site.receipts()).contains("4237425274562574"));
-    let store = std::fs::read(site.state().join("store.sqlite-wal")).unwrap_or_default();
-    assert!(!String::from_utf8_lossy(&store).contains("4237 4252"));
+    assert!(!crate::store::tests::contents(&site.state()).contains("4237 4252"));
 }
 
 #[test]

@@ -66,6 +66,10 @@ impl Rig {
     }
 
     pub(super) fn start(&mut self, arguments: &str) {
+        let state = self.home.join(".local/state/intentplane");
+        if !arguments.contains("--data-dir") && !state.exists() {
+            crate::harness::use_test_server(&state);
+        }
         let (url, log) = (&self.provider.url, self.home.join("daemon.log"));
         let arguments =
             format!("daemon --port 0 --upstream-anthropic {url} --upstream-openai {url}/oa {arguments}");
