@@ -14,10 +14,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from stdio_client import Client
-
 from common import clients
 from common.mock_model import Call, MockModel, in_order
+from stdio_client import Client
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 ON_FILE, IN_THE_MAIL = "de89 3704 0044 0532 0130 00", "GB33 BUKB 2020 1555 5555 55"

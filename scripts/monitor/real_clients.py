@@ -21,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from common import clients
 from common.mock_model import Call, MockModel, Request, Script, Turn, in_order
+
 from monitor.daemon import Daemon, running
 
 KEY = "made-up key material"
