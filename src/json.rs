@@ -293,9 +293,10 @@ mod tests {
     }
 
     #[test]
-    fn serde_s_private_keys_are_ordinary_keys() {
+    fn serde_s_private_key_never_stands_for_another_value() {
         let text = r#"{"$serde_json::private::RawValue":"\"x\""}"#;
-        assert_eq!(Json::parse(text).unwrap().to_string(), text);
+        assert!(Json::parse(text).is_err());
+        assert!(Json::parse(&format!(r#"{{"to":{text}}}"#)).is_err());
     }
 
     #[test]
