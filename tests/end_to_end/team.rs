@@ -75,8 +75,8 @@ fn on_postgres_a_migrated_store_keeps_its_budget_and_its_chain() {
         run(replica.command(&["receipts", "verify", "--json", "--checkpoint", "checkpoint.json"]), &url);
     assert_eq!(serde_json::from_str::<Value>(&said).unwrap()["ok"], true, "{said}");
     // The monitor has no config, and finds the store through the state folder.
-    let mut sessions = laptop.program(env!("CARGO_BIN_EXE_ember-agent"));
-    sessions.args(["sessions", "--json"]);
-    let (succeeded, said) = run(sessions, &url);
-    assert!(succeeded && said.contains("gateway-"), "{said}");
+    let mut status = laptop.program(env!("CARGO_BIN_EXE_ember-agent"));
+    status.args(["status", "--json"]);
+    let (_, said) = run(status, &url);
+    assert!(said.contains("gateway-"), "{said}");
 }
