@@ -68,12 +68,15 @@ def _message_events(step: Call | str, call_id: str) -> Iterator[Json]:
     yield {"type": "content_block_start", "index": 0, "content_block": block}
     yield {"type": "content_block_delta", "index": 0, "delta": delta}
     yield {"type": "content_block_stop", "index": 0}
-    yield {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}
+    ending = {"stop_reason": "tool_use" if isinstance(step, Call) else "end_turn"}
+    yield {"type": "message_delta", "delta": ending, "usage": usage}
     yield {"type": "message_stop"}
 
 
 class _Handler(JsonHandler):
     server: ScriptedModel
+    # AgentDojo starts a new event loop for each request, and drops any connection that is kept open.
+    protocol_version = "HTTP/1.0"
 
     def do_POST(self) -> None:
         request = self.read_json()
