@@ -100,7 +100,9 @@ fn another_site_or_a_rebound_name_gets_nothing_even_with_a_token() {
 fn the_link_does_not_make_an_approver() {
     let bank = bank();
     let world = with_ada(&bank);
-    world.connect(Era::Handshake).call("pay", payment(1100, "Rent for März"));
+    // The gateway must live until it has logged the call.
+    let mut client = world.connect(Era::Handshake);
+    client.call("pay", payment(1100, "Rent for März"));
     let console = Console::start(&world);
     let token = console.sign_in();
     let sheet = console.api("requests", &token, &json!({})).1["waiting"][0]["sheet"].take();
