@@ -38,7 +38,7 @@ fn check_reports_what_a_config_does_and_what_is_wrong_with_it() {
     assert_eq!(report["tools"], json!([{"tool": "bank.pay", "action": "bank.pay", "critical": ["iban"]}]));
     assert_eq!(report["registries"], json!([{"name": "payees", "records": 1}]));
     assert_eq!((&report["ok"], &report["passthrough"]), (&json!(true), &json!(["bank.balance"])));
-    assert!(!world.path("home").exists());
+    assert!(!world.state().join("keys").exists() && !world.state().join("store.sqlite").exists());
 
     world.write("payees.json", "{\"acme\": \"DE89\u{a0}3704\"}");
     assert!(ask(&world, &["check"])["warnings"].to_string().contains("can match nothing"));

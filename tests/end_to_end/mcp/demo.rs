@@ -3,6 +3,7 @@ use crate::harness::World;
 #[test]
 fn the_demo_plays_through_and_leaves_nothing_behind() {
     let world = World::empty();
+    let _ = std::fs::remove_dir_all(world.path("home"));
     let output = world.program(env!("CARGO_BIN_EXE_intentplane")).arg("demo").output().unwrap();
     let story = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success(), "{story}{}", String::from_utf8_lossy(&output.stderr));
