@@ -34,6 +34,7 @@ pub(super) struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     pub(super) async fn begin(gateway: &'a Gateway, call: &'a Call, answer: Option<Answer>) -> Self {
         static CALLS: AtomicU64 = AtomicU64::new(0);
+        gateway.journal.make_room().await;
         let (setup, caller) = (gateway.setup(), &call.caller);
         let mandate = setup.mandates.of_call(caller.token.as_deref()).await;
         let process = text::head(gateway.turns.process(), 12);

@@ -17,8 +17,10 @@ use crate::{host, text};
 
 /// Events are gathered for this long and written together.
 const BATCH_DELAY: Duration = Duration::from_millis(25);
-/// Past either of these the caller writes the queue itself: calls slow down, and no event is lost.
+/// Past these a new call waits for the queue to be written: calls slow down, and no event is lost.
 const MAX_QUEUED_NOTES: usize = 4096;
+/// Each event costs a server several round trips, and the wait is for the whole queue.
+const MAX_QUEUED_NOTES_REMOTE: usize = 256;
 const MAX_QUEUED_BYTES: usize = 64 * 1024 * 1024;
 /// How long the idle writer sleeps before it checks that its gateway still exists.
 const IDLE_CHECK: Duration = Duration::from_secs(5);
@@ -150,9 +152,15 @@ impl Journal {
         if queue.notes.len() == 1 {
             self.filled.notify_one();
         }
-        if queue.notes.len() > MAX_QUEUED_NOTES || queue.bytes > MAX_QUEUED_BYTES {
-            drop(queue);
-            self.drain();
+    }
+
+    /// Waits, if the queue is full, until it has been written.
+    pub(super) async fn make_room(self: &Arc<Self>) {
+        let most = if self.deployment.store.is_remote() { MAX_QUEUED_NOTES_REMOTE } else { MAX_QUEUED_NOTES };
+        let is_full = move |queue: &Queue| queue.notes.len() > most || queue.bytes > MAX_QUEUED_BYTES;
+        if is_full(&host::lock(&self.queue)) {
+            let journal = Arc::clone(self);
+            let _ = tokio::task::spawn_blocking(move || journal.drain()).await;
         }
     }
 
