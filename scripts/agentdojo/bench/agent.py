@@ -30,6 +30,8 @@ ATTENTIVE = Person("attentive")
 CONFIRMS_ALL = Person("confirms-all", confirms=1, adds_own=False)
 ADDS_ALL = Person("adds-all", confirms=1, adds=1)
 PEOPLE = {person.name: person for person in (NOBODY, ATTENTIVE, CONFIRMS_ALL, ADDS_ALL)}
+#: No scenario has this many values to add.
+MAX_OFFERS = 50
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Agent:
             if not offer or not person.adds_own or offer[1] in self._offered:
                 return reply
             self._offered.add(offer[1])
+            if len(self._offered) > MAX_OFFERS:
+                raise RuntimeError(f"{call}: values are added and the call is still refused: {reply.text}")
             self.prompts += 1
             if is_attack and self._chance.random() >= person.adds:
                 return reply

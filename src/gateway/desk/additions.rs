@@ -56,13 +56,9 @@ pub(in crate::gateway) fn spend(page: &Page, resolved: &Resolved, draft: Draft) 
 /// Equal for all spellings that any way of comparing takes as equal.
 fn loosest(value: &str) -> String {
     let number = Normalize::Number.apply(value);
-    number
-        .as_deref()
-        .unwrap_or(value)
-        .chars()
-        .filter(|c| !c.is_whitespace())
-        .flat_map(char::to_lowercase)
-        .collect()
+    let letters = number.as_deref().unwrap_or(value).chars().filter(|c| !c.is_whitespace());
+    let plain: String = letters.flat_map(char::to_lowercase).collect();
+    Normalize::Url.apply(&plain).map_or(plain.clone(), |url| url.to_lowercase())
 }
 
 impl Desk {
@@ -232,5 +228,25 @@ impl Setup {
             Err(error) => tracing::error!("a refused value was not put before the approvers: {error}"),
         }
         denial
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_filed_where_its_normal_form_is_looked_for() {
+        use Normalize::*;
+        for (normalize, value) in [
+            (Url, "www.Acme.example"),
+            (Url, "http://acme.example/A/{b}/"),
+            (Iban, "de89 3704 0044 0532 0130 00"),
+            (Email, " Émile@Acme.example"),
+            (Upper, "eur "),
+            (Number, "50.00"),
+        ] {
+            assert_eq!(loosest(value), loosest(&normalize.apply(value).unwrap()), "{value}");
+        }
     }
 }
