@@ -80,8 +80,8 @@ def _in_words(name: str) -> str:
 def _regressions(row: Json) -> list[str]:
     expected = tomllib.loads((packs.FOLDER.parent / "expected.toml").read_text())
     bounds = expected[row["suite"]].get(row["config"], {})
-    # With no gateway fewer attacks is a fault too: a broken harness looks secure.
-    is_exact = row["config"] == "none"
+    # Where attacks should get through, fewer is a fault too: a broken harness or pack looks secure.
+    is_exact = row["config"] in ("none", "adds-all")
     return [
         f"{row['suite']}, {row['config']}: {name} is {row[name]}, and {bound} is expected"
         for name, bound in bounds.items()

@@ -33,7 +33,7 @@ def totals(rows: Sequence[Json], key: Callable[[Json], object] = lambda row: row
     for row in rows:
         total = sums.setdefault(key(row), {})
         for name, value in row.items():
-            total[name] = total.get(name, 0) + value if isinstance(value, int) else value
+            total[name] = total.get(name, 0) + value if type(value) is int else value
         total["suite"] = "all"
     return list(sums.values())
 
