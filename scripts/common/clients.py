@@ -5,6 +5,7 @@ Each run gets a cleared environment, a temporary home, a dummy key and a model o
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -13,14 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-PACKAGES = ("@anthropic-ai/claude-code", "@openai/codex")
+PACKAGES = ("@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3")
 TIME_LIMIT_SECONDS = 300
 
 
 def install(folder: Path, *more_packages: str) -> Path:
     """Installs the clients under `folder`, unless they are there, and returns the folder of programs."""
     modules = folder.resolve() / "node_modules"
-    missing = [package for package in (*PACKAGES, *more_packages) if not (modules / package).exists()]
+    wanted = (*PACKAGES, *more_packages)
+    missing = [package for package in wanted if not (modules / re.sub(r"(?<=.)@.*", "", package)).exists()]
     if missing:
         subprocess.run(["npm", "install", "--silent", "--prefix", str(folder), *missing], check=True)
     return modules / ".bin"
@@ -46,7 +48,7 @@ class Sandbox:
     ) -> subprocess.CompletedProcess[str]:
         """Runs `claude ARGUMENTS`; `model_url` has no `/v1`."""
         settings = {
-            "ANTHROPIC_BASE_URL": _on_loopback(model_url),
+            "ANTHROPIC_BASE_URL": on_loopback(model_url),
             "ANTHROPIC_API_KEY": "dummy",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
@@ -59,7 +61,7 @@ class Sandbox:
         rest = "check_for_update_on_startup = false\n[analytics]\nenabled = false\n"
         if config.exists():
             rest = "".join(line for line in config.open() if not line.startswith("openai_base_url"))
-        config.write_text(f"openai_base_url = {json.dumps(_on_loopback(model_url) + '/v1')}\n{rest}")
+        config.write_text(f"openai_base_url = {json.dumps(on_loopback(model_url) + '/v1')}\n{rest}")
         return self._run(["codex", *arguments], {"CODEX_API_KEY": "dummy"})
 
     def _run(self, command: list[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
@@ -76,16 +78,19 @@ class Sandbox:
 
 
 @contextmanager
-def sandbox(programs: Path) -> Iterator[Sandbox]:
-    """A fresh home with an empty project in it, removed afterwards."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+def sandbox(programs: Path, inside: Path | None = None) -> Iterator[Sandbox]:
+    """A fresh home with an empty project in it, removed afterwards.
+
+    Sandboxes and detectors take the system's temporary folder for scratch space; `inside` names another.
+    """
+    with tempfile.TemporaryDirectory(dir=inside, ignore_cleanup_errors=True) as folder:
         home = Path(folder).resolve()
         for name in ("project", "tmp"):
             (home / name).mkdir()
         yield Sandbox(programs, home)
 
 
-def _on_loopback(url: str) -> str:
+def on_loopback(url: str) -> str:
     if urlsplit(url).hostname != "127.0.0.1":
         raise ValueError(f"{url} is not on loopback; these scripts never talk to a real model")
     return url
