@@ -13,6 +13,8 @@ use intentplane_readers::{clients, json, text};
 
 mod host;
 
+mod project;
+
 mod atomic_file;
 
 mod listen;

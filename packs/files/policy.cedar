@@ -38,6 +38,12 @@ when
 }
 unless { context.approval_level >= 1 };
 
+@id("replaces-untracked")
+@reason("this replaces a file that git could not restore")
+forbid (principal, action in [Action::"files.write_file", Action::"files.move_file"], resource)
+when { context has untracked }
+unless { context.approval_level >= 1 };
+
 @id("repository-moved")
 @reason("a repository would lose its history, or part of it")
 forbid (principal, action == Action::"files.move_file", resource)

@@ -57,6 +57,9 @@ pub(super) struct ConfigFile {
     #[serde(default)]
     #[schemars(with = "Vec<PrivateEntry>")]
     private: Vec<Spanned<PrivateEntry>>,
+    /// Calls that need not ask, as `intentplane allow call` writes them.
+    #[serde(default)]
+    exceptions: Vec<crate::decide::Exception>,
     #[serde(default)]
     audit: Audit,
     #[serde(default)]
@@ -171,6 +174,7 @@ impl<'a> Loader<'a> {
             ask_timeout: file.defaults.ask_timeout.unwrap_or(ASK_TIMEOUT).0,
             requests: file.requests.clone(),
             private: Vec::new(),
+            exceptions: file.exceptions.clone(),
             trial: file.defaults.trial,
             calls_per_minute: file.defaults.calls_per_minute,
             audit: Audit { anchor_file: file.audit.anchor_file.as_ref().map(beside), ..file.audit.clone() },

@@ -43,7 +43,7 @@ pub(crate) use document::{Document, decode, read_limited};
 pub(crate) use editor_schema::EditorSchema;
 pub(crate) use pack::Pack;
 pub(crate) use policy::parse_policy;
-pub(crate) use registry::{DenyKey, Location, Owner, Patterns, Registry, Role, column_name};
+pub(crate) use registry::{DenyKey, Location, Owner, Patterns, ProjectPart, Registry, Role, column_name};
 pub(crate) use requests::{Private, Requests};
 pub(crate) use values::{Literal, Period, Texts, Window};
 
@@ -78,6 +78,7 @@ pub(crate) struct Config {
     pub(crate) approvals: Approvals,
     pub(crate) requests: Requests,
     pub(crate) private: Vec<Private>,
+    pub(crate) exceptions: Vec<crate::decide::Exception>,
     /// Refusals are logged, and the calls run all the same.
     pub(crate) trial: bool,
     pub(crate) audit: audit::Audit,

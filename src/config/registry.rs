@@ -91,6 +91,25 @@ pub(crate) struct Patterns {
     /// Hosts of URLs, like `docs.rs` or `*.acme.com`.
     pub(crate) hosts: Vec<String>,
     pub(crate) roots: Vec<PathBuf>,
+    pub(crate) project: Option<ProjectPart>,
+    /// What the host of a project's remote must have in its name.
+    pub(crate) project_host: String,
+}
+
+/// What a source takes from the project that the person has opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ProjectPart {
+    /// Paths inside it.
+    Folder,
+    /// Its remotes, as `owner/name`.
+    Repositories,
+    /// Its local and remote branches.
+    Branches,
+    /// Its local branches, less the main line.
+    TopicBranches,
+    /// Files that git could not restore, and that have not changed since the gateway started.
+    Untracked,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -120,6 +139,10 @@ pub(crate) struct RegistryEntry {
     hosts: Option<Texts>,
     /// Folders.
     roots: Option<Texts>,
+    /// A part of the open project.
+    project: Option<ProjectPart>,
+    /// With `project = "repositories"`, only remotes whose host has this in its name.
+    project_host: Option<String>,
     /// From our name for a column to the source's.
     #[serde(default)]
     pub(super) columns: BTreeMap<String, String>,
@@ -208,23 +231,31 @@ impl RegistryEntry {
         if self.tool.is_none() && (self.arguments.is_some() || self.rows.is_some()) {
             return Err("`arguments` and `rows` go with `tool`".to_owned());
         }
+        if self.project_host.is_some() && self.project != Some(ProjectPart::Repositories) {
+            return Err("`project_host` goes with `project = \"repositories\"`".to_owned());
+        }
         let expected = "give exactly one of `file`, `values`, `sqlite`, `postgres`, `tool`, or patterns \
-                        (`globs`, `domains`, `hosts`, `roots`)";
+                        (`globs`, `domains`, `hosts`, `roots`, `project`)";
         found.pop().filter(|_| found.is_empty()).ok_or_else(|| expected.to_owned())
     }
 
     fn patterns(&self, dir: &Path) -> Option<Patterns> {
         let each = |texts: &Option<Texts>| texts.clone().unwrap_or_default().0.into_iter();
-        [&self.globs, &self.domains, &self.hosts, &self.roots].iter().any(|texts| texts.is_some()).then(
-            || Patterns {
-                globs: each(&self.globs).collect(),
-                domains: each(&self.domains)
-                    .map(|domain| domain.trim_start_matches('@').to_ascii_lowercase())
-                    .collect(),
-                hosts: each(&self.hosts).map(|host| host.to_ascii_lowercase()).collect(),
-                roots: each(&self.roots).map(|root| path(dir, root.as_ref())).collect(),
-            },
-        )
+        let has_texts =
+            [&self.globs, &self.domains, &self.hosts, &self.roots].iter().any(|texts| texts.is_some());
+        let opened = (self.project == Some(ProjectPart::Folder)).then(crate::project::folders);
+        (has_texts || self.project.is_some()).then(|| Patterns {
+            globs: each(&self.globs).collect(),
+            domains: each(&self.domains)
+                .map(|domain| domain.trim_start_matches('@').to_ascii_lowercase())
+                .collect(),
+            hosts: each(&self.hosts).map(|host| host.to_ascii_lowercase()).collect(),
+            roots: (opened.into_iter().flatten())
+                .chain(each(&self.roots).map(|root| path(dir, root.as_ref())))
+                .collect(),
+            project: self.project,
+            project_host: self.project_host.as_deref().unwrap_or_default().to_ascii_lowercase(),
+        })
     }
 }
 

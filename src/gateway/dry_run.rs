@@ -217,7 +217,7 @@ impl State for Recorded<'_> {
     }
 
     fn pass_through(&mut self, _: &Json) -> Result<Ruling, Denial> {
-        Ok(Ruling { level: Level::None, policies: Vec::new(), because: Vec::new() })
+        Ok(Ruling { level: Level::None, policies: Vec::new(), because: Vec::new(), exception: None })
     }
 
     async fn look_up(

@@ -46,6 +46,7 @@ pub(super) async fn run<S: State, R, F: Future<Output = (Outcome, R)>>(
         // 3. Provenance: each critical value is replaced by the equal value from a trusted source.
         let resolved = resolve_and_lock(state, &mandate, &checked).await?;
         let resolved = resolved.naming_credentials(credential.map(|argument| argument.0));
+        let resolved = resolved.with_exceptions(&config.exceptions);
 
         // The next stages share one transaction, so nothing that they read can change before the commit.
         let transaction = state.transact(resolved, |resolved, snapshot| {

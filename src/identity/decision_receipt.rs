@@ -4,7 +4,7 @@ use intentplane_readers::{named_enum, redact};
 use serde::{Deserialize, Serialize};
 
 use super::Receipt;
-use crate::decide::{Approval, Denial, DenialCode, Level, Ruling, Signals, Stage};
+use crate::decide::{Approval, Denial, DenialCode, Exception, Level, Ruling, Signals, SourceRef, Stage};
 use crate::json::Json;
 
 /// How much of each value is kept for a call that did not run, since such calls cost the agent nothing.
@@ -66,6 +66,19 @@ pub(crate) struct DecisionValues {
     pub(crate) resolved: Option<Json>,
     pub(crate) facts: Option<Json>,
     pub(crate) reason: Option<Json>,
+    pub(crate) remedy: Option<Json>,
+}
+
+/// The change to the config under which a call would not have been interrupted.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Remedy {
+    Exception(Exception),
+    /// One of these registries would have to hold the value.
+    Trust {
+        registries: Vec<String>,
+        value: String,
+    },
 }
 
 impl DecisionReceipt {
@@ -74,9 +87,9 @@ impl DecisionReceipt {
         if receipt.text("kind") != Some("decision") {
             return None;
         }
-        let [proposal, resolved, facts, reason] =
-            ["proposal", "resolved", "facts", "reason"].map(|name| receipt.value(name).cloned());
-        let values = DecisionValues { proposal, resolved, facts, reason };
+        let [proposal, resolved, facts, reason, remedy] =
+            ["proposal", "resolved", "facts", "reason", "remedy"].map(|name| receipt.value(name).cloned());
+        let values = DecisionValues { proposal, resolved, facts, reason, remedy };
         Some(Self { values, ..serde_json::from_str(&receipt.data.to_string()).ok()? })
     }
 
@@ -84,14 +97,32 @@ impl DecisionReceipt {
         self.ruled(RecordedVerdict::Allow, ruling)
     }
 
-    pub(crate) fn asked(self, ruling: &Ruling) -> Self {
+    pub(crate) fn asked(mut self, ruling: &Ruling) -> Self {
+        let reasons: Vec<_> = ruling.because.iter().map(ToString::to_string).collect();
+        self.values.reason =
+            (!reasons.is_empty()).then(|| redact::text(&reasons.join("; ")).into_owned().into());
+        self.values.remedy =
+            ruling.exception.clone().map(|exception| Json::of(&Remedy::Exception(exception)));
         self.ruled(RecordedVerdict::Ask, ruling).capped()
     }
 
     pub(crate) fn denied(mut self, denial: &Denial) -> Self {
         self.values.reason = Some(redact::text(&denial.reason).into_owned().into());
+        let unresolved = denial.unresolved.as_deref();
+        if let Some(unresolved) = unresolved.filter(|it| !it.secret && !redact::has_credential(&it.value)) {
+            let registries = unresolved.sources.iter().filter_map(|source| match source {
+                SourceRef::Registry { name, .. } => Some(name.clone()),
+                _ => None,
+            });
+            let remedy = Remedy::Trust { registries: registries.collect(), value: unresolved.value.clone() };
+            self.values.remedy = Some(Json::of(&remedy));
+        }
         let (stage, code, policies) = (Some(denial.stage()), Some(denial.code), denial.policies.clone());
         Self { decision: RecordedVerdict::Deny, stage, code, policies, ..self }.capped()
+    }
+
+    pub(crate) fn remedy(&self) -> Option<Remedy> {
+        serde_json::from_str(&self.values.remedy.as_ref()?.to_string()).ok()
     }
 
     pub(crate) fn level(&self) -> Option<Level> {
@@ -105,7 +136,9 @@ impl DecisionReceipt {
     }
 
     fn capped(mut self) -> Self {
-        let DecisionValues { proposal, resolved, facts, reason } = &mut self.values;
+        let DecisionValues { proposal, resolved, facts, reason, remedy } = &mut self.values;
+        // A remedy that was cut would be for another call.
+        remedy.take_if(|remedy| remedy.to_string().len() > MAX_REFUSED_VALUE_BYTES);
         for value in [proposal, resolved, facts, reason].into_iter().flatten() {
             if value.to_string().len() > MAX_REFUSED_VALUE_BYTES {
                 shorten(value);

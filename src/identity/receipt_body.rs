@@ -107,9 +107,14 @@ impl ReceiptBody<'_> {
     pub(super) fn values(&self) -> Vec<(&'static str, Json)> {
         match self {
             Self::Decision(decision) => {
-                let DecisionValues { proposal, resolved, facts, reason } = decision.values.clone();
-                let values =
-                    [("proposal", proposal), ("resolved", resolved), ("facts", facts), ("reason", reason)];
+                let DecisionValues { proposal, resolved, facts, reason, remedy } = decision.values.clone();
+                let values = [
+                    ("proposal", proposal),
+                    ("resolved", resolved),
+                    ("facts", facts),
+                    ("reason", reason),
+                    ("remedy", remedy),
+                ];
                 values.map(|(name, value)| (name, value.into())).into()
             }
             Self::Outcome { reason, .. } => vec![("reason", (*reason).into())],

@@ -14,6 +14,7 @@ mod listing;
 mod parameters;
 mod patterns;
 mod postgres;
+mod project;
 mod sqlite;
 mod table;
 mod tool;
@@ -28,7 +29,7 @@ use std::sync::{Arc, Mutex};
 pub(crate) use error::SourceError;
 pub(crate) use tool::{NoTools, Tools, structured_content};
 
-use crate::config::{Config, Location, Owner, Patterns, Registry};
+use crate::config::{Config, Location, Owner, Patterns, ProjectPart, Registry};
 use crate::decide::{Column, Mandate, Normalize, Record};
 use error::ReadError;
 use file::FileCache;
@@ -46,6 +47,7 @@ pub(crate) struct Sources {
     matchers: Mutex<HashMap<String, Arc<Matcher>>>,
     databases: postgres::Databases,
     tools: Arc<dyn Tools>,
+    started_ms: i64,
 }
 
 /// What a query or a tool may be given.
@@ -70,7 +72,14 @@ impl Bindings {
 impl Sources {
     pub(crate) fn new(config: Arc<Config>, tools: Arc<dyn Tools>) -> Self {
         let files = config.registries.keys().map(|name| (name.clone(), Arc::default())).collect();
-        Self { config, files, matchers: Mutex::default(), databases: Default::default(), tools }
+        Self {
+            config,
+            files,
+            matchers: Mutex::default(),
+            databases: Default::default(),
+            tools,
+            started_ms: crate::host::now_ms(),
+        }
     }
 
     /// The mandate's records in `name` whose `column`, once normalised, is `key`.
@@ -90,7 +99,15 @@ impl Sources {
                     return Err(ReadError::NotCovered);
                 }
                 let is_visible = *column != Column::Id && self.owns(mandate, registry, |_| None);
-                let admitted = matcher.admit(key).filter(|_| is_visible);
+                let mut admitted = matcher.admit(key);
+                if let Some(part) =
+                    patterns.project.filter(|part| admitted.is_none() && *part != ProjectPart::Folder)
+                {
+                    let (on_host, since_ms, key) =
+                        (patterns.project_host.clone(), self.started_ms, key.to_owned());
+                    admitted = off_thread(move || Ok(project::admit(part, &on_host, since_ms, &key))).await?;
+                }
+                let admitted = admitted.filter(|_| is_visible);
                 return Ok(Vec::from_iter(admitted.map(|value| pattern_record(registry, value))));
             }
             let bindings = Bindings {

@@ -72,7 +72,7 @@ impl Matcher {
 
     /// Whether "no match" means that the value is not listed, and not that we cannot read it.
     pub(super) fn covers(&self, value: &str, on_deny_list: bool) -> bool {
-        let Patterns { globs, domains, hosts, roots } = &self.patterns;
+        let Patterns { globs, domains, hosts, roots, .. } = &self.patterns;
         if !globs.is_empty() {
             return is_plain_name(value);
         }

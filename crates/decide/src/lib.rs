@@ -15,6 +15,7 @@ mod contract;
 mod denial;
 mod effect;
 mod evidence;
+mod exception;
 mod facts;
 mod free_text;
 mod hold;
@@ -50,6 +51,7 @@ pub use contract::{
 pub use denial::{Denial, DenialCode, Stage, Unresolved};
 pub use effect::{Effect, Owner, ToolName};
 pub use evidence::{Column, Evidence, Query, Record, Stop};
+pub use exception::Exception;
 pub use facts::{FactRule, Field, FieldType};
 pub use free_text::{FreeText, MIN_SECRET_LENGTH, squashed};
 pub use hold::{Hold, HoldKind};

@@ -60,6 +60,8 @@ pub struct Ruling {
     pub policies: Vec<String>,
     /// Why a lower level is not enough.
     pub because: Vec<StepUpReason>,
+    /// The narrowest exception under which it would not ask, if there can be one.
+    pub exception: Option<super::Exception>,
 }
 
 type Failure = Box<dyn std::error::Error>;
@@ -125,7 +127,7 @@ impl Policy {
                     continue;
                 }
                 let policies = names(response.diagnostics().reason().chain(&forbidding));
-                return Ok(Ruling { level, policies, because: self.reasons(&forbidding) });
+                return Ok(Ruling { level, policies, because: self.reasons(&forbidding), exception: None });
             }
             forbidding = response.diagnostics().reason().cloned().collect();
         }

@@ -92,6 +92,7 @@ pub struct Resolved {
     /// Set if it uses an account or recipient that the person typed but did not clearly order.
     pub(super) not_ordered: Option<StepUpReason>,
     pub(super) credential_argument: Option<String>,
+    pub(super) exceptions: Vec<super::Exception>,
     /// The ids of the approvers' additions that its look-ups found.
     pub added: Vec<String>,
 }
@@ -121,6 +122,7 @@ impl Checked<'_> {
             facts: Vec::new(),
             not_ordered,
             credential_argument: None,
+            exceptions: Vec::new(),
             added: evidence.added(),
         };
         facts::gather(&mut resolved, evidence)?;

@@ -101,7 +101,7 @@ impl<'a> WithinBudget<'a> {
         let mut ruling = policy.rule(self.call, &Situation { ledger, signals, now_ms }, floor)?;
         ruling.policies.extend(reasons.iter().map(|reason| reason.id().to_owned()));
         ruling.because.extend(reasons);
-        Ok(ruling)
+        Ok(self.call.apply_exceptions(ruling, signals))
     }
 }
 
