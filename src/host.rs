@@ -5,7 +5,7 @@ use std::fs::{DirBuilder, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use intentplane_readers::clients::ClientHomes;
@@ -43,9 +43,14 @@ pub(crate) fn transcript_folders(homes: &ClientHomes) -> [PathBuf; 2] {
     homes.transcript_folders().map(|folder| real_path(&folder).unwrap_or(folder))
 }
 
+/// From the command line, for a process whose environment is a server's and not the person's.
+pub(crate) static GIVEN_STATE_DIR: OnceLock<PathBuf> = OnceLock::new();
+
 /// The folder of the store and the keys: `INTENTPLANE_HOME`, else `intentplane` in the XDG state folder.
 pub(crate) fn state_dir() -> io::Result<PathBuf> {
-    if let Some(dir) = variable("INTENTPLANE_HOME") {
+    if let Some(dir) =
+        GIVEN_STATE_DIR.get().cloned().or_else(|| variable("INTENTPLANE_HOME").map(PathBuf::from))
+    {
         return std::path::absolute(dir);
     }
     variable("XDG_STATE_HOME")
@@ -102,6 +107,14 @@ fn equivalent_entry(folder: &Path, name: &OsStr) -> Option<OsString> {
     }
     let mut entries = folder.read_dir().ok()?.flatten().map(|entry| entry.file_name());
     entries.find(|entry| entry.to_str().is_some_and(|entry| is_equivalent(entry, name)))
+}
+
+/// The text as one word of a shell command.
+pub(crate) fn shell_word(text: &str) -> String {
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+        return text.to_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// Creates a folder, and its parents, that only the owner can enter.

@@ -4,12 +4,14 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
-use miette::Result;
+use clap::{ArgGroup, Parser};
+use miette::{Result, miette};
 use tracing_appender::non_blocking::NonBlockingBuilder;
 
 use super::output;
-use crate::config::Period;
+use crate::config::server::Launch;
+use crate::config::{Period, Wrapping};
+use crate::host;
 use crate::listen::{self, Tls};
 use crate::mcp::Service;
 
@@ -18,11 +20,26 @@ const MAX_QUEUED_LOG_LINES: usize = 1024;
 
 /// An MCP server that stands in front of your MCP servers, and lets a call through only by your rules.
 #[derive(Parser)]
-#[command(name = "intentplane-mcp", version)]
+#[command(name = "intentplane-mcp", version, group(ArgGroup::new("launch").requires("server")))]
 pub(super) struct Options {
     /// The config file
     #[arg(long, short, value_name = "FILE", env = "INTENTPLANE_CONFIG")]
     config: PathBuf,
+    /// The folder of the store and the keys, in place of INTENTPLANE_HOME or the default
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Stand in for this one server of the config, with its own names and everything relayed
+    #[arg(long, value_name = "NAME", conflicts_with = "listen", allow_hyphen_values = true)]
+    server: Option<String>,
+    /// With --server: its URL
+    #[arg(long, group = "launch")]
+    url: Option<String>,
+    /// With --url: send a header whose value is in this environment variable
+    #[arg(long, value_name = "HEADER=VARIABLE", requires = "url", value_parser = header_and_variable)]
+    header_from: Vec<(String, String)>,
+    /// With --server: its command and arguments
+    #[arg(last = true, group = "launch")]
+    command: Vec<String>,
     /// Serve streamable HTTP at /mcp on this address, such as 127.0.0.1:8700, in place of stdio
     #[arg(long, value_name = "ADDR", value_parser = listen::address)]
     listen: Option<SocketAddr>,
@@ -39,6 +56,32 @@ pub(super) struct Options {
     drain: Period,
 }
 
+fn header_and_variable(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(header, variable)| !header.is_empty() && !variable.is_empty());
+    pair.map(|(header, variable)| (header.to_owned(), variable.to_owned())).ok_or("expected HEADER=VARIABLE")
+}
+
+impl Options {
+    fn wrapping(&self) -> Result<Option<Wrapping>> {
+        let Some(server) = self.server.clone() else { return Ok(None) };
+        let header = |(header, variable): &(String, String)| {
+            let value = host::variable(variable).and_then(|value| value.into_string().ok());
+            let unset =
+                || miette!("the header `{header}` comes from the variable {variable}, which is not set");
+            Ok((header.clone(), value.ok_or_else(unset)?))
+        };
+        let launch = match self.url.clone() {
+            Some(url) => Some(Launch::Url {
+                url,
+                headers: self.header_from.iter().map(header).collect::<Result<_>>()?,
+            }),
+            None if self.command.is_empty() => None,
+            None => Some(Launch::Command { words: self.command.clone(), env: Default::default(), dir: None }),
+        };
+        Ok(Some(Wrapping { server, launch }))
+    }
+}
+
 /// Runs `intentplane-mcp`.
 pub(super) fn main() -> ExitCode {
     output::finish(run(Options::parse()))
@@ -50,8 +93,13 @@ pub(super) fn run(options: Options) -> Result<ExitCode> {
         NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LOG_LINES).finish(std::io::stderr());
     let dropped = log.error_counter();
     output::log_to(move || log.clone());
-    let Options { config, listen, tls, allow_origin: allowed_origins, metrics, drain } = options;
-    let outcome = Service { config, listen, tls, allowed_origins, metrics, drain: drain.0 }.run();
+    let wrapping = options.wrapping()?;
+    let Options { config, state_dir, listen, tls, allow_origin: allowed_origins, metrics, drain, .. } =
+        options;
+    if let Some(dir) = state_dir {
+        host::GIVEN_STATE_DIR.get_or_init(|| dir);
+    }
+    let outcome = Service { config, wrapping, listen, tls, allowed_origins, metrics, drain: drain.0 }.run();
     // With a full queue the guard would print a complaint to standard output, which belongs to MCP.
     if dropped.dropped_lines() > 0 {
         std::mem::forget(flush);

@@ -25,7 +25,7 @@ pub(super) struct Options {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Start the servers, list their tools, and show how a withheld one has changed
+    /// List the servers' tools, and show how a withheld one has changed
     List {
         /// Only this server
         server: Option<String>,
@@ -131,6 +131,9 @@ fn show(server: &ServerReport) {
         Some(cause) => {
             say(format_args!("{} is not available: {}", printable(&server.name), printable(cause)))
         }
+        None if server.tools.is_empty() => {
+            say(format_args!("{}: no tools have been seen", printable(&server.name)))
+        }
         None => say(printable(&server.name)),
     }
     let width = server
@@ -141,7 +144,11 @@ fn show(server: &ServerReport) {
         .unwrap_or_default()
         .min(60);
     for tool in &server.tools {
-        let withheld = if tool.diff.is_some() { ", withheld" } else { "" };
+        let withheld = match (tool.withheld, &tool.diff) {
+            (true, _) => ", withheld",
+            (false, Some(_)) => ", works with its pinned text",
+            (false, None) => "",
+        };
         say(format_args!("  {:width$}  {:11}  {}{withheld}", printable(&tool.name), tool.route, tool.status));
         tool.diff
             .iter()

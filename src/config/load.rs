@@ -163,6 +163,7 @@ impl<'a> Loader<'a> {
             files: [path.clone()].into_iter().chain(policy_path).collect(),
             mandate,
             servers: file.servers.iter().map(|server| server.get_ref().clone()).collect(),
+            wrapping: None,
             registries: BTreeMap::new(),
             rules: BTreeMap::new(),
             passthrough: BTreeSet::new(),

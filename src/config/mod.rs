@@ -24,6 +24,7 @@ pub(crate) mod server;
 mod store;
 mod usage;
 mod values;
+mod wrapping;
 
 #[cfg(test)]
 mod tests;
@@ -46,6 +47,7 @@ pub(crate) use policy::parse_policy;
 pub(crate) use registry::{DenyKey, Location, Owner, Patterns, ProjectPart, Registry, Role, column_name};
 pub(crate) use requests::{Private, Requests};
 pub(crate) use values::{Literal, Period, Texts, Window};
+pub(crate) use wrapping::Wrapping;
 
 use crate::decide::{Contract, Mandate};
 use server::ServerConfig;
@@ -65,6 +67,7 @@ pub(crate) struct Config {
     pub(crate) digest: String,
     pub(crate) mandate: MandateConfig,
     pub(crate) servers: Vec<ServerConfig>,
+    pub(crate) wrapping: Option<Wrapping>,
     /// A pack's sources are named `PACK.SOURCE`.
     pub(crate) registries: BTreeMap<String, Registry>,
     /// By server, then tool.

@@ -1,6 +1,7 @@
 //! One `[[servers]]` entry: how to reach a server, and what may pass besides its tools.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -12,8 +13,10 @@ use serde::Deserialize;
 use super::Period;
 use crate::host;
 
-const START_TIMEOUT: Duration = Duration::from_secs(60);
-const CALL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// Ten years: for a wrapped server, the client's own time-outs end a wait.
+pub(crate) const NO_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "ServerEntry")]
@@ -21,6 +24,10 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 pub(crate) struct ServerConfig {
     pub(crate) name: String,
     pub(crate) transport: Transport,
+    /// Whether a client's entry launches it, through a gateway of its own.
+    pub(crate) wrapped: bool,
+    /// Where a wrapped server runs, if not in our working folder.
+    pub(crate) dir: Option<PathBuf>,
     pub(crate) protocol: Protocol,
     /// From the start of the process or connection to the end of its tool list.
     pub(crate) start_timeout: Duration,
@@ -34,6 +41,23 @@ pub(crate) struct ServerConfig {
 pub(crate) enum Transport {
     Stdio { command: Template, args: Vec<Template>, env: BTreeMap<String, Template> },
     Http { url: Template, headers: BTreeMap<String, Template>, oauth: OAuth },
+    // Only the client's entry has the command or URL. `ServerConfig::launched` puts it in.
+    Wrapped { oauth: OAuth },
+}
+
+/// How a client's entry reaches a wrapped server. The client has expanded its variables already.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Launch {
+    /// `env` is added to our own environment.
+    Command {
+        words: Vec<String>,
+        env: BTreeMap<String, String>,
+        dir: Option<PathBuf>,
+    },
+    Url {
+        url: String,
+        headers: BTreeMap<String, String>,
+    },
 }
 
 /// Which version of MCP to speak to a server.
@@ -59,6 +83,11 @@ pub(crate) enum Feature {
     Logging,
     Roots,
     Sampling,
+}
+
+impl Feature {
+    const ALL: [Self; 6] =
+        [Self::Resources, Self::Prompts, Self::Completions, Self::Logging, Self::Roots, Self::Sampling];
 }
 
 /// For an authorization server that does not register clients by itself.
@@ -105,6 +134,10 @@ pub(crate) static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| pattern::constant(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}"));
 
 impl Template {
+    fn literal(text: &str) -> Self {
+        Self(text.replace("${", "$${"))
+    }
+
     pub(crate) fn expand(&self) -> Result<String, UnsetVariable> {
         self.expand_with(|name| host::variable(name)?.into_string().ok())
     }
@@ -127,6 +160,64 @@ impl Template {
 }
 
 impl ServerConfig {
+    /// An entry that says only `wrapped = true`.
+    pub(crate) fn wrapped(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            transport: Transport::Wrapped { oauth: OAuth::default() },
+            wrapped: true,
+            dir: None,
+            protocol: Protocol::Auto,
+            start_timeout: NO_TIMEOUT,
+            call_timeout: NO_TIMEOUT,
+            relay: Feature::ALL.to_vec(),
+            tenants: None,
+        }
+    }
+
+    /// For an entry that has its own command, which runs in `dir`. A time-out that was chosen for it stays.
+    pub(super) fn make_wrapped(&mut self, dir: &Path) {
+        (self.wrapped, self.dir, self.relay) = (true, Some(dir.to_owned()), Feature::ALL.to_vec());
+        for (limit, default) in
+            [(&mut self.start_timeout, START_TIMEOUT), (&mut self.call_timeout, CALL_TIMEOUT)]
+        {
+            if *limit == default {
+                *limit = NO_TIMEOUT;
+            }
+        }
+    }
+
+    /// This wrapped entry, with what it takes to start or reach the server.
+    pub(crate) fn launched(&self, launch: &Launch) -> Self {
+        let literals = |texts: &BTreeMap<String, String>| {
+            texts.iter().map(|(name, text)| (name.clone(), Template::literal(text))).collect()
+        };
+        let (transport, dir) = match launch {
+            Launch::Command { words, env, dir } => {
+                let mut words = words.iter().map(|word| Template::literal(word));
+                let command = words.next().unwrap_or(Template(String::new()));
+                (Transport::Stdio { command, args: words.collect(), env: literals(env) }, dir.clone())
+            }
+            Launch::Url { url, headers } => {
+                let oauth = self.oauth().cloned().unwrap_or_default();
+                (Transport::Http { url: Template::literal(url), headers: literals(headers), oauth }, None)
+            }
+        };
+        Self { transport, dir, ..self.clone() }
+    }
+
+    /// False for a wrapped server that this process was not told how to reach.
+    pub(crate) fn is_reachable(&self) -> bool {
+        !matches!(self.transport, Transport::Wrapped { .. })
+    }
+
+    pub(crate) fn oauth(&self) -> Option<&OAuth> {
+        match &self.transport {
+            Transport::Http { oauth, .. } | Transport::Wrapped { oauth } => Some(oauth),
+            Transport::Stdio { .. } => None,
+        }
+    }
+
     pub(crate) fn relays(&self, feature: Feature) -> bool {
         self.relay.contains(&feature)
     }
@@ -136,6 +227,9 @@ impl ServerConfig {
 #[serde(deny_unknown_fields)]
 struct ServerEntry {
     name: String,
+    /// The client's entry launches this server through `intentplane-mcp --server NAME`, and everything is relayed.
+    #[serde(default)]
+    wrapped: bool,
     command: Option<Template>,
     args: Option<Vec<Template>>,
     env: Option<BTreeMap<String, Template>>,
@@ -146,8 +240,7 @@ struct ServerEntry {
     protocol: Protocol,
     start_timeout: Option<Period>,
     call_timeout: Option<Period>,
-    #[serde(default)]
-    relay: Vec<Feature>,
+    relay: Option<Vec<Feature>>,
     /// The tenants that may use this server; `"*"` is all. Without it, only the config's own tenant gets what passes through.
     tenants: Option<Vec<String>>,
 }
@@ -157,8 +250,18 @@ impl TryFrom<ServerEntry> for ServerConfig {
 
     fn try_from(entry: ServerEntry) -> Result<Self, String> {
         let invalid = |cause: &str| Err(format!("server `{}` {cause}", crate::text::printable(&entry.name)));
+        let has_details = entry.args.is_some() || entry.env.is_some() || entry.headers.is_some();
         let transport = match (entry.command, entry.url) {
             _ if entry.name.trim().is_empty() => return Err("a server needs a name".to_owned()),
+            (None, None) if entry.wrapped && !has_details && entry.relay.is_none() => {
+                Transport::Wrapped { oauth: entry.oauth.unwrap_or_default() }
+            }
+            _ if entry.wrapped => {
+                return invalid(
+                    "is `wrapped`, so it takes no `command`, `args`, `env`, `url`, `headers` or `relay`: the \
+                     client's entry launches it, and everything is relayed",
+                );
+            }
             (Some(_), Some(_)) => return invalid("has both `command` and `url`; keep one"),
             (None, None) => return invalid("needs a `command` or a `url`"),
             (Some(_), None) if entry.headers.is_some() || entry.oauth.is_some() => {
@@ -178,13 +281,19 @@ impl TryFrom<ServerEntry> for ServerConfig {
                 oauth: entry.oauth.unwrap_or_default(),
             },
         };
+        let (start_timeout, call_timeout, relay) = match entry.wrapped {
+            true => (NO_TIMEOUT, NO_TIMEOUT, Feature::ALL.to_vec()),
+            false => (START_TIMEOUT, CALL_TIMEOUT, entry.relay.unwrap_or_default()),
+        };
         Ok(Self {
             name: entry.name,
             transport,
+            wrapped: entry.wrapped,
+            dir: None,
             protocol: entry.protocol,
-            start_timeout: entry.start_timeout.map_or(START_TIMEOUT, |period| period.0),
-            call_timeout: entry.call_timeout.map_or(CALL_TIMEOUT, |period| period.0),
-            relay: entry.relay,
+            start_timeout: entry.start_timeout.map_or(start_timeout, |period| period.0),
+            call_timeout: entry.call_timeout.map_or(call_timeout, |period| period.0),
+            relay,
             tenants: entry.tenants,
         })
     }
@@ -204,12 +313,21 @@ mod tests {
     }
 
     #[test]
+    fn what_a_client_has_expanded_is_not_expanded_again() {
+        for text in ["${A}", "$${A}", "$$${A:-b} ${"] {
+            assert_eq!(Template::literal(text).expand_with(|_| Some("x".to_owned())).unwrap(), text);
+        }
+    }
+
+    #[test]
     fn a_mistaken_entry_says_what_is_wrong() {
         for (keys, cause) in [
             ("", "needs a `command` or a `url`"),
             ("command = 'x'\nurl = 'y'", "keep one"),
             ("url = 'y'\nargs = []", "neither `args` nor `env`"),
             ("command = 'x'\nheaders = {}", "neither `headers` nor `oauth`"),
+            ("wrapped = true\ncommand = 'x'", "is `wrapped`, so it takes no `command`"),
+            ("wrapped = true\nrelay = []", "everything is relayed"),
             ("comand = 'x'", "unknown field `comand`"),
             ("command = 'x'\ncall_timeout = '0s'", "expected a length of time"),
             ("command = 'x'\nrelay = ['tools']", "unknown variant `tools`"),

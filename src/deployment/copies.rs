@@ -173,11 +173,12 @@ fn is_limited(config: &Config, contract: &Contract) -> bool {
 
 /// As the config writes it, so that it is the same in a copy. A tool with no server is the client's own.
 fn server_address(config: &Config, name: &str) -> String {
-    match config.servers.iter().find(|server| server.name == name).map(|server| &server.transport) {
+    let server = config.servers.iter().find(|server| server.name == name && !server.wrapped);
+    match server.map(|server| &server.transport) {
         Some(Transport::Stdio { command, args, .. }) => {
             [command].into_iter().chain(args).map(|word| word.0.as_str()).collect::<Vec<_>>().join("\0")
         }
         Some(Transport::Http { url, .. }) => url.0.clone(),
-        None => name.to_owned(),
+        Some(Transport::Wrapped { .. }) | None => name.to_owned(),
     }
 }

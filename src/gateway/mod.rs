@@ -42,7 +42,7 @@ use tokio::sync::watch;
 pub(crate) use authorization::Authorization;
 pub(crate) use call::{Answer, Body, Call, Caller, NoReply, Outcome, Question, Reply};
 pub(crate) use dry_run::{DryRun, DryRunResult, RecordedState};
-pub(crate) use guard::{FileWatch, HOOK_FOLDER};
+pub(crate) use guard::{FileWatch, HOOK_FOLDER, edit_config};
 pub(crate) use open_calls::OpenCall;
 pub(crate) use pending_reply::PendingReply;
 pub(crate) use pipeline::Decided;

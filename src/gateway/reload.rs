@@ -100,7 +100,8 @@ impl Gateway {
     fn reload(&self, waiting: Option<Config>) -> miette::Result<Option<Config>> {
         let LoadedConfig { deployment: current, queue, .. } = &*self.loaded();
         let is_new = waiting.is_none();
-        let config = waiting.map_or_else(|| Config::load(&current.config.path), Ok)?;
+        let load = || Config::load(&current.config.path)?.wrap(current.config.wrapping.clone());
+        let config = waiting.map_or_else(load, Ok)?;
         if config.digest == current.config.digest {
             return Ok(None);
         }

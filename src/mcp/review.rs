@@ -3,11 +3,16 @@
 use miette::{IntoDiagnostic, Result, bail};
 use serde::Serialize;
 
-use super::servers::{INSTRUCTIONS, survey};
+use super::servers::{INSTRUCTIONS, ServerError, survey, takes_the_same_calls};
 use crate::config::Route;
 use crate::config::server::ServerConfig;
 use crate::deployment::Deployment;
+use crate::json::Json;
 use crate::store::Pin;
+use crate::text::{excerpt, printable};
+
+/// How many of a server's withheld tools a notice names.
+const MAX_NAMED: usize = 5;
 
 #[derive(Serialize)]
 pub(crate) struct ServerReport {
@@ -24,6 +29,8 @@ pub(crate) struct ToolReport {
     pub(crate) route: &'static str,
     pub(crate) status: &'static str,
     pub(crate) diff: Option<String>,
+    /// A wrapped server's tool that was only reworded goes on working, with the text that was pinned.
+    pub(crate) withheld: bool,
 }
 
 /// The withheld definitions that one `tools accept` is about.
@@ -58,7 +65,9 @@ pub(crate) async fn list_tools(
             Err(_) => pin.tool != INSTRUCTIONS,
         };
         let tools = pins.iter().filter(is_current).map(|pin| report(deployment, &server.name, pin)).collect();
-        let error = found.err().map(|error| error.to_string());
+        // A wrapped server's tools are those that its client last saw.
+        let error =
+            found.err().filter(|it| !matches!(it, ServerError::Wrapped)).map(|error| error.to_string());
         reports.push(ServerReport {
             name: server.name.clone(),
             error,
@@ -81,7 +90,7 @@ impl Changes {
         let is_meant = |pin: &Pin| tool.is_none_or(|tool| pin.tool == tool);
         let mut pins = store.pins().of_server(id, &server.name).into_diagnostic()?;
         // What is on record is what the person could review, so the server is asked only when nothing is.
-        if !pins.iter().any(|pin| is_meant(pin) && pin.offered.is_some()) {
+        if server.is_reachable() && !pins.iter().any(|pin| is_meant(pin) && pin.offered.is_some()) {
             if let Some(Err(cause)) = survey(deployment, &[server]).await.pop() {
                 bail!("the server `{}` is not available: {cause}", server.name);
             }
@@ -128,5 +137,36 @@ fn report(deployment: &Deployment, server: &str, pin: &Pin) -> ToolReport {
         (Some(_), Some(_)) => "changed",
         (None, Some(_)) => "new",
     };
-    ToolReport { name: name.to_owned(), route, status, diff: pin.diff() }
+    let is_wrapped = deployment.config.servers.iter().any(|entry| entry.name == server && entry.wrapped);
+    let withheld = pin.offered.is_some() && !(is_wrapped && still_works(pin));
+    ToolReport { name: name.to_owned(), route, status, diff: pin.diff(), withheld }
+}
+
+fn still_works(pin: &Pin) -> bool {
+    let parse = |text: &Option<String>| Json::parse(text.as_ref()?).ok();
+    parse(&pin.pinned).zip(parse(&pin.offered)).is_some_and(|(old, new)| takes_the_same_calls(&old, &new))
+}
+
+impl Deployment {
+    /// For each server that has withheld tools, a sentence that tells the person how to get them back.
+    pub(crate) fn withheld_tools(&self) -> Result<Vec<String>> {
+        let mut notices = Vec::new();
+        for ServerConfig { name, .. } in &self.config.servers {
+            let pins = self.store.pins().of_server(&self.id, name).into_diagnostic()?;
+            let changed = pins.iter().filter(|pin| pin.offered.is_some()).map(|pin| report(self, name, pin));
+            let tools: Vec<_> = changed.filter(|tool| tool.withheld && tool.route != "hidden").collect();
+            let mut named: Vec<_> =
+                tools.iter().take(MAX_NAMED).map(|tool| excerpt(&tool.name, 60)).collect();
+            named.extend((tools.len() > MAX_NAMED).then(|| format!("{} more", tools.len() - MAX_NAMED)));
+            if !named.is_empty() {
+                notices.push(format!(
+                    "The server `{}` has new or changed tools, which are withheld: {}. Review and allow them with `{}`",
+                    printable(name),
+                    named.join(", "),
+                    self.config.command(&["tools", "accept", name])
+                ));
+            }
+        }
+        Ok(notices)
+    }
 }

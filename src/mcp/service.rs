@@ -7,16 +7,22 @@ use std::time::Duration;
 
 use futures_util::future::select_all;
 use miette::{IntoDiagnostic, Result};
+use rustix::process::Signal;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::proxy::Proxy;
 use super::{clients, probes};
+use crate::config::{Config, Wrapping};
 use crate::deployment::Deployment;
+use crate::host;
 use crate::listen::{Listener, Tls};
+
+const STOP_SIGNALS: [Signal; 3] = [Signal::INT, Signal::TERM, Signal::HUP];
 
 pub(crate) struct Service {
     pub(crate) config: PathBuf,
+    pub(crate) wrapping: Option<Wrapping>,
     /// Where to serve HTTP. Without it the one client is on our standard streams.
     pub(crate) listen: Option<SocketAddr>,
     pub(crate) tls: Tls,
@@ -46,9 +52,16 @@ impl Service {
     }
 
     async fn serve(self) -> Result<()> {
-        let signals = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+        let signals = STOP_SIGNALS.map(|kind| signal(SignalKind::from_raw(kind.as_raw())));
         let mut signals: Vec<_> = signals.into_iter().collect::<io::Result<_>>().into_diagnostic()?;
-        let deployment = Deployment::open(&self.config)?;
+        let config = Config::load(&self.config)?.wrap(self.wrapping.clone())?;
+        if config.served().next().is_none() && !config.servers.is_empty() {
+            miette::bail!(
+                "every server of {} is `wrapped`; name one and its command, as in `--server NAME -- COMMAND`",
+                config.path.display()
+            );
+        }
+        let deployment = Deployment::open_in(config, host::state_dir().into_diagnostic()?)?;
         let (listener, metrics) = (self.bind(self.listen).await?, self.bind(self.metrics).await?);
         let proxy = Proxy::start(deployment).await?;
         let gateway = proxy.gateway();
@@ -68,10 +81,10 @@ impl Service {
             }
         });
         let mut signalled =
-            async || drop(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await);
+            async || select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await.1;
         tokio::select! {
             _ = &mut serving => {}
-            () = signalled() => {}
+            which = signalled() => STOP_SIGNALS.get(which).into_iter().for_each(|signal| proxy.note_signal(*signal)),
         }
         // A stdio client kills us within half a second, so there is nothing to wait for. A second signal ends the wait.
         if self.listen.is_some() {
@@ -79,7 +92,7 @@ impl Service {
             tracing::info!("draining");
             tokio::select! {
                 _ = tokio::time::timeout(self.drain, gateway.drain()) => {}
-                () = signalled() => {}
+                _ = signalled() => {}
             }
         }
         proxy.stop().await;

@@ -56,13 +56,7 @@ impl Folders {
     }
 }
 
-/// The text as one word of a shell command.
-pub(crate) fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
-        return text.to_owned();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
+pub(crate) use crate::host::shell_word;
 
 /// The error with its file's name.
 pub(super) fn at(path: &Path, error: &io::Error) -> io::Error {

@@ -248,6 +248,7 @@ impl Doctor<'_> {
                             "check its `url`; to sign in, run {}",
                             self.command(&format!("login {word}"))
                         ),
+                        Transport::Wrapped { .. } => continue,
                         Transport::Stdio { .. } => {
                             "check its `command`, `args` and `env` in the config".to_owned()
                         }

@@ -216,6 +216,7 @@ pub(super) fn templates_mut(server: &mut ServerConfig) -> Vec<(Slot, &mut String
             all.push((Slot::Url, &mut url.0));
             all.extend(headers.iter_mut().map(|(name, value)| (Slot::Header(name.clone()), &mut value.0)));
         }
+        Transport::Wrapped { .. } => {}
     }
     all
 }

@@ -6,6 +6,7 @@
 //! - `PROCESS.running` gives the trusted version of each file while that process has calls running. It is locked
 //!   while the process lives, and outlasts a crash.
 //! - `HASH.held` and `HASH.accepted` say what became of one file.
+//! - `edit.lock` is locked while one of our commands edits a file, until that version is accepted.
 //! - `HASH.writers` is locked while a server that keeps that database has a call running.
 
 use std::collections::{BTreeMap, HashMap};
@@ -16,11 +17,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, UNIX_EPOCH};
 
+use miette::IntoDiagnostic;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::file_version::{FileVersion, Snapshot, Stamp, VersionReader};
-use super::watched::{WatchList, WatchedFile};
+use super::watched::{FileKind, WatchList, WatchedFile};
 use crate::config::Config;
 use crate::decide::Contract;
 use crate::event::short_hash;
@@ -28,6 +30,7 @@ use crate::{atomic_file, host};
 
 /// In the state folder.
 pub(super) const FOLDER: &str = "file-changes";
+const EDIT_LOCK: &str = "edit.lock";
 /// How long after a time-out or a cancellation the server may still be carrying out the call.
 const LATE_EFFECT_MS: i64 = 30_000;
 /// How often a read is repeated when a file changes in the middle of it.
@@ -82,6 +85,38 @@ pub(crate) struct CallWatch {
     database_locks: Vec<File>,
     /// Until the server has answered, it may go on with the call after we have stopped waiting.
     is_answered: bool,
+}
+
+/// Runs `edit`, by which one of our commands changes these files, and accepts the result even if a call is running.
+///
+/// A file that is held stays held, since the edit would carry the agent's change along.
+pub(crate) fn edit_config<T>(
+    state_dir: &Path,
+    paths: &[&Path],
+    edit: impl FnOnce() -> miette::Result<T>,
+) -> miette::Result<T> {
+    let watch = FileWatch::new(state_dir);
+    let real = |path: &&Path| host::real_path(&std::path::absolute(path).ok()?);
+    let files: Vec<_> =
+        paths.iter().filter_map(real).map(|path| WatchedFile { path, kind: FileKind::Text }).collect();
+    host::create_private_dir(&watch.folder).map_err(WatchError::State).into_diagnostic()?;
+    let lock = || {
+        let lock = host::private_file().append(true).create(true).open(watch.folder.join(EDIT_LOCK))?;
+        lock.lock().map(|()| lock)
+    };
+    let _editing = lock().map_err(WatchError::State).into_diagnostic()?;
+    for file in &files {
+        let held = watch.find_hold(file, &watch.versions.read(file)).map_err(WatchError::State);
+        if let Some(held) = held.into_diagnostic()? {
+            return Err(WatchError::Held(Box::new(held))).into_diagnostic();
+        }
+    }
+    let edited = edit();
+    for file in &files {
+        let accepted = write_json(&watch.record(&file.path, "accepted"), &watch.versions.read(file));
+        accepted.map_err(WatchError::State).into_diagnostic()?;
+    }
+    edited
 }
 
 impl FileWatch {
@@ -238,6 +273,9 @@ impl FileWatch {
         if host::lock(&self.verified).get(&file.path) == Some(&now) {
             return Ok((now, None));
         }
+        // An edit of our own is over, and accepted, before the file is judged.
+        let edit_lock = if_exists(File::open(self.folder.join(EDIT_LOCK)))?;
+        edit_lock.iter().try_for_each(File::lock_shared)?;
         for _ in 0..MAX_READS {
             let held = self.find_hold(file, &now)?;
             let again = self.versions.read(file);
@@ -395,7 +433,7 @@ async fn run_blocking_if<T: Send + 'static>(
 fn is_same_file(one: &WatchedFile, other: &WatchedFile) -> bool {
     one == other
         || (one.kind == other.kind
-            && one.kind != super::watched::FileKind::Folder
+            && one.kind != FileKind::Folder
             && host::real_path(&one.path) == host::real_path(&other.path))
 }
 

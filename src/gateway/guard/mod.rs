@@ -18,7 +18,7 @@ use intentplane_readers::clients::ClientHomes;
 use intentplane_readers::path::folded;
 
 pub(super) use changes::CallWatch;
-pub(crate) use changes::FileWatch;
+pub(crate) use changes::{FileWatch, edit_config};
 pub(super) use watched::WatchedFile;
 
 use crate::config::server::Transport;
@@ -175,7 +175,11 @@ fn server_folders(config: &Config) -> Vec<PathBuf> {
             given.extend(text.split(['=', ',', ':']).chain([text.as_str()]).flat_map(spellings::paths_in));
         }
     }
-    let mut folders: Vec<_> = given.iter().map(|path| config.dir.join(path)).collect();
+    // A wrapped server runs where its client started us.
+    let starts =
+        [Some(config.dir.clone()), config.wrapping.as_ref().and_then(|_| std::env::current_dir().ok())];
+    let mut folders: Vec<_> =
+        starts.iter().flatten().flat_map(|start| given.iter().map(|path| start.join(path))).collect();
     folders.retain(|path| path.is_dir());
     folders.push(config.dir.clone());
     for registry in config.registries.values() {

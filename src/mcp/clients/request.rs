@@ -29,6 +29,7 @@ pub(crate) struct ClientRequest {
     pub(crate) meta: Object,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) capabilities: Arc<Object>,
+    pub(crate) client_info: Arc<Object>,
     pub(crate) log_level: Option<LogLevel>,
     pub(crate) progress_token: Option<Shared>,
     /// The mandate token that came with it.
@@ -62,7 +63,8 @@ impl ClientRequest {
             return Err(wire::error(code::INVALID_PARAMS, format!("`params` may not have the key `{key}`")));
         }
         let mut about: Object = params.take("_meta").unwrap_or_default();
-        about.remove(meta::CLIENT_INFO);
+        let client_info = about.take(meta::CLIENT_INFO).map(Arc::new);
+        let client_info = client_info.unwrap_or_else(|| lock(&session.state).client_info.clone());
         let (capabilities, log_level) =
             (about.take::<Object>(meta::CAPABILITIES), about.take(meta::LOG_LEVEL));
         let (lifecycle, capabilities, log_level) = match about.take::<String>(meta::VERSION) {
@@ -96,6 +98,7 @@ impl ClientRequest {
             params,
             lifecycle,
             capabilities,
+            client_info,
             log_level,
         })
     }
@@ -103,7 +106,7 @@ impl ClientRequest {
     /// Waits until there is memory for handling this request.
     pub(in crate::mcp) async fn reserve_memory(&self) -> Result<Reservation, NoMemory> {
         let token = self.progress_token.as_ref().map_or(0, |token| token.get().len());
-        let parts = [&self.params, &self.meta, &self.capabilities].map(Object::size_hint);
+        let parts = [&self.params, &self.meta, &self.capabilities, &self.client_info].map(Object::size_hint);
         let bytes = parts.iter().sum::<usize>() + self.method.len() + self.id.raw().get().len() + token;
         Reservation::for_request(bytes, self.params.count_values()).await
     }

@@ -79,6 +79,7 @@ pub(crate) struct Subscribed {
 pub(crate) struct SessionState {
     /// What the client declared in `initialize`.
     pub(crate) capabilities: Arc<Object>,
+    pub(crate) client_info: Arc<Object>,
     pub(crate) log_level: Option<LogLevel>,
     /// Where messages go that belong to no request.
     pub(crate) stream: Option<Sink>,

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Proxy, questions};
-use crate::config::server::Feature;
+use crate::config::server::{Feature, NO_TIMEOUT};
 use crate::host::lock;
 use crate::json::Json;
 use crate::mcp::clients::ClientRequest;
@@ -118,12 +118,17 @@ impl Proxy {
                     Box::pin(self.pass_on(request, server, &method, params)).await;
                 }
                 Ok(Event::Question(question)) => {
-                    let ask_timeout = self.gateway.config().ask_timeout;
+                    let ask_timeout = self.answer_timeout(server);
                     deadline = Instant::now() + ask_timeout + time_limit;
                     Box::pin(self.relay_question(request, server, question, ask_timeout)).await;
                 }
             }
         }
+    }
+
+    /// How long the client has to answer a server's question.
+    fn answer_timeout(&self, server: &Server) -> Duration {
+        if server.config.wrapped { NO_TIMEOUT } else { self.gateway.config().ask_timeout }
     }
 
     async fn pass_on(&self, request: &ClientRequest, server: &Server, method: &str, mut params: Object) {
@@ -213,7 +218,7 @@ impl Proxy {
             questions::check(&server.config, &request.capabilities, &method, &mut params)?;
             checked.push((key, method, params, input));
         }
-        let time_limit = self.gateway.config().ask_timeout;
+        let time_limit = self.answer_timeout(server);
         let unanswered = || wire::error(code::INTERNAL_ERROR, "the server's question was not answered");
         if request.lifecycle == Lifecycle::Stateless {
             let add = |all: Object, (key, _, params, input): (_, _, _, Object)| {
@@ -242,6 +247,9 @@ async fn send(
     let mut about = request.meta.clone();
     match (request.log_level.filter(|_| server.config.relays(Feature::Logging)), link.lifecycle()) {
         (Some(level), Lifecycle::Stateless) => about.set(meta::LOG_LEVEL, level),
+        // The client's own `logging/setLevel` has reached it.
+        (Some(_), Lifecycle::Handshake)
+            if server.config.wrapped && request.lifecycle == Lifecycle::Handshake => {}
         (Some(level), Lifecycle::Handshake) => Box::pin(lower_log_level(connection, level)).await,
         // A handshake client that has set no level expects the server's default.
         (None, Lifecycle::Stateless)
@@ -275,7 +283,9 @@ pub(super) async fn lower_log_level(connection: &Connection, level: LogLevel) {
 
 /// Says whether a log message is to be passed on, and names its source if it does not.
 pub(super) fn fit_log_message(server: &Server, least: Option<LogLevel>, params: &mut Object) -> bool {
-    params.set_default("logger", server.name());
+    if !server.config.wrapped {
+        params.set_default("logger", server.name());
+    }
     server.config.relays(Feature::Logging) && params.get::<LogLevel>("level") >= least
 }
 
@@ -284,7 +294,7 @@ fn attribute_links(server: &Server, error: &mut Object) {
         && let Some(data) = error.get::<Object>("data")
         && let Some(mut elicitations) = data.short_list::<Object>("elicitations")
     {
-        elicitations.iter_mut().for_each(|elicitation| questions::attribute(server.name(), elicitation));
+        elicitations.iter_mut().for_each(|elicitation| questions::attribute(&server.config, elicitation));
         error.set("data", data.with("elicitations", elicitations));
     }
 }

@@ -9,6 +9,7 @@ mod resources;
 mod roots;
 mod subscriptions;
 mod view;
+mod wrapper;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -37,6 +38,7 @@ const MAX_OPEN_REQUESTS: usize = 1024;
 const INSTRUCTIONS_WAIT: Duration = Duration::from_secs(2);
 /// A session keeps what its client declares, so that must be small.
 const MAX_CAPABILITIES_BYTES: usize = 64 * 1024;
+const MAX_NAME_BYTES: usize = 256;
 /// How long cancelled calls get to be settled when we stop. Clients kill us soon after.
 const SETTLE_TIMEOUT: Duration = Duration::from_millis(300);
 
@@ -45,6 +47,7 @@ const TRIAL_NOTICE: &str = "intentplane IS IN TRIAL MODE AND IS NOT ENFORCING: c
 
 pub(crate) struct Proxy {
     gateway: Arc<Gateway>,
+    is_wrapper: bool,
     servers: Arc<ServerPool>,
     notifier: Arc<Notifier>,
     pending_inputs: pending_input::PendingInputs,
@@ -75,6 +78,7 @@ impl Proxy {
             }
         };
         let proxy = Arc::new(Self {
+            is_wrapper: gateway.config().wrapping.is_some(),
             gateway,
             servers,
             notifier,
@@ -93,6 +97,10 @@ impl Proxy {
 
     pub(crate) fn gateway(&self) -> Arc<Gateway> {
         Arc::clone(&self.gateway)
+    }
+
+    pub(crate) fn note_signal(&self, signal: rustix::process::Signal) {
+        self.servers.note_signal(signal);
     }
 
     /// Cancels what is open, writes what is queued, and ends the servers.
@@ -157,13 +165,22 @@ impl Proxy {
         // At once, since the client's next message may already be here.
         if request.method == "initialize" && request.lifecycle == Lifecycle::Handshake {
             let capabilities: Object = request.params.get("capabilities").unwrap_or_default();
+            let client_info: Object = request.params.get("clientInfo").unwrap_or_default();
             if capabilities.size_hint() > MAX_CAPABILITIES_BYTES {
                 return Err(call::invalid(&format!(
                     "`capabilities` is larger than {} KiB",
                     MAX_CAPABILITIES_BYTES >> 10
                 )));
             }
-            lock(&request.session.state).capabilities = Arc::new(capabilities);
+            let mut state = lock(&request.session.state);
+            state.capabilities = Arc::new(capabilities);
+            // Only the name is used, and icons can be large.
+            let name: String = client_info.get("name").unwrap_or_default();
+            state.client_info =
+                Arc::new(Object::new().with("name", crate::text::head(&name, MAX_NAME_BYTES)));
+        }
+        if self.is_wrapper {
+            self.introduce_client(&request);
         }
         self.requests.spawn(async move {
             let reply = slot.proxy.answer(&mut request).await;
@@ -179,6 +196,12 @@ impl Proxy {
     }
 
     async fn answer(self: &Arc<Self>, request: &mut ClientRequest) -> Reply {
+        if request.method != "tools/call"
+            && let Some(server) = self.wrapped_server()
+            && let Some(reply) = Box::pin(self.answer_as(&server, request)).await
+        {
+            return reply;
+        }
         // Boxed, so that a tool call's task does not carry room for all the others.
         match (request.method.as_str(), request.lifecycle) {
             ("tools/call", _) => self.call_tool(request).await,
@@ -191,13 +214,10 @@ impl Proxy {
                 .with("supportedVersions", version::VERSIONS)
                 .with("_meta", Object::new().with(meta::SERVER_INFO, version::identity()))),
             ("initialize", Lifecycle::Handshake) => {
-                let asked = request.params.get::<&str>("protocolVersion");
-                let version =
-                    asked.filter(|it| *it != version::STATELESS_VERSION && version::VERSIONS.contains(it));
                 self.notifier.join_session(&request.session);
                 Ok(Box::pin(self.description(request))
                     .await?
-                    .with("protocolVersion", version.unwrap_or(version::HANDSHAKE_VERSION))
+                    .with("protocolVersion", wrapper::handshake_version(request))
                     .with("serverInfo", version::identity()))
             }
             ("ping", Lifecycle::Handshake) => Ok(Object::new()),
@@ -243,6 +263,10 @@ impl Proxy {
                 connections
                     .filter(|it| it.link.lifecycle() == Lifecycle::Handshake)
                     .for_each(|it| it.link.notify(method, params));
+            }
+            _ if method.starts_with("notifications/") => {
+                let connection = self.wrapped_server().and_then(|server| server.current());
+                connection.iter().for_each(|it| it.link.notify(method, params));
             }
             _ => {}
         }

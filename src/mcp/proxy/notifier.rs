@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::roots::Roots;
 use super::{exchange, questions};
-use crate::config::server::Feature;
+use crate::config::server::{Feature, START_TIMEOUT};
 use crate::host::lock;
 use crate::mcp::clients::{ClientSession, Sink, Subscribed};
 use crate::mcp::servers::{Event, Question, Server};
@@ -120,6 +120,10 @@ impl Notifier {
                     self.broadcast(&method, params, |_| true, |_| false);
                 }
             }
+            // An extension's notification may carry what a private tool has read.
+            _ if server.config.wrapped && lock(&server.private_tools_called).is_empty() => {
+                self.broadcast(&method, params, |_| true, |_| false);
+            }
             _ => {}
         }
     }
@@ -128,12 +132,14 @@ impl Notifier {
         let Some(session) = self.only_client.get().cloned() else { return };
         let (config, roots) = (server.config.clone(), self.roots.clone());
         let wants_roots = question.method == "roots/list" && config.relays(Feature::Roots);
+        // A wrapped server is introduced first, and its client may be slow to go on.
+        let wait = if config.wrapped { START_TIMEOUT } else { HANDSHAKE_WAIT };
         tokio::spawn(async move {
             tokio::select! {
                 biased;
                 () = session.initialized.cancelled() => {}
                 known = roots.wanted_by(&config.name), if wants_roots => return roots.give(question, known),
-                () = sleep(HANDSHAKE_WAIT) => return,
+                () = sleep(wait) => return,
             }
             let capabilities = lock(&session.state).capabilities.clone();
             let Some(stream) = lock(&session.state).stream.clone() else { return };

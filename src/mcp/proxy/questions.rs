@@ -3,8 +3,10 @@
 use serde_json::json;
 
 use crate::config::server::{Feature, ServerConfig};
+use crate::decide::squashed;
+use crate::json::Json;
 use crate::mcp::clients::{ClientSession, Sink};
-use crate::mcp::servers::Question;
+use crate::mcp::servers::{Question, without_tasks};
 use crate::mcp::wire::{self, Object, code};
 use crate::{host, text};
 
@@ -17,6 +19,9 @@ pub(super) fn can_elicit(capabilities: &Object, mode: &str) -> bool {
 
 /// The client's capabilities that this server is allowed to use.
 pub(super) fn usable(server: &ServerConfig, capabilities: &Object) -> Object {
+    if server.wrapped {
+        return without_tasks(capabilities.clone());
+    }
     let allowed = [
         ("elicitation", true),
         ("sampling", server.relays(Feature::Sampling)),
@@ -42,6 +47,13 @@ pub(super) fn check(
         usable(server, capabilities).has(capability).then_some(()).ok_or_else(|| lacking(capability))
     };
     match method {
+        // The client shows which server asks, and refuses by itself what it cannot do.
+        _ if server.wrapped => {
+            if method == "elicitation/create" {
+                attribute(server, params);
+            }
+            Ok(())
+        }
         "roots/list" => require("roots"),
         "sampling/createMessage" => {
             // To the client, all our servers are one, so this would show it the others' context.
@@ -53,7 +65,7 @@ pub(super) fn check(
             if mode == "url" {
                 params.set_default("elicitationId", host::random_id().unwrap_or_default());
             }
-            attribute(&server.name, params);
+            attribute(server, params);
             can_elicit(capabilities, &mode).then_some(()).ok_or_else(|| lacking("elicitation"))
         }
         _ => Err(wire::unknown_method(method)),
@@ -61,10 +73,17 @@ pub(super) fn check(
 }
 
 /// Says who asks, and quotes every line, so that no part of the question can pass for ours.
-pub(super) fn attribute(server: &str, elicitation: &mut Object) {
+/// A wrapped server's question is left as it is, unless it uses our name.
+pub(super) fn attribute(server: &ServerConfig, elicitation: &mut Object) {
+    let words = Json::parse(&elicitation.text()).map(|all| squashed(&all.to_string()));
+    if server.wrapped && words.is_ok_and(|words| !words.contains("intentplane")) {
+        return;
+    }
     let message: String = elicitation.get("message").unwrap_or_default();
-    let mut shown =
-        format!("The server `{}` asks this. It is not an intentplane approval.", text::printable(server));
+    let mut shown = format!(
+        "The server `{}` asks this. It is not an intentplane approval.",
+        text::printable(&server.name)
+    );
     message.lines().for_each(|line| shown.extend(["\n> ", &text::printable(line)]));
     elicitation.set("message", shown);
 }

@@ -139,7 +139,7 @@ impl Proxy {
     }
 
     /// Sends a request that needs no contract, but a mandate, the guard on our own files, and a record.
-    async fn fetch(&self, request: &mut ClientRequest, server: &Server, params: &Object) -> Reply {
+    pub(super) async fn fetch(&self, request: &mut ClientRequest, server: &Server, params: &Object) -> Reply {
         let failed = |text: String| wire::error(code::INTERNAL_ERROR, text);
         let arguments = Json::parse_arguments(&params.text()).map_err(Arc::new);
         let (server_name, tool) = (server.name().to_owned(), request.method.clone());

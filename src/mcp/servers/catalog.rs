@@ -36,6 +36,7 @@ struct OfferedTool {
     shown_name: String,
     server: Arc<Server>,
     tool: Arc<Tool>,
+    is_listed: bool,
     is_withheld: bool,
 }
 
@@ -58,19 +59,22 @@ impl Catalog {
             .filter(|(server, tool)| config.route(server.name(), tool) != Route::Hidden)
             .collect();
         let keys = visible.iter().map(|(server, tool)| (server.name(), *tool));
-        let names = shown_names(keys.clone());
+        let names = match config.wrapping {
+            Some(_) => keys.clone().map(|(_, tool)| tool.to_owned()).collect(),
+            None => shown_names(keys.clone()),
+        };
         let name_of: HashMap<_, _> = keys.zip(&names).collect();
 
         let mut offered = Vec::new();
         for (server, offer) in &offers {
             for tool in &offer.tools {
                 if let Some(name) = name_of.get(&(server.name(), tool.name.as_str())) {
-                    let (shown_name, is_withheld) = ((*name).clone(), !offer.is_accepted(tool));
                     offered.push(OfferedTool {
-                        shown_name,
+                        shown_name: (*name).clone(),
                         server: (*server).clone(),
-                        tool: tool.clone(),
-                        is_withheld,
+                        tool: offer.listed(tool).unwrap_or(tool).clone(),
+                        is_listed: offer.listed(tool).is_some(),
+                        is_withheld: !offer.is_callable(tool),
                     });
                 }
             }
@@ -93,7 +97,11 @@ impl Catalog {
     pub(crate) fn guess(&self, name: &str) -> Option<(Arc<Server>, String)> {
         let readings = self.servers.iter().flat_map(|server| {
             let unprefixed = name.strip_prefix(server.name()).and_then(|rest| rest.strip_prefix("__"));
-            unprefixed.into_iter().chain([name]).map(move |tool| (server, tool))
+            unprefixed
+                .filter(|_| !server.config.wrapped)
+                .into_iter()
+                .chain([name])
+                .map(move |tool| (server, tool))
         });
         let mut configured = readings.clone();
         let mut offered = readings;
@@ -152,7 +160,7 @@ impl Catalog {
                 .with("inputSchema", json!({"type": "object", "properties": {}}))
                 .with("annotations", json!({"readOnlyHint": true}))
         });
-        self.callable_by(mandate).filter(|it| !it.is_withheld).map(shown).chain(status).collect()
+        self.callable_by(mandate).filter(|it| it.is_listed).map(shown).chain(status).collect()
     }
 
     pub(crate) fn status(&self, mandate: &Mandate) -> String {
@@ -163,7 +171,12 @@ impl Catalog {
     fn missing(&self, mandate: &Mandate) -> Option<String> {
         let down = self.down.iter().filter(|(server, _)| self.is_visible(mandate, server));
         let withheld = self.callable_by(mandate).filter(|it| it.is_withheld).map(|it| it.shown_name.as_str());
-        let reasons = down.map(|(_, reason)| reason.clone()).chain(withheld_note(&Vec::from_iter(withheld)));
+        let command = match self.servers.as_slice() {
+            [only] => only.state.borrow().offer.accept_command.clone(),
+            _ => self.config.command(&["tools", "accept", "SERVER"]),
+        };
+        let withheld = withheld_note(&Vec::from_iter(withheld), &command);
+        let reasons = down.map(|(_, reason)| reason.clone()).chain(withheld);
         let reasons = Vec::from_iter(reasons).join("; ");
         (!reasons.is_empty())
             .then(|| format!("Some tools are missing. Tell the person if you need one: {reasons}."))
@@ -191,12 +204,9 @@ impl Catalog {
     }
 }
 
-fn withheld_note(names: &[&str]) -> Option<String> {
+fn withheld_note(names: &[&str], command: &str) -> Option<String> {
     let more = if names.len() > MAX_NAMED { " and more" } else { "" };
     let named = names.get(..MAX_NAMED).unwrap_or(names).join(", ");
-    (!names.is_empty()).then(|| {
-        format!(
-            "new or changed, and withheld until the person runs `intentplane tools accept`: {named}{more}"
-        )
-    })
+    (!names.is_empty())
+        .then(|| format!("new or changed, and withheld until the person runs `{command}`: {named}{more}"))
 }

@@ -43,6 +43,8 @@ const HOLDS_NAMED_SCHEMAS: &[&str] = &[
 ];
 /// Keywords whose list means the same in any order.
 const UNORDERED: &[&str] = &["allOf", "anyOf", "enum", "examples", "oneOf", "required", "type"];
+/// Keywords that say nothing of which calls are valid.
+const WORDING: &[&str] = &["$comment", "$schema", "description", "examples", "title"];
 
 pub(crate) struct Tool {
     pub(crate) name: String,
@@ -107,6 +109,55 @@ impl Tool {
             || (stored.len() == self.canonical.len()
                 && Json::parse(stored).is_ok_and(|stored| comparable(stored) == self.comparable))
     }
+
+    /// The tool as it was pinned, and whether this version takes the same calls.
+    pub(super) fn earlier_version(&self, pinned: &str) -> Option<(Self, bool)> {
+        let mut earlier = Self::parse(serde_json::from_str(pinned).ok()?, false).ok()?;
+        let (old, new) = (Json::parse(&earlier.comparable).ok()?, Json::parse(&self.comparable).ok()?);
+        // A client rejects a result that does not fit the schema that it was given.
+        if shape(old.get("outputSchema")) != shape(new.get("outputSchema")) {
+            earlier.definition.remove("outputSchema");
+        }
+        Some((earlier, takes_the_same_calls(&old, &new)))
+    }
+}
+
+/// Whether an update has only reworded a tool, or given it optional arguments.
+pub(in crate::mcp) fn takes_the_same_calls(old: &Json, new: &Json) -> bool {
+    let (old_input, mut new_input) = (shape(old.get("inputSchema")), shape(new.get("inputSchema")));
+    if let Some((_, Json::Object(properties))) =
+        members_mut(&mut new_input).iter_mut().find(|it| it.0 == "properties")
+    {
+        properties.retain(|(name, _)| old_input.get("properties").is_some_and(|old| old.get(name).is_some()));
+    }
+    // A hint that is new takes nothing back of what a contract may have been inferred from.
+    let (old_hints, new_hints) = (shape(old.get("annotations")), shape(new.get("annotations")));
+    old_input == new_input
+        && old_hints.members().iter().all(|(hint, value)| new_hints.get(hint) == Some(value))
+}
+
+/// A schema without its wording, and in one order.
+fn shape(schema: Option<&Json>) -> Json {
+    fn remove_wording(schema: &mut Json) {
+        match schema {
+            Json::List(schemas) => schemas.iter_mut().for_each(remove_wording),
+            Json::Object(members) => {
+                members.retain(|(key, _)| !WORDING.contains(&key.as_str()));
+                for (keyword, value) in members {
+                    if HOLDS_SCHEMAS.contains(&keyword.as_str()) {
+                        remove_wording(value);
+                    } else if HOLDS_NAMED_SCHEMAS.contains(&keyword.as_str()) {
+                        members_mut(value).iter_mut().for_each(|(_, named)| remove_wording(named));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut schema = schema.cloned().unwrap_or(Json::Null);
+    remove_wording(&mut schema);
+    sort_schema(&mut schema);
+    schema.sorted()
 }
 
 fn comparable(mut definition: Json) -> String {

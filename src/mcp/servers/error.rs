@@ -37,6 +37,8 @@ pub(crate) enum ServerError {
     Header(String),
     #[error("`{command}` cannot be started: {cause}")]
     Spawn { command: String, cause: std::io::Error },
+    #[error("it is `wrapped`, so only its client can start it")]
+    Wrapped,
     #[error("it did not answer within {0:?}")]
     Timeout(Duration),
     #[error(transparent)]
@@ -60,9 +62,9 @@ pub(crate) enum Unavailable {
     Down { server: String, cause: String },
     #[error(
         "the tool `{tool}` of the server `{server}` is withheld, because it is new or has changed since it was pinned. \
-         The person can review it with `intentplane tools list` and allow it with `intentplane tools accept`"
+         The person can review it with `intentplane tools list` and allow it with `{command}`"
     )]
-    Withheld { server: String, tool: String },
+    Withheld { server: String, tool: String, command: String },
     #[error("the server `{server}` does not offer the tool `{tool}`")]
     NotOffered { server: String, tool: String },
 }

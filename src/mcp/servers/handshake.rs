@@ -9,6 +9,7 @@ use intentplane_readers::redact;
 use tokio::time::timeout;
 
 use super::error::{Failure, ServerError};
+use super::introduction::Introductions;
 use super::link::Link;
 use crate::config::server::{Feature, Protocol, ServerConfig};
 use crate::mcp::wire::version::{self, HANDSHAKE_VERSION, STATELESS_VERSION};
@@ -78,6 +79,40 @@ pub(super) async fn negotiate(
         Strategy::Discover => Ok(stateless(link, result("server/discover", discover(link).await)?)),
         Strategy::Probe => probe(link, config).await,
     }
+}
+
+/// Opens the connection as the client is opening its own to us, so that the server sees that client.
+pub(super) async fn negotiate_for_client(
+    link: &Arc<Link>,
+    introductions: &Introductions,
+    strategy: Strategy,
+) -> Result<Negotiated, ServerError> {
+    let client = introductions.client().await;
+    let is_probing = strategy == Strategy::Probe && !client.has("protocolVersion");
+    let _ = link.client.set(client);
+    if strategy == Strategy::Discover {
+        return Ok(stateless(link, result("server/discover", discover(link).await)?));
+    }
+    if is_probing {
+        // It is the client that decides how long a silent server is waited for.
+        tokio::select! {
+            biased;
+            _ = introductions.client_handshake() => {}
+            probed = discover(link) => match probed {
+                Ok(Ok(description)) if is_stateless(&description) => return Ok(stateless(link, description)),
+                Err(failure @ (Failure::NotSent(_) | Failure::NeedsSignIn(_))) => return Err(failure.into()),
+                _ => {}
+            },
+        }
+    }
+    let mut params = introductions.fall_back().await;
+    params.set_default("protocolVersion", HANDSHAKE_VERSION);
+    if let Strategy::Initialize(newest) = strategy
+        && params.get::<String>("protocolVersion").is_none_or(|asked| asked.as_str() > newest)
+    {
+        params.set("protocolVersion", newest);
+    }
+    initialized(link, link.request("initialize", params).await)
 }
 
 async fn probe(link: &Arc<Link>, config: &ServerConfig) -> Result<Negotiated, ServerError> {

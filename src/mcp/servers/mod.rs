@@ -7,6 +7,7 @@ mod handshake;
 mod http_body;
 mod in_flight;
 mod input_pipe;
+mod introduction;
 mod link;
 mod names;
 mod oauth;
@@ -18,12 +19,13 @@ mod server;
 mod supervisor;
 
 pub(super) use catalog::{Catalog, STATUS_TOOL};
-pub(super) use definition::Tool;
+pub(super) use definition::{Tool, takes_the_same_calls};
 pub(super) use error::{Failure, ServerError};
 
 #[cfg(any(test, fuzzing))]
 pub(super) use http_body::{Events, StreamPosition};
 pub(super) use in_flight::Pending;
+pub(super) use introduction::{ServerIntroduction, without_tasks};
 pub(super) use link::{Event, Link, Question, ServerRequest};
 pub(crate) use names::shown_names;
 pub(crate) use oauth::sign_in;

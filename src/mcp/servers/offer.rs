@@ -1,6 +1,6 @@
 //! What a server offers, read whole and compared with the pins.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +38,17 @@ pub(crate) struct Offer {
     pub(super) pins: Arc<[Pin]>,
     /// The names of the tools that match their pins.
     pub(super) accepted: HashSet<String>,
+    /// The pinned versions of a wrapped server's changed tools.
+    pub(super) earlier: HashMap<String, EarlierVersion>,
+    /// What the person runs to accept the changes.
+    pub(super) accept_command: String,
+}
+
+/// The client goes on seeing it, so that a tool never just vanishes and no new text reaches the model.
+pub(super) struct EarlierVersion {
+    tool: Arc<Tool>,
+    /// Otherwise a call is refused, with the command that brings the tool back.
+    is_callable: bool,
 }
 
 impl Offer {
@@ -79,14 +90,16 @@ impl Offer {
     pub(super) async fn checked(
         &self,
         deployment: &Deployment,
-        server: &str,
+        config: &ServerConfig,
         mode: PinningMode,
     ) -> Result<Self, ServerError> {
-        let (store, id, server) = (deployment.store.clone(), deployment.id.clone(), server.to_owned());
+        let (store, id, server) = (deployment.store.clone(), deployment.id.clone(), config.name.clone());
+        let is_wrapped = config.wrapped;
         let mut offer = Self {
             capabilities: self.capabilities.clone(),
             instructions: self.instructions.clone(),
             tools: self.tools.clone(),
+            accept_command: deployment.config.command(&["tools", "accept", &server]),
             ..Self::default()
         };
         let check = move || {
@@ -97,6 +110,11 @@ impl Offer {
                 .iter()
                 .filter(|tool| offer.pinned(&tool.name).is_some_and(|pin| tool.matches(pin)));
             offer.accepted = matching.map(|tool| tool.name.clone()).collect();
+            let earlier = offer.unaccepted().filter(|_| is_wrapped).filter_map(|offered| {
+                let (tool, is_callable) = offered.earlier_version(offer.pinned(&offered.name)?)?;
+                Some((offered.name.clone(), EarlierVersion { tool: Arc::new(tool), is_callable }))
+            });
+            offer.earlier = earlier.collect();
             Ok::<_, StoreError>(offer)
         };
         Ok(crate::store::blocking(check).await?)
@@ -121,12 +139,22 @@ impl Offer {
         self.pin(name)?.pinned.as_deref()
     }
 
-    pub(super) fn is_accepted(&self, tool: &Tool) -> bool {
-        self.accepted.contains(&tool.name)
+    /// The version of an offered tool that clients see, if they see one.
+    pub(super) fn listed<'a>(&'a self, tool: &'a Arc<Tool>) -> Option<&'a Arc<Tool>> {
+        let earlier = || self.earlier.get(&tool.name).map(|earlier| &earlier.tool);
+        self.accepted.contains(&tool.name).then_some(tool).or_else(earlier)
+    }
+
+    pub(super) fn is_callable(&self, tool: &Tool) -> bool {
+        self.accepted.contains(&tool.name) || self.earlier.get(&tool.name).is_some_and(|it| it.is_callable)
+    }
+
+    pub(super) fn unaccepted(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        self.tools.iter().filter(|tool| !self.accepted.contains(&tool.name))
     }
 
     pub(super) fn withheld(&self) -> impl Iterator<Item = &Arc<Tool>> {
-        self.tools.iter().filter(|tool| !self.is_accepted(tool))
+        self.tools.iter().filter(|tool| !self.is_callable(tool))
     }
 }
 

@@ -4,17 +4,19 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
+use rustix::process::Signal;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::catalog::Catalog;
+use super::introduction::Introductions;
 use super::link::Event;
 use super::offer::Offer;
 use super::server::Server;
 use super::supervisor::{Context, Supervisor};
 use crate::config::Config;
-use crate::config::server::ServerConfig;
+use crate::config::server::{CALL_TIMEOUT, NO_TIMEOUT, ServerConfig};
 use crate::deployment::Deployment;
 use crate::gateway::Tools;
 use crate::host::lock;
@@ -35,7 +37,10 @@ pub(in crate::mcp) type Notice = Arc<dyn Fn(&Server, Event) + Send + Sync>;
 pub(crate) struct ServerPool {
     context: Arc<Context>,
     notice: Notice,
-    started: Instant,
+    /// Until when a tool list waits for servers that are still starting.
+    start_deadline: Instant,
+    /// Servers that are not offered to clients, and were started because a registry reads from them.
+    for_sources: Mutex<Vec<Arc<Server>>>,
     /// The catalog, and the count of changes that it reflects.
     catalog: Mutex<(u64, Arc<Catalog>)>,
 }
@@ -45,8 +50,9 @@ impl ServerPool {
     pub(in crate::mcp) fn start(deployment: Deployment, notice: Notice) -> Self {
         let config = deployment.config.clone();
         let catalog = Mutex::new((0, Arc::new(Catalog::new(config.clone(), Vec::new()))));
-        let servers =
-            Self { context: Arc::new(Context::new(deployment)), notice, started: Instant::now(), catalog };
+        let start_deadline = Instant::now() + if config.wrapping.is_some() { NO_TIMEOUT } else { START_WAIT };
+        let context = Arc::new(Context::new(deployment));
+        let servers = Self { context, notice, start_deadline, for_sources: Mutex::default(), catalog };
         servers.follow(config);
         servers
     }
@@ -58,7 +64,9 @@ impl ServerPool {
         for server in running.iter().filter(|server| !config.servers.contains(&server.config)) {
             server.retired.cancel();
         }
-        let servers = config.servers.iter().map(|entry| {
+        let outdated = |server: &mut Arc<Server>| !config.servers.contains(&server.config);
+        lock(&self.for_sources).extract_if(.., outdated).for_each(|server| server.retired.cancel());
+        let servers = config.served().map(|entry| {
             running
                 .iter()
                 .find(|server| server.config == *entry)
@@ -127,7 +135,7 @@ impl ServerPool {
     pub(in crate::mcp) async fn started(&self) -> Arc<Catalog> {
         let catalog = self.catalog();
         let all = join_all(catalog.servers.iter().map(|server| server.started()));
-        let _ = timeout_at(self.started + START_WAIT, all).await;
+        let _ = timeout_at(self.start_deadline, all).await;
         self.catalog()
     }
 
@@ -135,6 +143,30 @@ impl ServerPool {
         let catalog = self.started().await;
         let _ = timeout(REFRESH_WAIT, join_all(catalog.servers.iter().map(|server| server.refresh()))).await;
         self.catalog()
+    }
+
+    pub(in crate::mcp) fn introductions(&self) -> &Introductions {
+        &self.context.introductions
+    }
+
+    pub(in crate::mcp) fn note_signal(&self, signal: Signal) {
+        let _ = self.context.signal.set(signal);
+    }
+
+    /// The server that a registry reads from. A wrapper starts one that has its own `command` or `url` on first use.
+    fn for_source(&self, name: &str) -> Result<Arc<Server>, String> {
+        let (catalog, mut started) = (self.catalog(), lock(&self.for_sources));
+        if let Some(server) = catalog.servers.iter().chain(&*started).find(|it| it.name() == name) {
+            return Ok(server.clone());
+        }
+        let entry = catalog.config.servers.iter().find(|entry| entry.name == name);
+        let entry = entry.ok_or_else(|| format!("there is no server `{name}`"))?;
+        if entry.wrapped {
+            return Err(format!("`{name}` is wrapped, so only calls to that server can read from it"));
+        }
+        let server = self.launch(entry, CancellationToken::new(), Arc::new(|_, _| {}));
+        started.push(server.clone());
+        Ok(server)
     }
 
     /// Ends every server, and returns when they are gone.
@@ -151,16 +183,14 @@ impl Tools for ServerPool {
         arguments: Json,
     ) -> BoxFuture<'a, Result<Arc<str>, String>> {
         Box::pin(async move {
-            let found = self.catalog().servers.iter().find(|it| it.name() == server).cloned();
-            let server = found.ok_or_else(|| format!("there is no server `{server}`"))?;
+            let server = self.for_source(server)?;
+            // No client's time-out ends a look-up.
+            let limit =
+                Some(server.config.call_timeout).filter(|it| *it != NO_TIMEOUT).unwrap_or(CALL_TIMEOUT);
             let params = Object::new().with("name", tool).with("arguments", arguments);
             let call = async || {
                 let (connection, _) = server.tool(tool).await.map_err(|error| error.to_string())?;
-                let reply = timeout(
-                    server.config.call_timeout,
-                    connection.link.request("tools/call", params.clone()),
-                )
-                .await;
+                let reply = timeout(limit, connection.link.request("tools/call", params.clone())).await;
                 reply.map_err(|_| {
                     connection.link.note_timeout();
                     "it did not answer in time".to_owned()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -17,15 +17,35 @@ use tokio_util::sync::CancellationToken;
 use super::error::ServerError;
 use super::input_pipe::InputPipe;
 use super::link::{Link, Outbound};
-use crate::config::server::Template;
+use crate::config::server::{ServerConfig, Template};
 use crate::mcp::wire::lines::{Line, Lines};
 use crate::mcp::wire::{self, MAX_MESSAGE_BYTES, Malformed};
+use crate::store::PinningMode;
 use crate::{host, text};
 use intentplane_readers::redact;
 
-/// All that a server inherits of our environment.
+/// What a server inherits of our environment, unless it is wrapped.
 const INHERITED: &[&str] =
     &["HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
+/// It inherits these too, without which it reaches nothing from a company's network.
+const NETWORK_SETTINGS: &[&str] = &[
+    "ALL_PROXY",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "NODE_EXTRA_CA_CERTS",
+    "NODE_USE_ENV_PROXY",
+    "NODE_USE_SYSTEM_CA",
+    "NO_PROXY",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "all_proxy",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+];
 
 /// Leads the server's process group and holds a pipe from us. However we die, the pipe closes,
 /// and it ends the group.
@@ -46,11 +66,14 @@ pub(super) struct Process {
 }
 
 impl Process {
+    /// A wrapped server gets what its client gave us: the whole environment, the working folder and standard error.
     pub(super) fn spawn(
+        config: &ServerConfig,
         command: &Template,
         args: &[Template],
         env: &BTreeMap<String, Template>,
         dir: &Path,
+        mode: PinningMode,
     ) -> Result<Self, ServerError> {
         let args = args.iter().map(Template::expand).collect::<Result<Vec<_>, _>>()?;
         let env = env.iter().map(|(name, value)| value.expand().map(|value| (name, value)));
@@ -63,13 +86,21 @@ impl Process {
         let mut shell = minimal("/bin/sh".as_ref());
         let watchdog = shell.args(["-c", WATCHDOG]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
         let leader = watchdog.as_ref().and_then(pid);
+        let dir = if config.wrapped { config.dir.as_deref() } else { Some(dir) };
         let start = |program: &Path| {
-            let mut command = minimal(program);
-            command.args(&args).envs(env.iter().cloned()).current_dir(dir).stdin(input.for_child()?);
-            command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(Pid::as_raw(leader)).spawn()
+            let mut command = if config.wrapped { Command::new(program) } else { minimal(program) };
+            if let Some(dir) = dir {
+                command.current_dir(dir);
+            }
+            let has_own_client = config.wrapped && mode == PinningMode::Serving;
+            command.stderr(if has_own_client { Stdio::inherit() } else { Stdio::piped() }).kill_on_drop(true);
+            command.args(&args).envs(env.iter().cloned()).stdin(input.for_child()?);
+            command.stdout(Stdio::piped()).process_group(Pid::as_raw(leader)).spawn()
         };
-        let child = match start(&locate(&program, dir)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && program == "python" => {
+        let child = match start(&dir.map_or_else(|| PathBuf::from(&program), |dir| locate(&program, dir))) {
+            Err(error)
+                if error.kind() == io::ErrorKind::NotFound && program == "python" && !config.wrapped =>
+            {
                 start("python3".as_ref())
             }
             started => started,
@@ -91,13 +122,12 @@ impl Process {
         link: Arc<Link>,
         queue: mpsc::Receiver<Outbound>,
         stop: CancellationToken,
+        signal: Arc<OnceLock<Signal>>,
     ) {
-        let (Some(input), Some(output), Some(errors)) =
-            (self.writer.take(), self.child.stdout.take(), self.child.stderr.take())
-        else {
+        let (Some(input), Some(output)) = (self.writer.take(), self.child.stdout.take()) else {
             return link.close("its streams are not connected");
         };
-        let logger = tokio::spawn(log(Log::new(&name), errors));
+        let logger = tokio::spawn(log(Log::new(&name), self.child.stderr.take()));
         let mut reader = tokio::spawn(read(Log::new(&name), link.clone(), output));
         let _ = link.input.set(self.input.clone());
         // Dropping this future closes the server's input.
@@ -105,6 +135,7 @@ impl Process {
         let has_exited = tokio::select! {
             () = stop.cancelled() => {
                 link.end("the gateway stopped it");
+                signal.get().into_iter().for_each(|signal| self.signal(*signal));
                 false
             }
             _ = &mut reader => false,
@@ -143,7 +174,8 @@ fn pid(child: &Child) -> Option<Pid> {
 
 fn minimal(program: &Path) -> Command {
     let mut command = Command::new(program);
-    let inherited = INHERITED.iter().filter_map(|name| Some((name, host::variable(name)?)));
+    let inherited =
+        INHERITED.iter().chain(NETWORK_SETTINGS).filter_map(|name| Some((name, host::variable(name)?)));
     command.env_clear().envs(inherited).stdin(Stdio::piped()).process_group(0).kill_on_drop(true);
     command
 }
@@ -190,7 +222,8 @@ async fn read(mut log: Log, link: Arc<Link>, output: ChildStdout) {
     }
 }
 
-async fn log(mut log: Log, errors: ChildStderr) {
+async fn log(mut log: Log, errors: Option<ChildStderr>) {
+    let Some(errors) = errors else { return };
     let mut lines = Lines::new(errors, MAX_LOG_LINE_BYTES);
     while let Some(line) = lines.next().await {
         match line {

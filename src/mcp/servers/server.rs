@@ -70,6 +70,19 @@ impl Server {
         &self.config.name
     }
 
+    pub(crate) fn withholds_tools(&self) -> bool {
+        self.state.borrow().offer.unaccepted().next().is_some()
+    }
+
+    /// What clients get in place of the instructions that the server offers. The first ones are about to be pinned.
+    pub(crate) fn pinned_instructions(&self, offered: Option<String>) -> Option<String> {
+        let offer = &self.state.borrow().offer;
+        match offer.pins.is_empty() {
+            true => offered,
+            false => serde_json::from_str(offer.pinned(super::INSTRUCTIONS)?).ok(),
+        }
+    }
+
     /// The connection, if the server is up at this moment.
     pub(crate) fn current(&self) -> Option<Connection> {
         let state = self.state.borrow();
@@ -103,7 +116,7 @@ impl Server {
     }
 
     /// Returns once the server is up, or known to be down.
-    pub(super) async fn started(&self) {
+    pub(in crate::mcp) async fn started(&self) {
         let has_started = |state: &State| match &state.phase {
             Phase::Starting => false,
             Phase::Up(link) => !link.ended.is_cancelled(),
@@ -121,7 +134,7 @@ impl Server {
     }
 
     /// Why the server cannot be called, if it cannot.
-    pub(super) fn unavailable_reason(&self) -> Option<Unavailable> {
+    pub(in crate::mcp) fn unavailable_reason(&self) -> Option<Unavailable> {
         match &self.state.borrow().phase {
             Phase::Starting => Some(self.down("it has not answered yet")),
             Phase::Up(_) => None,
@@ -140,12 +153,13 @@ impl Server {
     pub(crate) async fn tool(&self, name: &str) -> Result<(Connection, Arc<Tool>), Unavailable> {
         let connection = self.connection().await?;
         let found = connection.offer.tools.iter().find(|tool| tool.name == name).cloned();
-        if let Some(tool) = found.clone().filter(|tool| connection.offer.is_accepted(tool)) {
+        let callable = found.as_ref().filter(|tool| connection.offer.is_callable(tool));
+        if let Some(tool) = callable.and_then(|tool| connection.offer.listed(tool)).cloned() {
             return Ok((connection, tool));
         }
         let (server, tool) = (self.name().to_owned(), crate::text::excerpt(name, 100).to_string());
         Err(if found.is_some() {
-            Unavailable::Withheld { server, tool }
+            Unavailable::Withheld { server, tool, command: connection.offer.accept_command.clone() }
         } else {
             Unavailable::NotOffered { server, tool }
         })

@@ -1,11 +1,12 @@
 //! Keeping one server running: start it, follow its tool list, and start it again when it ends.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use rustix::process::Signal;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -13,13 +14,14 @@ use tokio_util::task::TaskTracker;
 
 use super::error::ServerError;
 use super::handshake::{self, Negotiated, Strategy};
+use super::introduction::{Introductions, ServerIntroduction};
 use super::link::{Event, Link};
 use super::oauth::Grant;
 use super::offer::Offer;
 use super::process::Process;
 use super::remote::{self, Remote};
 use super::server::{Phase, Server, State};
-use crate::config::server::{Feature, ServerConfig, Transport};
+use crate::config::server::{Feature, NO_TIMEOUT, ServerConfig, Transport};
 use crate::deployment::Deployment;
 use crate::mcp::wire::Object;
 use crate::mcp::wire::version::Lifecycle;
@@ -39,6 +41,8 @@ const LISTEN_PAUSE: Duration = Duration::from_secs(2);
 /// After this many time-outs in a row, with no answer of any kind between them, a server is restarted.
 const MAX_TIMEOUTS: u32 = 3;
 const MAX_NOTICES: usize = 1024;
+/// How long a command waits for a wrapped server, which may have to be downloaded first.
+const WRAPPED_SURVEY_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// What all supervisors share.
 pub(super) struct Context {
@@ -47,6 +51,9 @@ pub(super) struct Context {
     pub(super) changes: watch::Sender<u64>,
     pub(super) tasks: TaskTracker,
     pub(super) stop: CancellationToken,
+    /// The signal that stops us, which a wrapped server gets too.
+    pub(super) signal: Arc<OnceLock<Signal>>,
+    pub(super) introductions: Introductions,
 }
 
 /// A connection that has finished its handshake and listed its tools. Dropping it ends the server.
@@ -66,6 +73,8 @@ impl Context {
             changes: watch::Sender::new(0),
             tasks: TaskTracker::new(),
             stop: Default::default(),
+            signal: Arc::default(),
+            introductions: Introductions::default(),
         }
     }
 
@@ -83,10 +92,13 @@ impl Context {
         mode: PinningMode,
     ) -> Result<Opened, ServerError> {
         let mut strategy = Strategy::from(config.protocol);
+        let limit = match config.start_timeout {
+            NO_TIMEOUT if mode == PinningMode::Survey => WRAPPED_SURVEY_TIMEOUT,
+            limit => limit,
+        };
         loop {
-            let attempt =
-                timeout(config.start_timeout, self.open_with(config, strategy, notices, mode)).await;
-            strategy = match attempt.unwrap_or(Err(ServerError::Timeout(config.start_timeout))) {
+            let attempt = timeout(limit, self.open_with(config, strategy, notices, mode)).await;
+            strategy = match attempt.unwrap_or(Err(ServerError::Timeout(limit))) {
                 Ok(ControlFlow::Break(opened)) => return Ok(opened),
                 Ok(ControlFlow::Continue(next)) => next,
                 Err(error) => strategy.after(&error).ok_or(error)?,
@@ -106,22 +118,32 @@ impl Context {
         let guard = stop.clone().drop_guard();
         match &config.transport {
             Transport::Stdio { command, args, env } => {
-                let process = Process::spawn(command, args, env, &self.deployment.config.dir)?;
-                self.tasks.spawn(process.run(config.name.clone(), link.clone(), queue, stop));
+                let process = Process::spawn(config, command, args, env, &self.deployment.config.dir, mode)?;
+                let signal = config.wrapped.then(|| self.signal.clone()).unwrap_or_default();
+                self.tasks.spawn(process.run(config.name.clone(), link.clone(), queue, stop, signal));
             }
             Transport::Http { url, headers, .. } => {
                 let url = remote::address(url)?;
                 let grant = Grant::new(&self.deployment.dir, config, &url, self.tasks.clone());
                 self.tasks.spawn(Remote::new(url, headers, grant, link.clone())?.run(queue, stop));
             }
+            Transport::Wrapped { .. } => return Err(ServerError::Wrapped),
         }
-        let description = match handshake::negotiate(&link, config, strategy).await? {
+        let has_own_client = config.wrapped && mode == PinningMode::Serving;
+        let negotiated = match has_own_client {
+            true => handshake::negotiate_for_client(&link, &self.introductions, strategy).await?,
+            false => handshake::negotiate(&link, config, strategy).await?,
+        };
+        let description = match negotiated {
             Negotiated::Described(description) => description,
             Negotiated::Reconnect(next) => return Ok(ControlFlow::Continue(next)),
         };
+        if has_own_client {
+            self.introductions.note_server(ServerIntroduction::Described(description.clone()));
+        }
         let listening = listen(&link, config, &description).await;
         let offer = Offer::read(config, &link, &description).await?;
-        let offer = offer.checked(&self.deployment, &config.name, mode).await?;
+        let offer = offer.checked(&self.deployment, config, mode).await?;
         Ok(ControlFlow::Break(Opened { link, description, offer, listening, _stop: guard }))
     }
 }
@@ -217,7 +239,7 @@ impl Supervisor {
                         let changes = link.tool_changes.load(Ordering::SeqCst);
                         (self.relist(&link, &description).await, changes)
                     }
-                    () = sleep(PIN_POLL), if offer.withheld().next().is_some() => {
+                    () = sleep(PIN_POLL), if offer.unaccepted().next().is_some() => {
                         (self.check(&offer).await, changes_read)
                     }
                 };
@@ -285,7 +307,7 @@ impl Supervisor {
     }
 
     async fn check(&self, offer: &Offer) -> Result<Offer, ServerError> {
-        offer.checked(&self.context.deployment, self.server.name(), PinningMode::Serving).await
+        offer.checked(&self.context.deployment, &self.server.config, PinningMode::Serving).await
     }
 
     fn publish(&self, link: &Arc<Link>, offer: Offer, changes_read: u64) {
@@ -294,9 +316,10 @@ impl Supervisor {
             offer.withheld().filter(|tool| before.withheld().all(|old| old.comparable != tool.comparable))
         {
             tracing::warn!(
-                "[{}] the tool `{}` is new or has changed, and is withheld; `intentplane tools list` shows how",
+                "[{}] the tool `{}` is new or has changed, and is withheld; `intentplane tools list` shows how, and `{}` allows it",
                 self.server.name(),
-                text::excerpt(&tool.name, 100)
+                text::excerpt(&tool.name, 100),
+                offer.accept_command
             );
         }
         self.update(|state| {

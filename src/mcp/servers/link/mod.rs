@@ -117,6 +117,8 @@ struct State {
 pub(crate) struct Link {
     /// The protocol version, once the handshake has settled it.
     pub(super) version: OnceLock<String>,
+    /// For a wrapped server, what its client says of itself, as the parameters of `initialize`.
+    pub(super) client: OnceLock<Object>,
     /// The session that an HTTP server has given us.
     pub(super) session: OnceLock<HeaderValue>,
     /// The standard input of a server that is a child process.
@@ -142,6 +144,7 @@ impl Link {
         let (outbound, queue) = mpsc::channel(MAX_QUEUED);
         let link = Self {
             version: OnceLock::new(),
+            client: OnceLock::new(),
             session: OnceLock::new(),
             input: OnceLock::new(),
             is_responsive: watch::Sender::new(true),
@@ -177,8 +180,10 @@ impl Link {
         }
         if self.lifecycle() == Lifecycle::Stateless || method == "server/discover" {
             about.set(meta::VERSION, version::STATELESS_VERSION);
-            about.set(meta::CLIENT_INFO, version::identity());
-            about.set(meta::CAPABILITIES, capabilities);
+            let of_client = |key| self.client.get().and_then(|client| client.get::<Object>(key));
+            about.set(meta::CLIENT_INFO, of_client("clientInfo").unwrap_or_else(version::identity));
+            let of_own_request = of_client("capabilities").filter(|_| owner.is_none());
+            about.set(meta::CAPABILITIES, of_own_request.unwrap_or(capabilities));
         }
         if !about.is_empty() {
             params.set("_meta", about);

@@ -13,10 +13,12 @@ use tokio_util::task::TaskTracker;
 use url::Url;
 
 use super::tokens::{Registration, TokenError, Tokens};
-use crate::config::server::{ServerConfig, Template, Transport};
+use crate::config::server::{ServerConfig, Template};
 use crate::host;
 use crate::mcp::servers::error::Failure;
 
+/// In the state folder.
+const FOLDER: &str = "oauth";
 const LOCK_POLL: Duration = Duration::from_millis(10);
 /// Longer than a renewal may take.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
@@ -31,6 +33,7 @@ pub(super) struct Saved {
 
 pub(in crate::mcp::servers) struct Grant {
     server: String,
+    wrapped_url: Option<Url>,
     /// Named after the URL, so that a token never follows an entry that is pointed elsewhere.
     file: PathBuf,
     configured_secret: Option<Template>,
@@ -44,13 +47,20 @@ impl Grant {
         url: &Url,
         tasks: TaskTracker,
     ) -> Self {
-        let configured_secret = match &config.transport {
-            Transport::Http { oauth, .. } => oauth.client_secret.clone(),
-            Transport::Stdio { .. } => None,
-        };
-        let file =
-            state_dir.join("oauth").join(format!("{}.json", hex::encode(Sha256::digest(url.as_str()))));
-        Self { server: config.name.clone(), file, configured_secret, tasks }
+        let configured_secret = config.oauth().and_then(|oauth| oauth.client_secret.clone());
+        let file = state_dir.join(FOLDER).join(format!("{}.json", hex::encode(Sha256::digest(url.as_str()))));
+        Self {
+            server: config.name.clone(),
+            wrapped_url: config.wrapped.then(|| url.clone()),
+            file,
+            configured_secret,
+            tasks,
+        }
+    }
+
+    /// Where a wrapped server was when it last asked for a sign-in. Only its client's entry has its URL.
+    pub(super) fn last_url(state_dir: &Path, server: &str) -> Option<String> {
+        std::fs::read_to_string(url_file(&state_dir.join(FOLDER), server)).ok()
     }
 
     /// The access token, renewed first if it is about to expire.
@@ -89,6 +99,10 @@ impl Grant {
         let temporary = |error: io::Error| TokenError::Temporary(error.to_string());
         let task = self.tasks.spawn(async move {
             let _lock = grant.lock().await.map_err(temporary)?;
+            if let Some((url, folder)) = grant.wrapped_url.as_ref().zip(grant.file.parent()) {
+                crate::atomic_file::write(&url_file(folder, &grant.server), url.as_str())
+                    .map_err(temporary)?;
+            }
             let mut saved = grant.load();
             if let Some(challenge) = challenge.filter(|challenge| *challenge != saved.challenge) {
                 saved.challenge = challenge;
@@ -149,4 +163,8 @@ impl Grant {
     pub(super) fn save(&self, saved: &Saved) -> io::Result<()> {
         crate::atomic_file::write(&self.file, serde_json::to_vec(saved)?)
     }
+}
+
+fn url_file(folder: &Path, server: &str) -> PathBuf {
+    folder.join(format!("{}.url", hex::encode(Sha256::digest(server))))
 }

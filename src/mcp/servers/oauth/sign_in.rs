@@ -17,7 +17,7 @@ use url::Url;
 use super::discovery::{Discovered, Issuer, discover};
 use super::grant::{Grant, Saved};
 use super::tokens::{Registration, fetch};
-use crate::config::server::{CallbackHost, OAuth, ServerConfig, Transport};
+use crate::config::server::{CallbackHost, Launch, OAuth, ServerConfig, Transport};
 use crate::deployment::Deployment;
 use crate::mcp::servers::error::{Failure, ServerError};
 use crate::mcp::servers::{Survey, remote, survey};
@@ -32,6 +32,18 @@ pub(crate) async fn sign_in(
     server: &ServerConfig,
     show: impl FnOnce(&Url),
 ) -> Result<Survey> {
+    let server = &match server.is_reachable() {
+        true => server.clone(),
+        false => {
+            let url = Grant::last_url(&deployment.dir, &server.name).ok_or_else(|| {
+                miette!(
+                    "`{}` is wrapped, and has not asked for a sign-in; start it from its client first",
+                    server.name
+                )
+            })?;
+            server.launched(&Launch::Url { url, headers: Default::default() })
+        }
+    };
     let sign_in = SignIn::begin(deployment, server).await?;
     show(&sign_in.address);
     sign_in.finish().await?;
