@@ -184,7 +184,7 @@ impl ApprovalQueue {
         contract: &Contract,
         query: &Query,
     ) -> Result<Vec<Record>, String> {
-        let Query::Registry { name, column: Column::Value, normalize, key } = query else {
+        let Query::Registry { name, column: Column::Value, normalize, key, .. } = query else {
             return Ok(Vec::new());
         };
         if !is_addable(config, name) {

@@ -11,8 +11,8 @@ use toml::{Spanned, Table};
 
 use super::standalone::{SERVER, bind};
 use super::{Decision, StandalonePack};
-use crate::config::{Config, Document, Literal, Texts};
-use crate::decide::{Level, Request, Signals};
+use crate::config::{Config, Document, Literal, Pack, Texts};
+use crate::decide::{Denial, Level, Request, Ruling, Signals};
 use crate::gateway::{DryRun, DryRunResult, RecordedState};
 use crate::json::Json;
 use crate::sources::NoTools;
@@ -99,6 +99,8 @@ pub(crate) struct Cases {
     pub(crate) results: Vec<CaseResult>,
     pub(super) document: Document,
     pub(super) equivalent: BTreeMap<Spanned<String>, String>,
+    mandate: Table,
+    sources: Table,
 }
 
 /// One case with one of its actions.
@@ -110,7 +112,16 @@ pub(crate) struct CaseResult {
     pub(crate) decision: Decision,
     pub(crate) failure: Option<String>,
     #[serde(skip)]
+    pub(super) arguments: Json,
+    #[serde(skip)]
     pub(super) result: DryRunResult,
+}
+
+impl CaseResult {
+    /// The case with other arguments, or under another pack.
+    pub(super) async fn again(&self, dry_run: &DryRun, arguments: &Json) -> Result<Ruling, Denial> {
+        dry_run.decide(self.result.state.clone(), SERVER, &self.action, arguments).await.outcome
+    }
 }
 
 impl Cases {
@@ -136,9 +147,12 @@ impl Cases {
             return unknown("budget", name.get_ref(), name.span());
         }
         let sources = file.sources.iter().map(|(name, source)| (name.get_ref().clone(), source.clone()));
-        let config = Arc::new(bind(&standalone.pack, file.mandate.clone(), sources.collect())?);
-        let (dry_run, schema) =
-            (DryRun::new(Arc::clone(&config), Arc::new(NoTools)), standalone.contexts.schema()?);
+        let sources: Table = sources.collect();
+        let config = Arc::new(bind(&standalone.pack, file.mandate.clone(), sources.clone())?);
+        let (dry_run, schema) = (
+            DryRun::new(Arc::clone(&config), Arc::new(NoTools)),
+            standalone.contexts.clone().of_requests().schema()?,
+        );
 
         let mut results = Vec::new();
         for case in &file.cases {
@@ -147,13 +161,15 @@ impl Cases {
             }
             for action in &case.action.0 {
                 let state = case.state(&config, action, file.now);
-                let result = dry_run.decide(state, SERVER, action, &case.arguments(&file, action)).await;
+                let arguments = case.arguments(&file, action);
+                let result = dry_run.decide(state, SERVER, action, &arguments).await;
                 results.push(CaseResult {
                     name: case.name.get_ref().clone(),
                     action: action.clone(),
                     place: document.place(case.name.span().start),
                     decision: Decision::of(&result.outcome),
                     failure: case.failure(&result).or_else(|| schema_mismatch(&result, &schema)),
+                    arguments,
                     result,
                 });
             }
@@ -161,7 +177,12 @@ impl Cases {
         if results.is_empty() {
             return Err(document.mistake(0..0, "there are no `[[cases]]`"));
         }
-        Ok(Self { results, equivalent: file.equivalent, document })
+        Ok(Self { results, equivalent: file.equivalent, document, mandate: file.mandate, sources })
+    }
+
+    /// A pack, bound to the cases' mandate and sources.
+    pub(super) fn dry_run(&self, pack: &Pack) -> miette::Result<DryRun> {
+        Ok(DryRun::new(Arc::new(bind(pack, self.mandate.clone(), self.sources.clone())?), Arc::new(NoTools)))
     }
 
     pub(crate) fn failed(&self) -> impl Iterator<Item = &CaseResult> {
@@ -223,7 +244,8 @@ impl Case {
 
 /// Checks and proofs hold only for requests that fit the schema, so each real one is held against it.
 fn schema_mismatch(result: &DryRunResult, schema: &Schema) -> Option<String> {
-    let (request, _) = result.cedar_request(Level::None)?;
-    let error = request.context()?.validate(schema, request.action()?).err()?;
+    let questions = result.questions(Level::None)?;
+    let mut requests = [&questions.call].into_iter().chain(questions.items.iter().map(|item| &item.request));
+    let error = requests.find_map(|request| request.context()?.validate(schema, request.action()?).err())?;
     Some(format!("the policy is asked something that the derived schema does not describe: {error}"))
 }

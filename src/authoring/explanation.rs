@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use super::Decision;
 use super::rules::{EvaluatedRequest, Rule, rules};
-use crate::decide::{Denial, Level, Money, Resolved, Shown, SourceRef, Stage, StepUpReason};
+use crate::decide::{
+    Denial, Level, Money, Questions, Resolved, Shown, SourceRef, Stage, StepUpReason, items_read_by,
+};
 use crate::deployment::Deployment;
 use crate::gateway::{DryRun, DryRunResult, RecordedState};
 use crate::host::block_on;
@@ -250,10 +252,15 @@ fn obstacles(result: &DryRunResult) -> miette::Result<Vec<Obstacle>> {
         _ => return Ok(Vec::new()),
     };
     let Some(call) = &result.resolved else { return Ok(Vec::new()) };
-    let Some((request, entities)) = result.cedar_request(level) else { return Ok(Vec::new()) };
-    let (asked, rules) = (EvaluatedRequest(request, entities), rules(&call.contract().policy)?);
+    let Some(questions) = result.questions(level) else { return Ok(Vec::new()) };
+    let asked = EvaluatedRequest(questions.call.clone(), questions.entities.clone());
+    let rules = rules(&call.contract().policy)?;
     let in_the_way = |rule: &&Rule| !rule.is_permit() && named.iter().any(|id| id == rule.id());
-    let mut found: Vec<_> = rules.iter().filter(in_the_way).map(|rule| obstacle(rule, &asked)).collect();
+    let mut found: Vec<_> = rules
+        .iter()
+        .filter(in_the_way)
+        .map(|rule| in_items(rule, &questions).unwrap_or_else(|| obstacle(rule, &asked)))
+        .collect();
     let permits: Vec<_> =
         rules.iter().filter(|rule| rule.is_permit() && rule.covers(&call.contract().action)).collect();
     if !permits.iter().any(|rule| asked.matches(rule)) {
@@ -270,6 +277,21 @@ fn obstacles(result: &DryRunResult) -> miette::Result<Vec<Obstacle>> {
         }
     }
     Ok(found)
+}
+
+/// What would have to differ in each item to which the rule applies. `None` for a rule about the whole call.
+fn in_items(rule: &Rule, questions: &Questions) -> Option<Obstacle> {
+    let lists = items_read_by(&rule.0);
+    let obstacles = questions.items.iter().filter(|item| lists.contains(&item.list)).filter_map(|item| {
+        let asked = EvaluatedRequest(item.request.clone(), questions.entities.clone());
+        let mut found = asked.matches(rule).then(|| obstacle(rule, &asked))?;
+        found.changes.iter_mut().for_each(|change| change.needed += &format!(" for `{}`", item.place));
+        Some(found)
+    });
+    obstacles.reduce(|mut all, next| {
+        all.changes.extend(next.changes);
+        all
+    })
 }
 
 fn obstacle(rule: &Rule, asked: &EvaluatedRequest) -> Obstacle {

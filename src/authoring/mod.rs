@@ -3,6 +3,8 @@
 mod cases;
 mod config_check;
 mod explanation;
+mod guarantees;
+mod list_mutation;
 mod mutation;
 pub(crate) mod policy_diff;
 mod proof;

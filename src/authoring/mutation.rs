@@ -7,6 +7,7 @@ use cedar_policy::{ValidationMode, Validator};
 use serde::Serialize;
 
 use super::cases::CaseResult;
+use super::list_mutation::loosen_bounds;
 use super::rules::{Condition, Rule, policy_set, rules};
 use super::{Cases, Decision, StandalonePack};
 use crate::decide::{Policy, Stage};
@@ -30,9 +31,9 @@ pub(crate) enum MutantOutcome {
 type Weakening = (String, Option<Rule>);
 
 /// The cases must pass. One catches a mutant by getting another decision; another reason is not enough.
-pub(crate) fn mutate(standalone: &StandalonePack, cases: &Cases) -> miette::Result<Vec<Mutant>> {
+pub(crate) async fn mutate(standalone: &StandalonePack, cases: &Cases) -> miette::Result<Vec<Mutant>> {
     let validator = Validator::new(standalone.contexts.schema()?);
-    let mut mutants: Vec<Mutant> = Vec::new();
+    let mut tried = loosen_bounds(&standalone.pack, cases).await?;
     for rule in rules(&standalone.policy)? {
         let others =
             standalone.policy.policies().policies().filter(|other| other.id().to_string() != rule.id());
@@ -43,18 +44,21 @@ pub(crate) fn mutate(standalone: &StandalonePack, cases: &Cases) -> miette::Resu
         for (change, weakened) in weakenings(&rule, &validator)? {
             let weakened = weakened.as_ref().map(Rule::to_policy).transpose()?;
             let policy = Policy::new(policy_set(others.iter().cloned().chain(weakened))?);
-            let name = format!("{}: {change}", rule.id());
-            let fate =
-                match (results.iter().find(|result| result.notices(&policy)), cases.equivalent.get(&*name)) {
-                    (Some(result), _) => MutantOutcome::Caught { by: result.name.clone() },
-                    (None, Some(because)) if !because.trim().is_empty() => {
-                        MutantOutcome::Equivalent { because: because.clone() }
-                    }
-                    (None, _) => MutantOutcome::Survived,
-                };
-            mutants.push(Mutant { name, fate });
+            let caught_by = results.iter().find(|result| result.notices(&policy));
+            tried.push((format!("{}: {change}", rule.id()), caught_by.map(|result| result.name.clone())));
         }
     }
+    let mutant = |(name, caught_by): (String, Option<String>)| {
+        let fate = match (caught_by, cases.equivalent.get(&*name)) {
+            (Some(by), _) => MutantOutcome::Caught { by },
+            (None, Some(because)) if !because.trim().is_empty() => {
+                MutantOutcome::Equivalent { because: because.clone() }
+            }
+            (None, _) => MutantOutcome::Survived,
+        };
+        Mutant { name, fate }
+    };
+    let mutants: Vec<_> = tried.into_iter().map(mutant).collect();
     let is_needed = |name: &str| {
         mutants
             .iter()

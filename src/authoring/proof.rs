@@ -11,11 +11,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::StandalonePack;
+use super::guarantees::guarantees;
 use super::rules::{EvaluatedRequest, Rule, policy_set, rules};
-use super::schema::{Contexts, guarantees};
+use super::schema::{Contexts, quoted};
 use super::validation::validate_types;
 use crate::config::{Document, parse_policy};
-use crate::decide::Policy;
+use crate::decide::{Policy, items_read_by};
 
 pub(super) const FILE: &str = "proofs.cedar";
 /// Two minutes for one question; and `like`, which older versions of cvc5 leave switched off.
@@ -79,6 +80,7 @@ struct ActionEnvironment {
     environment: RequestEnv,
     /// What is true of every real request, in Cedar.
     invariant: String,
+    lists: Vec<String>,
 }
 
 impl<'a> Prover<'a> {
@@ -91,6 +93,7 @@ impl<'a> Prover<'a> {
             let contract = standalone.contracts.iter().find(|contract| contract.action == name)?;
             Some(ActionEnvironment {
                 invariant: guarantees(contract, contexts.0.get(&name)?),
+                lists: contract.lists.iter().map(|list| list.name.clone()).collect(),
                 name,
                 environment,
             })
@@ -169,9 +172,7 @@ impl<'a> Prover<'a> {
             let assumed =
                 rule(&format!("permit (principal, action, resource) when {{ {} }};", action.invariant))?;
             for rule in rules.iter().filter(|rule| rule.covers(&action.name)) {
-                let clauses = assumed.0.clauses().iter().chain(rule.0.clauses()).cloned();
-                let guarded =
-                    Rule(rule.0.clone().try_with_clauses(clauses).into_diagnostic()?).to_policy()?;
+                let guarded = after(&assumed, &action.as_evaluated(rule)?)?.to_policy()?;
                 let compiled = CompiledPolicy::compile(&guarded, &action.environment, &self.schema);
                 let found = self
                     .solver
@@ -227,6 +228,18 @@ impl ActionEnvironment {
         rules.iter().any(|rule| rule.is_permit() && rule.covers(&self.name))
     }
 
+    /// A proof's request has one item of each list, which stands for any. An empty list has none for a rule to read.
+    fn as_evaluated(&self, written: &Rule) -> miette::Result<Rule> {
+        let mut lists = items_read_by(&written.0).into_iter().filter(|list| self.lists.contains(list));
+        lists.try_fold(written.clone(), |guarded, list| {
+            let text = format!(
+                "permit (principal, action, resource) when {{ context[{}].count > 0 }};",
+                quoted(&list)
+            );
+            after(&rule(&text)?, &guarded)
+        })
+    }
+
     /// The rules, made to refuse every request that cannot occur or of which `assumed` is false.
     fn compile(
         &self,
@@ -238,8 +251,11 @@ impl ActionEnvironment {
             "forbid (principal, action, resource) unless {{ {} && {assumed} }};",
             self.invariant
         ))?;
-        let covering = rules.iter().filter(|rule| rule.covers(&self.name)).chain([&outside]).enumerate();
-        let numbered = covering.map(|(at, rule)| Ok(rule.to_policy()?.new_id(PolicyId::new(at.to_string()))));
+        let covering =
+            rules.iter().filter(|rule| rule.covers(&self.name)).map(|rule| self.as_evaluated(rule));
+        let numbered = covering.chain([Ok(outside)]).enumerate();
+        let numbered =
+            numbered.map(|(at, rule)| Ok(rule?.to_policy()?.new_id(PolicyId::new(at.to_string()))));
         let set = policy_set(numbered.collect::<miette::Result<Vec<_>>>()?)?;
         CompiledPolicySet::compile(&set, &self.environment, schema).map_err(solver_error)
     }
@@ -303,6 +319,12 @@ fn with_second_request(mut contexts: Contexts) -> Contexts {
 fn rule(text: &str) -> miette::Result<Rule> {
     let parsed = rules(&Policy::new(text.parse().into_diagnostic()?))?;
     parsed.into_iter().next().ok_or_else(|| miette!("`{text}` is not a rule"))
+}
+
+/// The rule, with the conditions of `guard` before its own.
+fn after(guard: &Rule, rule: &Rule) -> miette::Result<Rule> {
+    let clauses = guard.0.clauses().iter().chain(rule.0.clauses()).cloned();
+    rule.0.clone().try_with_clauses(clauses).map(Rule).into_diagnostic()
 }
 
 fn proof(id: &str, statement: &str, counterexample: Option<Counterexample>) -> Proof {

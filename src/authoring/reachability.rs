@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use cedar_policy::pst::{BinaryOp, Expr, Literal, PatternElem, UnaryOp, Var};
 
-use super::rules::{Rule, attribute_path, operands, subexpressions};
+use super::rules::{Rule, operands, subexpressions};
 use super::schema::AttributeType;
 use super::target::{Assume, Target};
+use crate::decide::attribute_path;
 
 /// How many partial requests are tried for one rule and tool. Past that, the rule counts as live.
 const MAX_TRIES: usize = 20_000;

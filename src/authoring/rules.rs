@@ -7,7 +7,7 @@ use cedar_policy::pst::{self, ActionConstraint, BinaryOp, Clause, Effect, Expr, 
 use cedar_policy::{Entities, EvalResult, PolicySet, Request, eval_expression};
 use miette::IntoDiagnostic;
 
-use crate::decide::Policy;
+use crate::decide::{Policy, attribute_path};
 
 /// One `permit` or `forbid`.
 #[derive(Clone)]
@@ -213,17 +213,6 @@ pub(super) fn subexpressions(expr: &Expr) -> Vec<&Expr> {
         pending.extend(operands(next));
     }
     found
-}
-
-/// The variable and the attributes of an expression like `context.vendor.iban` or `context.vendor has phone`.
-pub(super) fn attribute_path(expr: &Expr) -> Option<(&Var, Vec<&str>)> {
-    let (inner, names): (_, Vec<&str>) = match expr {
-        Expr::Var(variable) => return Some((variable, Vec::new())),
-        Expr::GetAttr { expr, attr } => (expr, vec![attr]),
-        Expr::HasAttr { expr, attrs } => (expr, attrs.iter().map(|name| name.as_str()).collect()),
-        _ => return None,
-    };
-    attribute_path(inner).map(|(variable, path)| (variable, [path, names].concat()))
 }
 
 impl Condition {

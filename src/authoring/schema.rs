@@ -6,7 +6,7 @@ use std::fmt;
 use cedar_policy::Schema;
 use miette::miette;
 
-use crate::decide::{Contract, FactRule, FieldType, Limit, Param, ParamType};
+use crate::decide::{Contract, EACH, FactRule, FieldType, Limit, ListRule, PREVIOUS, Param, ParamType};
 
 #[derive(Clone, Debug)]
 pub(super) enum AttributeType {
@@ -41,9 +41,26 @@ fn always(name: &str, kind: AttributeType) -> Attribute {
     Attribute { name: name.to_owned(), kind, required: true }
 }
 
+impl AttributeType {
+    fn in_set(self, is_set: bool) -> Self {
+        if is_set { Self::Set(Box::new(self)) } else { self }
+    }
+}
+
 impl Contexts {
     pub(super) fn of<'a>(contracts: impl Iterator<Item = &'a Contract>) -> Self {
         Self(contracts.map(|contract| (contract.action.clone(), context(contract, &INCOMPARABLE))).collect())
+    }
+
+    /// As real requests have them: one is about the whole call, or about an item of one list.
+    pub(super) fn of_requests(mut self) -> Self {
+        for attribute in self.0.values_mut().flatten() {
+            let AttributeType::Record(inner) = &mut attribute.kind else { continue };
+            let is_item =
+                |it: &&mut Attribute| it.name == EACH && matches!(it.kind, AttributeType::Record(_));
+            inner.iter_mut().filter(is_item).for_each(|each| each.required = false);
+        }
+        self
     }
 
     pub(super) fn schema(&self) -> miette::Result<Schema> {
@@ -58,11 +75,10 @@ pub(super) fn parse_schema(text: &str) -> miette::Result<Schema> {
 
 /// `unscaled` is the type of a `number` with no scale, which arrives as a whole number or else as text.
 pub(super) fn context(contract: &Contract, unscaled: &AttributeType) -> Vec<Attribute> {
-    let by_param = |kind: &dyn Fn(&Param) -> AttributeType| {
-        let attribute =
-            |param: &Param| Attribute { required: param.required, ..always(&param.name, kind(param)) };
-        AttributeType::Record(contract.params.iter().map(attribute).collect())
-    };
+    let params = contract.params.iter().map(|param| {
+        let required = param.required && contract.list_of(&param.name).is_none_or(|list| list.required);
+        (param.name.as_str(), param, required, param.path.is_plural())
+    });
     let has_amount = contract.params.iter().any(|param| param.scale.is_some());
     let limits = contract.limits.iter().filter_map(|(name, limit)| match limit {
         Limit::Count(_) => Some(always(name, AttributeType::Integer)),
@@ -75,13 +91,6 @@ pub(super) fn context(contract: &Contract, unscaled: &AttributeType) -> Vec<Attr
         always("fidelity", AttributeType::Text),
     ];
     let own = [
-        always("params", by_param(&|param| value_kind(param, unscaled))),
-        always(
-            "origin",
-            by_param(&|param| {
-                if param.critical { AttributeType::TrustedOrigin } else { AttributeType::Text }
-            }),
-        ),
         always("approval_level", AttributeType::Level),
         always("charge", AttributeType::Amount),
         always("limits", AttributeType::Record(limits.collect())),
@@ -94,18 +103,34 @@ pub(super) fn context(contract: &Contract, unscaled: &AttributeType) -> Vec<Attr
         always("session", AttributeType::Record(session)),
         always("now", AttributeType::Time),
     ];
-    own.into_iter().chain(contract.facts.iter().map(fact)).collect()
+    let facts = contract.facts.iter().filter(|rule| rule.list.is_none()).map(fact);
+    let lists = contract.lists.iter().map(|rule| list(contract, rule, unscaled));
+    params_and_origins(params, unscaled).into_iter().chain(own).chain(facts).chain(lists).collect()
+}
+
+/// Each parameter comes with its name here, whether it is always there, and whether it is a set.
+fn params_and_origins<'a>(
+    params: impl Iterator<Item = (&'a str, &'a Param, bool, bool)>,
+    unscaled: &AttributeType,
+) -> [Attribute; 2] {
+    let (mut values, mut origins) = (Vec::new(), Vec::new());
+    for (name, param, required, is_set) in params {
+        let origin = if param.critical { AttributeType::TrustedOrigin } else { AttributeType::Text };
+        values.push(Attribute { required, ..always(name, value_kind(param, unscaled).in_set(is_set)) });
+        origins.push(Attribute { required, ..always(name, origin) });
+    }
+    [always("params", AttributeType::Record(values)), always("origin", AttributeType::Record(origins))]
 }
 
 fn value_kind(param: &Param, unscaled: &AttributeType) -> AttributeType {
-    let kind = match param.kind {
+    match param.kind {
         _ if param.scale.is_some() => AttributeType::Amount,
         ParamType::String => AttributeType::Text,
         ParamType::Boolean => AttributeType::Boolean,
         ParamType::Integer => AttributeType::Integer,
+        ParamType::Time => AttributeType::Time,
         ParamType::Number | ParamType::Amount => unscaled.clone(),
-    };
-    if param.path.is_plural() { AttributeType::Set(Box::new(kind)) } else { kind }
+    }
 }
 
 fn fact(rule: &FactRule) -> Attribute {
@@ -116,46 +141,43 @@ fn fact(rule: &FactRule) -> Attribute {
             FieldType::Integer | FieldType::Amount => AttributeType::Integer,
             FieldType::Time => AttributeType::Time,
         };
-        Attribute { required: field.required, ..always(&field.name, kind) }
+        Attribute { required: field.required, ..always(&field.name, kind.in_set(field.is_set)) }
     });
     Attribute { required: rule.required, ..always(&rule.name, AttributeType::Record(fields.collect())) }
 }
 
-/// A Cedar condition that the gateway keeps true of every request for this action, and that types do not say.
-pub(super) fn guarantees(contract: &Contract, context: &[Attribute]) -> String {
-    let charged = contract.budget_param.as_deref().and_then(|name| contract.param(name));
-    let charge = charged.filter(|param| param.required && !param.path.is_plural());
-    let charge = charge.map(|param| format!("context.charge == context.params[{}]", quoted(&param.name)));
-    let totals =
-        contract.budgets.iter().map(|it| format!("context.totals[{}] >= context.charge", quoted(&it.name)));
-    invariant("context", context).into_iter().chain(charge).chain(totals).collect::<Vec<_>>().join(" && ")
+/// `previous` is absent for the first item. `each` is there for every rule that reads it.
+fn list(contract: &Contract, rule: &ListRule, unscaled: &AttributeType) -> Attribute {
+    let tallies = |is_per_item: bool| {
+        let tallies = rule.tallies.iter().filter(move |tally| tally.per.is_empty() != is_per_item);
+        tallies.map(|tally| always(&tally.name, AttributeType::Integer))
+    };
+    let params = rule.item_params(contract).map(|param| {
+        let is_set = param.path.depth() > 1;
+        (rule.short_name(&param.name), param, param.required || is_set, is_set)
+    });
+    let facts = rule
+        .item_facts(contract)
+        .map(|it| Attribute { name: rule.short_name(&it.name).to_owned(), ..fact(it) });
+    let item: Vec<_> =
+        params_and_origins(params, unscaled).into_iter().chain(facts).chain(tallies(true)).collect();
+    let has_items = rule.least_count() > 0;
+    let items = [("first", has_items), ("last", has_items), (EACH, true), (PREVIOUS, false)]
+        .map(|(name, required)| Attribute { required, ..always(name, AttributeType::Record(item.clone())) });
+    let own = [always("count", AttributeType::Integer)].into_iter().chain(tallies(false));
+    always(&rule.name, AttributeType::Record(own.chain(items).collect()))
 }
 
-fn invariant(path: &str, attributes: &[Attribute]) -> Option<String> {
-    let of_attribute = |Attribute { name, kind, required }: &Attribute| {
-        let value = format!("{path}[{}]", quoted(name));
-        let holds = match kind {
-            AttributeType::TrustedOrigin => format!("{value} != \"untrusted\""),
-            AttributeType::Amount => format!("{value} >= 0"),
-            AttributeType::Level => format!("{value} >= 0 && {value} <= 2"),
-            AttributeType::Time => {
-                format!(
-                    "{value} >= datetime(\"0000-01-01\") && {value} <= datetime(\"9999-12-31T23:59:59.999Z\")"
-                )
-            }
-            AttributeType::Record(inner) => invariant(&value, inner)?,
-            AttributeType::Text | AttributeType::Integer | AttributeType::Boolean | AttributeType::Set(_) => {
-                return None;
-            }
-        };
-        Some(if *required {
-            format!("({holds})")
-        } else {
-            format!("(if {path} has {} then {holds} else true)", quoted(name))
-        })
+/// A path into `context` as the contract names it: `("params", NAME)`, `("origin", NAME)` or `(FACT, FIELD)`.
+pub(super) fn in_contract<'a>(contract: &'a Contract, path: &[&'a str]) -> Option<(&'a str, &'a str)> {
+    let &[list, _, part, name] = path else {
+        return if let &[part, name] = path { Some((part, name)) } else { None };
     };
-    let conditions: Vec<_> = attributes.iter().filter_map(of_attribute).collect();
-    (!conditions.is_empty()).then(|| conditions.join(" && "))
+    let list = contract.lists.iter().find(|known| known.name == list)?;
+    if ["params", "origin"].contains(&part) {
+        return Some((part, list.params.iter().find(|param| list.short_name(param) == name)?.as_str()));
+    }
+    Some((list.item_facts(contract).find(|fact| list.short_name(&fact.name) == part)?.name.as_str(), name))
 }
 
 pub(super) fn quoted(name: &str) -> String {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use miette::{IntoDiagnostic, miette};
 use toml::{Table, Value};
 
+use super::list_mutation::{PassingChange, passing_changes};
 use super::mutation::{Mutant, mutate};
 use super::proof::{Proof, Prover};
 use super::schema::Contexts;
@@ -47,12 +48,12 @@ impl StandalonePack {
         block_on(Cases::run(self))?
     }
 
-    pub(crate) fn mutate(&self) -> miette::Result<Vec<Mutant>> {
+    pub(crate) fn mutate(&self) -> miette::Result<(Vec<Mutant>, Vec<PassingChange>)> {
         let (cases, name) = (self.test()?, &self.pack.manifest.name);
         if cases.failed().next().is_some() {
             return Err(miette!(help = "see `intentplane pack test`", "`{name}` must pass its cases first"));
         }
-        mutate(self, &cases)
+        block_on(async { Ok((mutate(self, &cases).await?, passing_changes(&self.pack, &cases).await?)) })?
     }
 
     /// Proves the pack's claims or, given an older policy, that this one permits nothing more.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::schema::{self, Attribute, AttributeType};
+use super::schema::{self, Attribute, AttributeType, in_contract};
 use crate::config::Config;
 use crate::decide::{Contract, FieldType, Normalize, Origin, Param, ParamType, SourceRef};
 use crate::store::Fidelity;
@@ -60,13 +60,13 @@ impl<'a> Target<'a> {
     /// Every word that a text attribute of `context` is ever given, if there is such a list.
     pub(super) fn vocabulary(&self, path: &[&str]) -> Option<Vec<String>> {
         let owned = |words: &[&str]| Some(words.iter().map(|word| (*word).to_owned()).collect());
-        match path {
-            ["origin", _] => owned(&["system_of_record", "user_channel", "request", "untrusted"]),
-            ["session", "fidelity"] => {
+        match in_contract(self.contract, path)? {
+            ("origin", _) => owned(&["system_of_record", "user_channel", "request", "untrusted"]),
+            ("session", "fidelity") => {
                 let watched = [Fidelity::Full, Fidelity::StaticOnly, Fidelity::DynamicOnly, Fidelity::Failed];
                 owned(&[&watched.map(Fidelity::name)[..], &["unmonitored"]].concat())
             }
-            ["params", name] => {
+            ("params", name) => {
                 let param = self.contract.param(name).filter(|param| param.kind == ParamType::String)?;
                 if let Some(classifier) = param.validators.classify {
                     return Some(classifier.classes().iter().map(|class| class.name().to_owned()).collect());
@@ -82,8 +82,8 @@ impl<'a> Target<'a> {
 
     /// The values that a text attribute can have in a request, if they are few.
     pub(super) fn texts(&self, path: &[&str], assume: Assume) -> Option<Vec<String>> {
-        match path {
-            ["origin", name] => Some(
+        match in_contract(self.contract, path) {
+            Some(("origin", name)) => Some(
                 self.origins(self.contract.param(name)?, assume).into_iter().map(str::to_owned).collect(),
             ),
             _ => self.vocabulary(path),
@@ -109,21 +109,17 @@ impl<'a> Target<'a> {
 
     /// The form in which the policy sees a text attribute.
     pub(super) fn normal_form(&self, path: &[&str]) -> Normalize {
-        let found = match path {
-            ["params", name] if self.contract.policy_sees_normal_form => self
+        let found = match in_contract(self.contract, path) {
+            Some(("params", name)) if self.contract.policy_sees_normal_form => self
                 .contract
                 .param(name)
                 .filter(|param| param.validators.classify.is_none())
                 .and_then(|param| param.normalize),
-            [fact, field] => {
-                let fields = self
-                    .contract
-                    .facts
-                    .iter()
-                    .filter(|rule| rule.name == *fact)
-                    .flat_map(|rule| &rule.fields);
+            Some((fact, field)) => {
+                let fields =
+                    self.contract.facts.iter().filter(|rule| rule.name == fact).flat_map(|rule| &rule.fields);
                 let mut texts = fields.filter(|field| field.kind == FieldType::String);
-                texts.find(|other| other.name == *field).map(|field| field.normalize)
+                texts.find(|other| other.name == field).map(|field| field.normalize)
             }
             _ => None,
         };

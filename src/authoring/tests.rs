@@ -15,7 +15,7 @@ async fn failures(standalone: &StandalonePack) -> Vec<String> {
 }
 
 async fn survivors(standalone: &StandalonePack) -> miette::Result<Vec<String>> {
-    let mutants = mutate(standalone, &Cases::run(standalone).await?)?;
+    let mutants = mutate(standalone, &Cases::run(standalone).await?).await?;
     assert!(!mutants.is_empty());
     Ok(mutants
         .into_iter()

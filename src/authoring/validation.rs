@@ -11,11 +11,11 @@ use miette::{Diagnostic, Report};
 
 use super::StandalonePack;
 use super::reachability::{Outcome, PRINCIPAL_ATTRIBUTES, is_in_scope, is_possible};
-use super::rules::{Rule, attribute_path, policy_set, rules, subexpressions};
+use super::rules::{Rule, policy_set, rules, subexpressions};
 use super::schema::{Contexts, parse_schema, quoted};
 use super::target::{Assume, Target};
-use crate::config::{Config, Document, parse_policy};
-use crate::decide::{Normalize, Policy};
+use crate::config::{Config, Document, length_advice, parse_policy};
+use crate::decide::{Normalize, Policy, attribute_path};
 use crate::event::Finding;
 
 #[derive(Default)]
@@ -32,14 +32,14 @@ pub(crate) fn validate(standalone: &StandalonePack) -> miette::Result<Validation
     let mut check = PolicyCheck::of_pack(&pack.policy, standalone)?;
     check.types_and_names()?;
     check.dead_rules();
-    for rule in check
-        .rules
-        .clone()
-        .iter()
-        .filter(|rule| !rule.0.annotations.contains_key("id") || rule.reason().is_none())
-    {
-        let advice = format!("`{}` needs an `@id` and a `@reason`, for receipts and questions", rule.id());
-        check.warnings.push((check.place(rule, ""), advice));
+    for rule in &check.rules {
+        let lacks = match (rule.0.annotations.contains_key("id"), rule.reason()) {
+            (true, Some(_)) => continue,
+            (true, None) => "a `@reason`, which refusals and questions show",
+            (false, Some(_)) => "an `@id`, by which receipts and cases name it",
+            (false, None) => "an `@id` and a `@reason`, for receipts and questions",
+        };
+        check.warnings.push((check.place(rule, ""), format!("`{}` needs {lacks}", rule.id())));
     }
     let is_permitted = |action: &str| check.rules.iter().any(|rule| rule.is_permit() && rule.covers(action));
     let mut mistakes = Vec::new();
@@ -53,6 +53,13 @@ pub(crate) fn validate(standalone: &StandalonePack) -> miette::Result<Validation
     mistakes.extend(pack.unknown_names());
     let mut found = check.finish();
     found.errors.extend(mistakes);
+    for (name, action) in &manifest.actions {
+        let contracts = standalone.contracts.iter().filter(|contract| contract.tool == *name.get_ref());
+        for (param, warning) in contracts.flat_map(|contract| length_advice(contract)) {
+            let place = action.params.get_key_value(param).map_or(name, |(param, _)| param).span();
+            found.warnings.push(pack.document.mistake(place, warning));
+        }
+    }
     if let Some(claims) = pack.companion(super::proof::FILE)? {
         let Validation { errors, warnings, .. } = validate_types(&claims, standalone)?;
         found.errors.extend(errors);

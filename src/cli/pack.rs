@@ -176,7 +176,7 @@ fn test(standalone: &StandalonePack, cases: &Cases) -> PackReport {
 }
 
 fn mutate(standalone: &StandalonePack) -> Result<PackReport> {
-    let (mutants, name) = (standalone.mutate()?, &standalone.pack.manifest.name);
+    let ((mutants, changes), name) = (standalone.mutate()?, &standalone.pack.manifest.name);
     let (mut lines, mut caught, mut survived) = (Vec::new(), 0, 0);
     for mutant in &mutants {
         match &mutant.fate {
@@ -190,6 +190,21 @@ fn mutate(standalone: &StandalonePack) -> Result<PackReport> {
             }
         }
     }
+    lines.extend(changes.iter().map(|it| {
+        format!(
+            "{:<12}{}.{} with {} (from \"{}\")",
+            it.decision.name(),
+            it.action,
+            it.list,
+            it.change,
+            it.case
+        )
+    }));
+    if !changes.is_empty() {
+        lines.push(
+            "The lists above were changed and not refused; add a rule for any that should be.".to_owned(),
+        );
+    }
     lines.push(format!("{name}: the cases catch {caught} of {} mutants", mutants.len()));
     if survived > 0 {
         lines.push(
@@ -197,7 +212,7 @@ fn mutate(standalone: &StandalonePack) -> Result<PackReport> {
                 .to_owned(),
         );
     }
-    Ok(PackReport { ok: survived == 0, json: json!({"mutants": mutants}), lines })
+    Ok(PackReport { ok: survived == 0, json: json!({"mutants": mutants, "passing_changes": changes}), lines })
 }
 
 fn prove(standalone: &StandalonePack, older: Option<&Document>) -> Result<PackReport> {

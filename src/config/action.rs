@@ -10,13 +10,14 @@ use toml::Spanned;
 
 use super::Document;
 use super::budgets::StandingOrderEntry;
+use super::lists::ListEntry;
 use super::params::{FreeTextEntry, ParamEntry, Registries, operand};
 use super::requests::Requests;
 use super::values::Texts;
 use crate::decide::{ArgPath, Contract, CreatedFrom, FactRule, Field, Operand, Policy, RecordName, Terms};
 
 /// Names that `context` already has.
-const RESERVED: &[&str] =
+pub(super) const RESERVED: &[&str] =
     &["params", "origin", "approval_level", "charge", "limits", "totals", "session", "now"];
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -49,6 +50,10 @@ pub(crate) struct ActionEntry {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, FactEntry>")]
     pub(crate) facts: BTreeMap<Spanned<String>, FactEntry>,
+    /// Lists whose items have parameters and facts of their own, which the policy reads as `context.NAME`.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, ListEntry>")]
+    pub(super) lists: BTreeMap<Spanned<String>, ListEntry>,
     /// Calls on the same record run one at a time.
     #[serde(default)]
     locks: BTreeMap<String, String>,
@@ -93,10 +98,10 @@ pub(super) enum PolicyView {
 pub(crate) struct FactEntry {
     /// One of the pack's sources.
     pub(crate) source: String,
-    /// The field that must equal `key`.
-    by: String,
+    /// The field that must equal `key`. A source that takes `:arguments` needs neither.
+    by: Option<String>,
     /// `params.NAME`, `facts.FACT.FIELD`, `claims.NAME` or `principal`, or several joined by `/`.
-    key: String,
+    key: Option<String>,
     /// Use only so many of the key's first characters.
     prefix: Option<usize>,
     /// `key` may be a list parameter. The fact then exists only if every item has a record.
@@ -111,8 +116,16 @@ pub(crate) struct FactEntry {
     required: Option<bool>,
 }
 
-/// Finds a source of facts: its name among the registries, and its fields. `Ok(None)` is one that is not bound.
-pub(super) type FactSources<'a> = &'a dyn Fn(&str) -> Result<Option<(String, Vec<Field>)>, String>;
+/// A source of facts, as a config binds it.
+pub(super) struct FactSource {
+    /// Its name among the registries.
+    pub(super) name: String,
+    pub(super) fields: Vec<Field>,
+    pub(super) takes_arguments: bool,
+}
+
+/// Finds a source of facts. `Ok(None)` is one that is not bound.
+pub(super) type FactSources<'a> = &'a dyn Fn(&str) -> Result<Option<FactSource>, String>;
 
 /// The place of an entry, and what it can refer to.
 pub(super) struct Scope<'a> {
@@ -123,18 +136,25 @@ pub(super) struct Scope<'a> {
     pub(super) requests: &'a Requests,
 }
 
+impl Scope<'_> {
+    pub(super) fn mistake_in(&self, name: &Spanned<String>, cause: String) -> miette::Report {
+        self.document.mistake(name.span(), format!("`{name}`: {cause}"))
+    }
+}
+
 impl ActionEntry {
     /// The terms as the entry states them, for the caller to bind to a server.
     pub(super) fn terms(&self, action: String, policy: Arc<Policy>, scope: &Scope) -> miette::Result<Terms> {
-        let at =
-            |name: &Spanned<String>, cause| scope.document.mistake(name.span(), format!("`{name}`: {cause}"));
         let here = |cause: String| scope.document.mistake(scope.span.clone(), cause);
         let params = in_written_order(&self.params).map(|(name, entry)| {
             let is_charged = self.budget_param.as_ref() == Some(name.get_ref());
-            entry.build(name.get_ref(), is_charged, scope.registries).map_err(|cause| at(name, cause))
+            entry
+                .build(name.get_ref(), is_charged, scope.registries)
+                .map_err(|cause| scope.mistake_in(name, cause))
         });
         let facts = in_written_order(&self.facts).filter_map(|(name, entry)| {
-            entry.build(name.get_ref(), scope.fact_sources).map_err(|cause| at(name, cause)).transpose()
+            let fact = entry.build(name.get_ref(), scope.fact_sources, &operand);
+            fact.map_err(|cause| scope.mistake_in(name, cause)).transpose()
         });
         let creates = self.creates.iter().map(|(name, text)| match text.split_once('.') {
             Some(("params", param)) => Ok((name.clone(), CreatedFrom::Param(param.to_owned()))),
@@ -145,10 +165,7 @@ impl ActionEntry {
             let name = part.strip_prefix("params.").map(str::to_owned);
             name.ok_or_else(|| here(format!("`created_in` has `{part}`, which is not `params.NAME`")))
         });
-        if self.read_only && (self.budget_param.is_some() || !self.consumes.is_empty()) {
-            return Err(here("a tool with `budget_param` or `consumes` is not `read_only`".to_owned()));
-        }
-        Ok(Terms {
+        let mut terms = Terms {
             action,
             server: String::new(),
             tool: String::new(),
@@ -162,6 +179,7 @@ impl ActionEntry {
             policy_sees_normal_form: self.policy_sees != Some(PolicyView::Spelling),
             budget_param: self.budget_param.clone(),
             facts: facts.collect::<Result<_, _>>()?,
+            lists: Vec::new(),
             limits: BTreeMap::new(),
             locks: records(&self.locks).map_err(here)?,
             consumes: records(&self.consumes).map_err(here)?,
@@ -182,23 +200,35 @@ impl ActionEntry {
             errors_mean_nothing_happened: self.errors_mean_nothing_happened,
             policy,
             version: String::new(),
-        })
+        };
+        self.add_lists(&mut terms, scope)?;
+        if terms.read_only && (terms.budget_param.is_some() || !terms.consumes.is_empty()) {
+            return Err(here("a tool with `budget_param` or `consumes` is not `read_only`".to_owned()));
+        }
+        Ok(terms)
     }
 
     /// Checks that the terms fit together, and points at the part of this entry that does not.
     pub(super) fn contract(&self, terms: Terms, scope: &Scope) -> miette::Result<Arc<Contract>> {
         Contract::new(terms).map(Arc::new).map_err(|error| {
-            let part = self
-                .params
-                .keys()
-                .chain(self.facts.keys())
-                .find(|name| Some(name.get_ref()) == error.part.as_ref());
-            scope.document.mistake(part.map_or(scope.span.clone(), Spanned::span), error.cause)
+            let own = self.params.keys().chain(self.facts.keys()).chain(self.lists.keys());
+            let of_items = self.lists.iter().flat_map(|(list, entry)| {
+                entry
+                    .params
+                    .keys()
+                    .chain(entry.facts.keys())
+                    .map(move |name| (format!("{list}.{name}"), name))
+            });
+            let mut parts = own.map(|name| (name.to_string(), name)).chain(of_items);
+            let part = parts.find(|(name, _)| Some(name) == error.part.as_ref());
+            scope.document.mistake(part.map_or(scope.span.clone(), |(_, name)| name.span()), error.cause)
         })
     }
 }
 
-fn in_written_order<T>(table: &BTreeMap<Spanned<String>, T>) -> impl Iterator<Item = (&Spanned<String>, &T)> {
+pub(super) fn in_written_order<T>(
+    table: &BTreeMap<Spanned<String>, T>,
+) -> impl Iterator<Item = (&Spanned<String>, &T)> {
     let mut entries: Vec<_> = table.iter().collect();
     entries.sort_by_key(|(name, _)| name.span().start);
     entries.into_iter()
@@ -217,7 +247,12 @@ fn records(table: &BTreeMap<String, String>) -> Result<Vec<RecordName>, String> 
 }
 
 impl FactEntry {
-    fn build(&self, name: &str, sources: FactSources) -> Result<Option<FactRule>, String> {
+    pub(super) fn build(
+        &self,
+        name: &str,
+        sources: FactSources,
+        operand: &dyn Fn(&str) -> Result<Operand, String>,
+    ) -> Result<Option<FactRule>, String> {
         if RESERVED.contains(&name) {
             return Err("`context` has this name already; choose another".to_owned());
         }
@@ -225,24 +260,37 @@ impl FactEntry {
             return Err("a `prefix` of 0 matches no record".to_owned());
         }
         let required = self.required.unwrap_or(true);
-        let Some((source, fields)) = sources(&self.source)? else {
+        let Some(FactSource { name: source, fields, takes_arguments }) = sources(&self.source)? else {
             return if required {
                 Err(format!("needs the source `{}`, which is not bound", self.source))
             } else {
                 Ok(None)
             };
         };
-        let mut named = self.also.keys().chain([&self.by]).chain(&self.latest);
-        if let Some(unknown) = named.find(|name| !fields.iter().any(|field| field.name == **name)) {
-            return Err(format!("the source `{}` has no field `{unknown}`", self.source));
+        for name in self.also.keys().chain(&self.by).chain(&self.latest) {
+            match fields.iter().find(|field| field.name == *name) {
+                None => return Err(format!("the source `{}` has no field `{name}`", self.source)),
+                Some(field) if field.is_set => {
+                    return Err(format!(
+                        "`{name}` is a set, so no record is found by it; test it in the policy"
+                    ));
+                }
+                Some(_) => {}
+            }
         }
+        let by = match (&self.by, &self.key) {
+            (Some(field), Some(key)) => Some((field.clone(), operand(key)?)),
+            (None, None) if !self.every && self.prefix.is_none() => None,
+            _ => return Err("needs both `by` and `key`".to_owned()),
+        };
         let also = self.also.iter().map(|(field, text)| Ok((field.clone(), operand(text)?)));
         Ok(Some(FactRule {
             name: name.to_owned(),
+            list: None,
             source,
+            takes_arguments,
             fields,
-            by: self.by.clone(),
-            key: operand(&self.key)?,
+            by,
             prefix: self.prefix,
             every: self.every,
             also: also.collect::<Result<Vec<(String, Operand)>, String>>()?,

@@ -61,6 +61,21 @@ pub(crate) fn unknown_names(config: &Config) -> Vec<String> {
     errors
 }
 
+/// Each list with a `min_length` or `max_length` that may have been meant to count its items, and what to say of it.
+pub(crate) fn length_advice(contract: &Contract) -> impl Iterator<Item = (&str, String)> {
+    let unbounded = contract.params.iter().filter(|param| contract.list_of(&param.name).is_none());
+    unbounded.filter(|param| param.path.to_string().ends_with("[]")).filter_map(|param| {
+        let (name, validators) = (&param.name, &param.validators);
+        let (end, length) =
+            validators.max_length.map(|most| ("max", most)).or(validators.min_length.map(|least| ("min", least)))?;
+        let warning = format!(
+            "`{name}` is a list, and `{end}_length = {length}` counts each item's characters, not the items; to limit \
+             those, write `{end}_items`"
+        );
+        Some((name.as_str(), warning))
+    })
+}
+
 fn about_contract(config: &Config, contract: &Contract) -> Vec<String> {
     let mut warnings = Vec::new();
     if !contract.closed {
@@ -93,8 +108,9 @@ fn about_contract(config: &Config, contract: &Contract) -> Vec<String> {
             ));
         }
     }
+    warnings.extend(length_advice(contract).map(|(_, warning)| warning));
     let records = contract.locks.iter().chain(&contract.consumes).map(|record| &record.id);
-    let keys = records.chain(contract.facts.iter().map(|fact| &fact.key));
+    let keys = records.chain(contract.facts.iter().flat_map(|fact| &fact.by).map(|(_, key)| key));
     for key in keys.chain(contract.budgets.iter().filter_map(|budget| budget.per.as_ref())) {
         if let Operand::Claim(claim) = key
             && config.mandate.token_file.is_none()

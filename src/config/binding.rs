@@ -13,7 +13,7 @@ use super::budgets::BudgetEntry;
 use super::load::Loader;
 use super::pack_sources::SourceTable;
 use super::params::operand;
-use super::values::Literal;
+use super::values::{Dotted, Literal};
 use super::{Channel, Document, ToolRule};
 use crate::decide::{ArgPath, Contract, Limit, Operand, Policy, Terms};
 
@@ -55,9 +55,9 @@ pub(super) struct ActionBinding {
     pub(super) tool: Option<String>,
     /// `false` hides an action that the pack binds by itself.
     pub(super) enabled: Option<bool>,
-    /// From a parameter to the tool's name, or path, for it.
+    /// From a parameter, a list or `LIST.PARAMETER` to the tool's name, or path, for it.
     #[serde(default)]
-    args: BTreeMap<String, String>,
+    args: Dotted,
     /// Lists of which the tool takes just one item, bare.
     #[serde(default)]
     single: Vec<String>,
@@ -116,27 +116,52 @@ impl Loader<'_> {
 }
 
 impl ActionBinding {
+    /// Moves each list that `args` names, with all that is in its items. Gives the rest of `args`.
+    fn rename_lists(&self, terms: &mut Terms) -> Result<BTreeMap<String, &str>, String> {
+        let (mut rest, mut moves) = (BTreeMap::new(), Vec::new());
+        for (name, path) in &self.args.0 {
+            let path =
+                path.as_str().ok_or_else(|| format!("`args.{name}` must be a name or a path, in quotes"))?;
+            let list = terms.lists.iter().find(|list| list.name == *name && terms.param(name).is_none());
+            match list.and_then(|list| list.item_params(terms).next()) {
+                Some(first) => {
+                    let to = ArgPath::parse(path).map_err(|error| error.to_string())?;
+                    moves.push((first.path.outer_list(), to.outer_list()));
+                }
+                None => drop(rest.insert(name.clone(), path)),
+            }
+        }
+        for path in terms.params.iter_mut().map(|param| &mut param.path).chain(&mut terms.free) {
+            if let Some(moved) = moves.iter().find_map(|(from, to)| path.moved(from, to)) {
+                *path = moved;
+            }
+        }
+        Ok(rest)
+    }
+
     fn apply(&self, terms: &mut Terms) -> Result<(), String> {
-        if let Some(unknown) = self
-            .args
-            .keys()
-            .chain(self.fixed.keys())
-            .chain(&self.single)
-            .find(|name| terms.param(name).is_none())
+        let args = self.rename_lists(terms)?;
+        let item_params: Vec<_> = terms.lists.iter().flat_map(|list| list.params.clone()).collect();
+        if let Some(unknown) =
+            args.keys().chain(self.fixed.keys()).chain(&self.single).find(|name| terms.param(name).is_none())
         {
             let known: Vec<_> = terms.params.iter().map(|param| param.name.as_str()).collect();
             return Err(format!("the action has no parameter `{unknown}`; it has: {}", known.join(", ")));
         }
         for param in &mut terms.params {
-            let (name, was_plural) = (&param.name, param.path.is_plural());
-            match (self.args.get(name), self.single.contains(name)) {
+            let (name, was_plural, depth) = (&param.name, param.path.is_plural(), param.path.depth());
+            match (args.get(name).copied(), self.single.contains(name)) {
                 (path, true) => {
-                    param.path = ArgPath::parse(path.unwrap_or(name)).map_err(|error| error.to_string())?
+                    param.path =
+                        ArgPath::parse(path.unwrap_or(name.as_str())).map_err(|error| error.to_string())?
                 }
                 (Some(path), false) => {
                     param.path = param.path.renamed(path).map_err(|error| error.to_string())?
                 }
                 (None, false) => {}
+            }
+            if item_params.contains(name) && param.path.depth().max(1) != depth {
+                return Err(format!("`{name}` must be bound to a path with {depth} `[]`"));
             }
             // To Cedar a set is merely unequal to a string, which would switch a forbid off.
             let reads = |rule: String| {

@@ -12,6 +12,7 @@ mod document;
 mod editor_schema;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
+mod lists;
 mod load;
 mod lowering;
 mod pack;
@@ -38,10 +39,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(crate) use action::ActionEntry;
-pub(crate) use advice::{advice, unknown_names};
+pub(crate) use advice::{advice, length_advice, unknown_names};
 pub(crate) use approvals::{Approvals, Channel, ConsoleUrl};
 pub(crate) use document::{Document, decode, read_limited};
 pub(crate) use editor_schema::EditorSchema;
+pub(crate) use lists::Bounds;
 pub(crate) use pack::Pack;
 pub(crate) use policy::parse_policy;
 pub(crate) use registry::{DenyKey, Location, Owner, Patterns, ProjectPart, Registry, Role, column_name};

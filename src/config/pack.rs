@@ -82,6 +82,12 @@ pub(crate) struct FieldEntry {
     pub(crate) normalize: Normalize,
     pub(crate) scale: Option<u64>,
     pub(crate) currency: Option<String>,
+    /// A set of such values, which the source gives as a list in JSON.
+    #[serde(default)]
+    pub(crate) each: bool,
+    /// A record with a number outside these is refused, and proofs rely on them.
+    pub(crate) min: Option<Number>,
+    pub(crate) max: Option<Number>,
 }
 
 /// A whole number is a count. An amount is in quotes, or a table of amounts by currency.

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::action::ActionEntry;
+use super::action::{ActionEntry, FactSource};
 use super::load::Loader;
 use super::lowering::PackEntry;
-use super::pack::{Pack, SourceDeclaration};
+use super::pack::{FieldEntry, Pack, SourceDeclaration};
 use super::params;
 use super::registry::{Registry, RegistryEntry};
 use crate::decide::{Field, FieldType, Normalize, SourceRef};
@@ -45,8 +45,7 @@ impl SourceTable<'_> {
         }
     }
 
-    /// A source of facts: its name among the registries, and its fields.
-    pub(super) fn fields(&self, name: &str) -> Result<Option<(String, Vec<Field>)>, String> {
+    pub(super) fn fields(&self, name: &str) -> Result<Option<FactSource>, String> {
         match self {
             Self::Pack(sources) => sources.fields(name),
             Self::Config(_) => Err("facts need typed sources, which a pack declares".to_owned()),
@@ -98,14 +97,18 @@ impl Loader<'_> {
         registry.compared_as = registry.normalize;
         // A column that is missing must not read as empty: "no such date" may be what a policy permits.
         registry.needs.extend(declaration.fields.keys().map(|field| entry.column(field)));
+        let sets = declaration.fields.iter().filter(|(_, field)| field.each);
+        registry.sets = sets.map(|(field, _)| entry.column(field)).collect();
         Ok(registry)
     }
 }
 
 fn used_sources(action: &ActionEntry) -> impl Iterator<Item = &str> {
-    let of_values = action.params.values().flat_map(|param| &param.sources).chain(action.free_text.sources());
+    let params = action.params.values().chain(action.lists.values().flat_map(|list| list.params.values()));
+    let facts = action.facts.values().chain(action.lists.values().flat_map(|list| list.facts.values()));
+    let of_values = params.flat_map(|param| &param.sources).chain(action.free_text.sources());
     let registries = of_values.filter_map(|source| source.strip_prefix("registry:"));
-    registries.chain(action.facts.values().map(|fact| fact.source.as_str()))
+    registries.chain(facts.map(|fact| fact.source.as_str()))
 }
 
 /// `SOURCE` or `SOURCE.FIELD`.
@@ -146,25 +149,52 @@ impl PackSources<'_> {
             return Err(format!("the source `{source}` has no field `{unknown}`"));
         }
         let field = field.or(declaration.value.as_deref()).and_then(|field| declaration.fields.get(field));
+        if field.is_some_and(|field| field.each) {
+            return Err(format!(
+                "`{name}` is a set, so it holds no one trusted value; test it in the policy"
+            ));
+        }
         let normalize = field.map(|field| field.normalize).unwrap_or_default();
         Ok(Some(SourceRef::Registry { name: format!("{}.{name}", self.prefix), normalize }))
     }
 
-    fn fields(&self, name: &str) -> Result<Option<(String, Vec<Field>)>, String> {
+    fn fields(&self, name: &str) -> Result<Option<FactSource>, String> {
         let Some((registry, declaration, entry)) = self.find(name)? else { return Ok(None) };
         let fields = declaration.fields.iter().map(|(field, declared)| {
-            let kind = declared.kind.unwrap_or(FieldType::String);
-            let scale = params::scale(declared.scale, declared.currency.as_deref())?;
-            let has_currency =
-                declared.currency.as_ref().is_none_or(|currency| declaration.fields.contains_key(currency));
-            if (kind == FieldType::Amount) != scale.is_some() || !has_currency {
-                return Err(format!(
-                    "`{name}.{field}`: an amount, and nothing else, takes a `scale` or a `currency` field"
-                ));
-            }
-            let (required, normalize) = (declared.required.unwrap_or(true), declared.normalize);
-            Ok(Field { name: field.clone(), column: entry.column(field), kind, required, normalize, scale })
+            let built = declared.build(field, entry.column(field), declaration);
+            built.map_err(|cause| format!("`{name}.{field}`: {cause}"))
         });
-        Ok(Some((registry, fields.collect::<Result<_, _>>()?)))
+        let fields = fields.collect::<Result<_, _>>()?;
+        Ok(Some(FactSource { name: registry, fields, takes_arguments: entry.may_take_arguments() }))
+    }
+}
+
+impl FieldEntry {
+    fn build(&self, name: &str, column: String, source: &SourceDeclaration) -> Result<Field, String> {
+        let kind = self.kind.unwrap_or(FieldType::String);
+        let scale = params::scale(self.scale, self.currency.as_deref())?;
+        let has_currency = self.currency.as_ref().is_none_or(|currency| source.fields.contains_key(currency));
+        if (kind == FieldType::Amount) != scale.is_some() || !has_currency {
+            return Err("an amount, and nothing else, takes a `scale` or a `currency` field".to_owned());
+        }
+        let [min, max] = [&self.min, &self.max].map(|bound| bound.clone().map(|number| number.0));
+        if (min.is_some() || max.is_some()) && !matches!(kind, FieldType::Integer | FieldType::Amount) {
+            return Err("`min` and `max` are for an integer or an amount".to_owned());
+        }
+        if max.is_some() && min > max {
+            return Err("has a minimum above its maximum, so no record could ever pass".to_owned());
+        }
+        let (required, normalize) = (self.required.unwrap_or(true), self.normalize);
+        Ok(Field {
+            name: name.to_owned(),
+            column,
+            kind,
+            required,
+            normalize,
+            scale,
+            is_set: self.each,
+            min,
+            max,
+        })
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::values::{Number, Texts};
+use super::values::{Literal, Number, Texts};
 use crate::decide::{
     ArgPath, Classifier, Format, FreeText, Normalize, Operand, Param, ParamType, Scale, SourceRef, Usage,
     Validators,
@@ -46,8 +46,15 @@ pub(crate) struct ParamEntry {
     pattern: Option<String>,
     min: Option<Number>,
     max: Option<Number>,
+    /// In characters; of a list, those of each item.
     min_length: Option<usize>,
     max_length: Option<usize>,
+    /// How many items a list may have. With any of these three, policies read `context.NAME.count` and `.sum`.
+    pub(super) min_items: Option<usize>,
+    pub(super) max_items: Option<usize>,
+    /// No two items of a list may be the same.
+    #[schemars(with = "Option<bool>")]
+    pub(super) unique: Option<Literal>,
     /// The policy sees the text's class in its place.
     classify: Option<Classifier>,
     /// Stored and shown only as a keyed hash.
@@ -98,6 +105,10 @@ impl ParamEntry {
             secret: self.secret,
             usage: Usage { act: lower(&self.act), nouns: self.nouns.as_ref().map_or_else(of_name, lower) },
         })
+    }
+
+    pub(super) fn has_list_keys(&self) -> bool {
+        self.min_items.is_some() || self.max_items.is_some() || self.unique.is_some()
     }
 
     fn validators(&self) -> Result<Validators, String> {

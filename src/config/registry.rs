@@ -25,6 +25,8 @@ pub(crate) struct Registry {
     pub(crate) principal: String,
     /// Further columns that a pack needs.
     pub(crate) needs: Vec<String>,
+    /// Those of them that hold a list.
+    pub(crate) sets: Vec<String>,
     pub(crate) owner: Owner,
     pub(crate) normalize: Normalize,
     pub(crate) timeout: Period,
@@ -44,7 +46,7 @@ pub(crate) struct Registry {
 pub(crate) enum Role {
     /// It can only make it stricter, so a row that cannot be read is left out.
     Lookup,
-    /// The latest record counts, so a missing one can revive an older one.
+    /// The latest record counts, or records are added up, so a missing one can change the answer either way.
     History,
     /// It lets a call through, so every entry must be understood.
     DenyList(Vec<DenyKey>),
@@ -123,7 +125,7 @@ pub(crate) struct RegistryEntry {
     sqlite: Option<PathBuf>,
     /// A PostgreSQL URL, with `query`.
     postgres: Option<Template>,
-    /// SQL, which may take `:key`, `:tenant` and `:principal`.
+    /// SQL, which may take `:key`, `:tenant`, `:principal` and, for a fact, `:arguments`.
     query: Option<String>,
     /// A read-only MCP tool, as `SERVER.TOOL`.
     tool: Option<String>,
@@ -165,6 +167,13 @@ impl RegistryEntry {
     pub(super) fn only_added() -> Self {
         Self { values: Some(Literal(Json::List(Vec::new()))), addable: true, ..Self::default() }
     }
+
+    /// True of some that do not, such as a query with the word in a comment.
+    pub(super) fn may_take_arguments(&self) -> bool {
+        let arguments = self.arguments.as_ref().map(|arguments| arguments.0.to_string());
+        self.query.iter().chain(&arguments).any(|text| text.contains(":arguments"))
+    }
+
     pub(super) fn column(&self, name: &str) -> String {
         column_name(self.columns.get(name).map_or(name, String::as_str))
     }
@@ -195,6 +204,7 @@ impl RegistryEntry {
             tenant: self.column("tenant"),
             principal: self.column("principal"),
             needs: ["tenant", "principal"].into_iter().filter_map(named).collect(),
+            sets: Vec::new(),
             owner: self.owner.unwrap_or(owner),
             normalize: self.normalize.unwrap_or_default(),
             timeout: self.timeout.unwrap_or(LOOKUP_TIMEOUT),

@@ -7,7 +7,7 @@ use cedar_policy::pst::{BinaryOp, Clause, Effect, Expr, UnaryOp, Var};
 
 use super::registry::{DenyKey, Role};
 use super::{Config, Registry};
-use crate::decide::{Contract, FactRule, Normalize, Policy, SourceRef};
+use crate::decide::{Contract, FactRule, Normalize, Policy, SourceRef, attribute_path};
 
 pub(super) fn record_usage(config: &mut Config) -> miette::Result<()> {
     let contracts: Vec<_> = config.contracts().cloned().collect();
@@ -18,6 +18,8 @@ pub(super) fn record_usage(config: &mut Config) -> miette::Result<()> {
             if !fact.required && !by_policy.contains_key(&Arc::as_ptr(&contract.policy)) {
                 by_policy.insert(Arc::as_ptr(&contract.policy), restricting_facts(&contract.policy)?);
             }
+            let is_added_up =
+                contract.lists.iter().flat_map(|list| &list.tallies).any(|it| it.reads(&fact.name));
             let restricts =
                 by_policy.get(&Arc::as_ptr(&contract.policy)).is_some_and(|facts| facts.contains(&fact.name));
             if restricts && !fact.required {
@@ -29,7 +31,9 @@ pub(super) fn record_usage(config: &mut Config) -> miette::Result<()> {
                     fact.name
                 );
                 add_deny_keys(registry, fact);
-            } else if fact.latest.is_some() && registry.role == Role::Lookup {
+            } else if (fact.latest.is_some() || (is_added_up && !fact.required))
+                && registry.role == Role::Lookup
+            {
                 registry.role = Role::History;
             }
         }
@@ -60,7 +64,11 @@ fn comparisons(contracts: &[Arc<Contract>]) -> BTreeMap<&str, Normalize> {
 
 fn add_deny_keys(registry: &mut Registry, fact: &FactRule) {
     let mut keys = registry.deny_keys().to_vec();
-    let names = [(&fact.by, fact.prefix)].into_iter().chain(fact.also.iter().map(|(name, _)| (name, None)));
+    let names = fact
+        .by
+        .iter()
+        .map(|(name, _)| (name, fact.prefix))
+        .chain(fact.also.iter().map(|(name, _)| (name, None)));
     for (name, prefix) in names {
         let Some(field) = fact.fields.iter().find(|field| field.name == *name) else { continue };
         match keys.iter_mut().find(|key| key.column == field.column) {
@@ -94,8 +102,12 @@ fn restricting_facts(policy: &Policy) -> miette::Result<BTreeSet<String>> {
 /// `restricts` is whether the expression's being true makes the policy stricter.
 fn collect(expr: &Expr, restricts: bool, facts: &mut BTreeSet<String>) {
     let tested = |expr: &Expr| match expr {
-        Expr::HasAttr { expr, attrs } if **expr == Expr::Var(Var::Context) => {
-            Some(vec![attrs.first().to_string()])
+        Expr::HasAttr { attrs, .. } if let Some((Var::Context, path)) = attribute_path(expr) => {
+            let is_tested = |at: usize| path.len().saturating_sub(attrs.len()) <= at;
+            let of_call = path.first().filter(|_| is_tested(0)).map(|fact| (*fact).to_owned());
+            // As in `context.payments.each has sanctioned`.
+            let of_item = path.first().zip(path.get(2)).filter(|_| is_tested(2));
+            Some(of_call.into_iter().chain(of_item.map(|(list, fact)| format!("{list}.{fact}"))).collect())
         }
         _ => None,
     };

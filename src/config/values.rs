@@ -1,5 +1,6 @@
 //! The small value types of configs and packs.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::{SpanRelativeTo, Timestamp, tz::TimeZone};
@@ -49,6 +50,29 @@ impl TryFrom<Literal> for Texts {
         let items = if let Json::List(items) = json { items } else { vec![json] };
         let texts: Option<_> = items.iter().map(|item| item.scalar_text().map(str::to_owned)).collect();
         texts.map(Self).ok_or("expected a value, or a list of values")
+    }
+}
+
+/// A table whose keys have dots in them, written in quotes or not.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(from = "BTreeMap<String, Literal>")]
+#[schemars(with = "BTreeMap<String, Literal>")]
+pub(super) struct Dotted(pub(super) Vec<(String, Json)>);
+
+impl From<BTreeMap<String, Literal>> for Dotted {
+    fn from(table: BTreeMap<String, Literal>) -> Self {
+        let (mut pending, mut flat) =
+            (Vec::from_iter(table.into_iter().map(|(key, it)| (key, it.0))), Vec::new());
+        while let Some((key, value)) = pending.pop() {
+            match value {
+                Json::Object(members) if !members.is_empty() => {
+                    pending
+                        .extend(members.into_iter().map(|(inner, value)| (format!("{key}.{inner}"), value)));
+                }
+                value => flat.push((key, value)),
+            }
+        }
+        Self(flat)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use cedar_policy::{Entities, Request};
 use miette::IntoDiagnostic;
 
 use super::guard::Guard;
@@ -17,11 +16,11 @@ use crate::config::Config;
 use crate::decide::{
     Approval, Contract, Denial, LedgerState, Level, Mandate, Operation, Policy, Query, Record,
 };
-use crate::decide::{DenialCode, Resolved, Ruling, Signals, Snapshot, Verdict, VerifiedApproval};
+use crate::decide::{DenialCode, Questions, Resolved, Ruling, Signals, Snapshot, Verdict, VerifiedApproval};
 use crate::deployment::Deployment;
 use crate::host;
 use crate::json::Json;
-use crate::sources::Sources;
+use crate::sources::{Batch, Sources};
 use crate::store::{self, Durability};
 
 /// A config and its sources, which it reads as they are now.
@@ -105,9 +104,9 @@ impl DryRunResult {
     }
 
     /// What Cedar is asked about the call at one level of approval.
-    pub(crate) fn cedar_request(&self, level: Level) -> Option<(Request, Entities)> {
+    pub(crate) fn questions(&self, level: Level) -> Option<Questions> {
         let RecordedState { ledger, signals, now_ms, .. } = &self.state;
-        self.resolved.as_ref()?.question(ledger, signals, *now_ms, level)
+        self.resolved.as_ref()?.questions(ledger, signals, *now_ms, level)
     }
 }
 
@@ -225,16 +224,18 @@ impl State for Recorded<'_> {
         mandate: &Mandate,
         contract: &Contract,
         query: &Query,
+        batch: &Batch,
     ) -> Result<Vec<Record>, Denial> {
         let DryRun { config, sources, deployed } = self.dry_run;
         match query {
             Query::Registry { name, .. } => {
                 let queue = deployed.as_ref().map(|deployed| &deployed.queue);
-                let records = Registries { config, sources, queue }.look_up(mandate, contract, query).await;
+                let records =
+                    Registries { config, sources, queue }.look_up(mandate, contract, query, batch).await;
                 // No agent reads this refusal, so it may say why the source failed.
-                records.map_err(|cause| {
+                records.map_err(|unreadable| {
                     self.unreadable_source.get_or_init(|| name.clone());
-                    Denial { reason: cause, ..query.unanswerable() }
+                    Denial { reason: unreadable.cause, ..query.unanswerable() }
                 })
             }
             Query::Created { name }

@@ -23,6 +23,7 @@ use crate::decide::{
 };
 use crate::identity::{DecisionReceipt, DecisionValues, ReceiptBody, Ticket};
 use crate::json::Json;
+use crate::sources::Batch;
 use crate::store::{Durability, blocking};
 use crate::text;
 
@@ -261,24 +262,25 @@ impl State for Live<'_> {
         mandate: &Mandate,
         contract: &Contract,
         query: &Query,
+        batch: &Batch,
     ) -> Result<Vec<Record>, Denial> {
         let LoadedConfig { deployment, sources, queue, .. } = &*self.loaded;
         let records = match query {
             Query::Registry { .. } => {
                 let registries = Registries { config: &deployment.config, sources, queue: Some(queue) };
-                registries.look_up(mandate, contract, query).await
+                registries.look_up(mandate, contract, query, batch).await
             }
             Query::Created { name } => {
                 let (id, mandate, name) = (deployment.id.clone(), mandate.id.clone(), name.clone());
                 let store = deployment.store.clone();
                 let values = blocking(move || store.ledger().created(&id, &mandate, &name)).await;
-                values.map(records_of).map_err(|error| error.to_string())
+                values.map(records_of).map_err(|error| error.to_string().into())
             }
             Query::Private => Ok(records_of(self.private.clone()?)),
         };
-        records.map_err(|cause| {
-            tracing::warn!("{cause}");
-            query.unanswerable()
+        records.map_err(|unreadable| {
+            tracing::warn!("{}", unreadable.cause);
+            unreadable.denial(query)
         })
     }
 

@@ -2,8 +2,8 @@
 
 use crate::approvals::ApprovalQueue;
 use crate::config::Config;
-use crate::decide::{Contract, Mandate, Query, Record};
-use crate::sources::Sources;
+use crate::decide::{Contract, Denial, Mandate, Query, Record};
+use crate::sources::{Batch, Sources};
 
 pub(super) struct Registries<'a> {
     pub(super) config: &'a Config,
@@ -12,17 +12,36 @@ pub(super) struct Registries<'a> {
     pub(super) queue: Option<&'a ApprovalQueue>,
 }
 
+/// Why a source failed.
+pub(super) struct Unreadable {
+    /// It may quote the source, so it is for a person and not for the agent.
+    pub(super) cause: String,
+    may_pass: bool,
+}
+
+impl From<String> for Unreadable {
+    fn from(cause: String) -> Self {
+        Self { cause, may_pass: true }
+    }
+}
+
+impl Unreadable {
+    pub(super) fn denial(&self, query: &Query) -> Denial {
+        if self.may_pass { query.unanswerable() } else { query.unusable() }
+    }
+}
+
 impl Registries<'_> {
-    /// The error says why the source failed. It may quote the source, so it is for a person and not for the agent.
     pub(super) async fn look_up(
         &self,
         mandate: &Mandate,
         contract: &Contract,
         query: &Query,
-    ) -> Result<Vec<Record>, String> {
-        let Query::Registry { name, column, normalize, key } = query else { return Ok(Vec::new()) };
-        let found = self.sources.look_up(mandate, name, column, *normalize, key).await;
-        let mut records = found.map_err(|error| error.to_string())?;
+        batch: &Batch,
+    ) -> Result<Vec<Record>, Unreadable> {
+        let found = self.sources.look_up(mandate, query, batch).await;
+        let mut records =
+            found.map_err(|error| Unreadable { cause: error.to_string(), may_pass: error.may_pass() })?;
         // Under a strict mandate being on file is not enough, so a value that an approver added still counts.
         if let Some(queue) = self.queue
             && (records.is_empty() || contract.requests.strict)

@@ -8,10 +8,12 @@ use futures_util::{StreamExt, stream};
 
 use super::guard::Guard;
 use super::{Call, NoReply, Outcome, Route};
+use crate::approvals::additions::is_addable;
 use crate::config::Config;
 use crate::decide::{self, Checked, Contract, Denial, Evidence, Mandate, Query, Record, Resolved, Snapshot};
 use crate::decide::{DenialCode, Stop, Verdict};
 use crate::json::Json;
+use crate::sources::Batch;
 use crate::text;
 
 /// How many look-ups of one call run at once.
@@ -113,6 +115,7 @@ pub(super) trait State {
         mandate: &Mandate,
         contract: &Contract,
         query: &Query,
+        batch: &Batch,
     ) -> Result<Vec<Record>, Denial>;
 
     /// Locks these records in place of any that it holds, until the call is settled, refused or put to a person.
@@ -175,11 +178,14 @@ async fn resolve(state: &impl State, mandate: &Mandate, checked: &Checked<'_>) -
     loop {
         let queries: HashSet<Query> = match checked.resolve(&evidence) {
             Ok(resolved) => return Ok(resolved),
-            Err(Stop::Deny(denial)) => return Err(denial),
+            Err(Stop::Deny(denial)) => {
+                return Err(denial.with_remedies(|source| is_addable(&state.config(), source)));
+            }
             Err(Stop::Needs(queries)) => queries.into_iter().collect(),
         };
+        let batch = Batch::default();
         let lookups = stream::iter(queries).map(|query| async {
-            let look_up = state.look_up(mandate, checked.contract, &query);
+            let look_up = state.look_up(mandate, checked.contract, &query, &batch);
             let records = match state.guard() {
                 Some(guard) => guard.check_source(&state.config(), &query, look_up).await,
                 None => look_up.await,

@@ -22,6 +22,9 @@ pub(super) enum ReadError {
     /// What a database, a tool or a decoder reported.
     #[error("{0}")]
     Reported(String),
+    /// A query or an answer of the wrong form, such as plain text.
+    #[error("{0}")]
+    Form(String),
     #[error("did not answer within {0:?}")]
     TimedOut(Duration),
     #[error("is being written")]
@@ -57,6 +60,17 @@ pub(super) enum ReadError {
     InDenyList(Box<Self>),
 }
 
+impl SourceError {
+    /// Whether the same look-up could succeed later, with nobody changing the source or the config.
+    pub(crate) fn may_pass(&self) -> bool {
+        let cause = if let ReadError::InDenyList(cause) = &self.cause { cause } else { &self.cause };
+        matches!(
+            cause,
+            ReadError::Io(_) | ReadError::Reported(_) | ReadError::TimedOut(_) | ReadError::BeingWritten
+        )
+    }
+}
+
 impl From<String> for ReadError {
     fn from(message: String) -> Self {
         Self::Reported(message)
@@ -65,12 +79,17 @@ impl From<String> for ReadError {
 
 impl From<&str> for ReadError {
     fn from(message: &str) -> Self {
-        Self::Reported(message.to_owned())
+        Self::Form(message.to_owned())
     }
 }
 
 impl From<rusqlite::Error> for ReadError {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Reported(error.to_string())
+        use rusqlite::ErrorCode::Unknown;
+        // That is SQLite's code for a mistake in the query.
+        match error.sqlite_error_code().is_none_or(|code| code == Unknown) {
+            true => Self::Form(error.to_string()),
+            false => Self::Reported(error.to_string()),
+        }
     }
 }

@@ -23,6 +23,7 @@ pub(crate) fn table(text: &str) -> Option<()> {
         timeout: Period::seconds(1),
         watch: true,
         addable: false,
+        sets: Vec::new(),
         role: Role::Lookup,
         compared_as: Normalize::Exact,
         ignore: Vec::new(),

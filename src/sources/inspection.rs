@@ -33,8 +33,9 @@ impl Sources {
                 _ => {}
             }
             let (tenant, principal) = (mandate.tenant.clone(), mandate.principal.clone());
-            let table =
-                self.table(name, registry, Bindings { key: String::new(), tenant, principal }).await?;
+            let arguments = (!self.holds_trusted_values(name)).then(|| "{}".into());
+            let bindings = Bindings { tenant, principal, arguments, ..Bindings::default() };
+            let table = self.table(name, registry, bindings).await?;
             let records = is_read_whole(registry).then(|| table.len());
             let mut notes = table.notes.clone();
             if registry.is_deny_list() {
@@ -59,6 +60,7 @@ impl Sources {
 
 fn is_read_whole(registry: &Registry) -> bool {
     match &registry.location {
+        _ if takes(registry, ":arguments") => false,
         Location::Sqlite { query, .. } | Location::Postgres { query, .. } if registry.is_deny_list() => {
             !takes(registry, ":key")
                 || deny_list::whole_query(query, registry.deny_keys()).is_ok_and(|run| run != *query)

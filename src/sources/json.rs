@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::error::ReadError;
 use super::table::{Table, VALUE_HEADER};
 use super::{cell, completeness};
-use crate::config::{DenyKey, Registry};
+use crate::config::{DenyKey, Registry, column_name};
 use crate::json::{Json, JsonError, Members};
 use crate::text::excerpt;
 
@@ -94,8 +94,8 @@ fn add_record(
     match record {
         Json::Null if !registry.is_deny_list() => return Ok(()),
         Json::List(items) => return items.iter().try_for_each(|item| add_record(table, registry, id, item)),
-        Json::Object(_) => add_fields(table, "", record)?,
-        scalar => add_fields(table, registry.value.as_deref().unwrap_or(VALUE_HEADER), scalar)?,
+        Json::Object(_) => add_fields(table, registry, "", record)?,
+        scalar => add_fields(table, registry, registry.value.as_deref().unwrap_or(VALUE_HEADER), scalar)?,
     }
     if let Some(id) = id.filter(|_| record.get(id_column).is_none()) {
         let column = table.column(id_column)?;
@@ -108,11 +108,14 @@ fn add_record(
 }
 
 /// A nested field's column is named by its path, like `author.login`.
-fn add_fields(table: &mut Table, name: &str, value: &Json) -> Result<(), ReadError> {
+fn add_fields(table: &mut Table, registry: &Registry, name: &str, value: &Json) -> Result<(), ReadError> {
     if let Json::Object(members) = value {
         let path = |key: &str| if name.is_empty() { key.to_owned() } else { format!("{name}.{key}") };
-        return members.iter().try_for_each(|(key, member)| add_fields(table, &path(key), member));
+        return members.iter().try_for_each(|(key, member)| add_fields(table, registry, &path(key), member));
     }
     let column = table.column(name)?;
+    if matches!(value, Json::List(_)) && registry.sets.contains(&column_name(name)) {
+        return table.push_cell(column, &value.to_string());
+    }
     table.push_cell(column, value.scalar_text().unwrap_or_default())
 }

@@ -20,7 +20,7 @@ impl Sources {
             return Err(SourceError { place: place(name, registry), cause: ReadError::NotListable });
         }
         let (tenant, principal) = (mandate.tenant.clone(), mandate.principal.clone());
-        let bindings = Bindings { key: String::new(), tenant, principal };
+        let bindings = Bindings { tenant, principal, ..Bindings::default() };
         let table = self.in_time(name, registry, self.table(name, registry, bindings)).await?;
         let visible = |row: &u32| {
             self.owns(mandate, registry, |name| table.position(name).map(|at| table.cell(*row, at)))

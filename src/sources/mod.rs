@@ -1,5 +1,6 @@
 //! Answering the decision's queries from systems of record. A look-up sees only its mandate's records.
 
+mod batch;
 mod cell;
 mod completeness;
 mod csv;
@@ -26,11 +27,12 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+pub(crate) use batch::Batch;
 pub(crate) use error::SourceError;
 pub(crate) use tool::{NoTools, Tools, structured_content};
 
 use crate::config::{Config, Location, Owner, Patterns, ProjectPart, Registry};
-use crate::decide::{Column, Mandate, Normalize, Record};
+use crate::decide::{Column, Mandate, Normalize, Query, Record};
 use error::ReadError;
 use file::FileCache;
 use patterns::Matcher;
@@ -38,6 +40,8 @@ use table::Table;
 
 /// The most rows that one query or tool may give.
 const MAX_ROWS: usize = 1_000_000;
+const UNKNOWN_PARAMETER: &str =
+    "the query may take only :key, :tenant, :principal and, for a fact, :arguments";
 /// A table this small is indexed without leaving the async thread.
 const SMALL_TABLE: usize = 256;
 
@@ -51,9 +55,11 @@ pub(crate) struct Sources {
 }
 
 /// What a query or a tool may be given.
-#[derive(Clone)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Bindings {
     key: String,
+    /// The call's, as JSON. Only a fact's look-up has them.
+    arguments: Option<Arc<str>>,
     tenant: String,
     principal: String,
 }
@@ -62,6 +68,7 @@ impl Bindings {
     fn get(&self, name: &str) -> Option<&str> {
         match name {
             ":key" => Some(&self.key),
+            ":arguments" => self.arguments.as_deref(),
             ":tenant" => Some(&self.tenant),
             ":principal" => Some(&self.principal),
             _ => None,
@@ -82,20 +89,22 @@ impl Sources {
         }
     }
 
-    /// The mandate's records in `name` whose `column`, once normalised, is `key`.
+    /// The mandate's records that answer a query about a registry.
     pub(crate) async fn look_up(
         &self,
         mandate: &Mandate,
-        name: &str,
-        column: &Column,
-        normalize: Normalize,
-        key: &str,
+        query: &Query,
+        batch: &Batch,
     ) -> Result<Vec<Record>, SourceError> {
+        let &Query::Registry { ref name, ref column, normalize, ref key, ref arguments } = query else {
+            return Ok(Vec::new());
+        };
         let registry = self.registry(name)?;
         let search = async {
             if let Location::Patterns(patterns) = &registry.location {
                 let matcher = self.matcher(name, patterns, registry)?;
-                if matches!(column, Column::Named(_)) && !matcher.covers(key, registry.is_deny_list()) {
+                let is_uncovered = || !matcher.covers(key, registry.is_deny_list());
+                if *column == Column::Any || (matches!(column, Column::Named(_)) && is_uncovered()) {
                     return Err(ReadError::NotCovered);
                 }
                 let is_visible = *column != Column::Id && self.owns(mandate, registry, |_| None);
@@ -111,25 +120,30 @@ impl Sources {
                 return Ok(Vec::from_iter(admitted.map(|value| pattern_record(registry, value))));
             }
             let bindings = Bindings {
-                key: key.to_owned(),
+                key: if takes(registry, ":key") { key.clone() } else { String::new() },
+                arguments: arguments.clone(),
                 tenant: mandate.tenant.clone(),
                 principal: mandate.principal.clone(),
             };
-            let table = self.table(name, registry, bindings).await?;
-            let Some(position) = table.locate(column, registry)? else { return Ok(Vec::new()) };
+            let table = batch.read(name, bindings, |bindings| self.table(name, registry, bindings)).await?;
             let on_deny_list = registry.is_deny_list();
-            let rows = if table.len() <= SMALL_TABLE || table.is_indexed(position, normalize) {
-                table.find(position, normalize, key, on_deny_list)
-            } else {
-                let (table, key) = (Arc::clone(&table), key.to_owned());
-                off_thread(move || Ok(table.find(position, normalize, &key, on_deny_list))).await?
+            let rows = match table.locate(column, registry)? {
+                None if *column == Column::Any => table.rows().collect(),
+                None => Vec::new(),
+                Some(position) if table.len() <= SMALL_TABLE || table.is_indexed(position, normalize) => {
+                    table.find(position, normalize, key, on_deny_list)
+                }
+                Some(position) => {
+                    let (table, key) = (Arc::clone(&table), key.to_owned());
+                    off_thread(move || Ok(table.find(position, normalize, &key, on_deny_list))).await?
+                }
             };
             let is_visible = |row: &u32| {
                 self.owns(mandate, registry, |name| table.position(name).map(|at| table.cell(*row, at)))
             };
             let records = rows.into_iter().filter(is_visible).map(|row| table.record(row, registry));
             Ok(match column {
-                Column::Named(_) => records.collect(),
+                Column::Named(_) | Column::Any => records.collect(),
                 Column::Value => records.filter_map(|record| trusted(record, normalize)).collect(),
                 Column::Id => records.filter_map(|record| trusted(record, registry.compared_as)).collect(),
             })

@@ -10,7 +10,7 @@ use tokio_postgres::types::Type;
 
 use super::error::ReadError;
 use super::table::Table;
-use super::{Bindings, MAX_ROWS, parameters};
+use super::{Bindings, MAX_ROWS, UNKNOWN_PARAMETER, parameters};
 use crate::config::server::Template;
 use crate::host;
 use crate::store::StoreError;
@@ -77,7 +77,7 @@ async fn read(connection: &Connection, sql: &str, bindings: &Bindings) -> Result
     let failed = |error| describe(&error);
     let (sql, names) = parameters::numbered(sql);
     let values: Option<Vec<_>> = names.iter().map(|name| bindings.get(name)).collect();
-    let values = values.ok_or("the query may take only :key, :tenant and :principal")?;
+    let values = values.ok_or(UNKNOWN_PARAMETER)?;
     let statement = connection.prepare_typed(&sql, &vec![Type::TEXT; values.len()]).await.map_err(failed)?;
     if statement.columns().is_empty() {
         return Err("the query must only read".into());

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::error::ReadError;
 use super::table::Table;
-use super::{Bindings, MAX_ROWS};
+use super::{Bindings, MAX_ROWS, UNKNOWN_PARAMETER};
 
 /// How many of SQLite's instructions run between looks at the clock.
 const STEPS_PER_CHECK: i32 = 10_000;
@@ -31,10 +31,7 @@ pub(super) fn query(
     let (mut table, columns) = Table::with_header(statement.column_names())?;
     for position in 1..=statement.parameter_count() {
         let value = statement.parameter_name(position).and_then(|name| bindings.get(name));
-        statement.raw_bind_parameter(
-            position,
-            value.ok_or("the query may take only :key, :tenant and :principal")?,
-        )?;
+        statement.raw_bind_parameter(position, value.ok_or(UNKNOWN_PARAMETER)?)?;
     }
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {

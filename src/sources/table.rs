@@ -260,6 +260,7 @@ impl Table {
     pub(super) fn locate(&self, column: &Column, registry: &Registry) -> Result<Option<u16>, ReadError> {
         let found = match column {
             _ if self.columns.is_empty() => None,
+            Column::Any => None,
             // A bare list, or `{"id": value}`, has one value to a record, whatever a pack calls it.
             Column::Named(name) if Some(name) == registry.value.as_ref() => {
                 Some(self.value_column(registry)?)

@@ -12,6 +12,8 @@ use crate::config::{Registry, Role};
 use crate::decide::ArgPath;
 use crate::json::Json;
 
+const TOOL_ERROR: &str = "answered with an error";
+
 /// The read-only tools that sources call.
 pub(crate) trait Tools: Send + Sync {
     /// Calls a tool whose definition is still as pinned, and gives its `result` as JSON text.
@@ -36,6 +38,9 @@ impl Tools for NoTools {
 /// The configured arguments, with each whole `":key"`, `":tenant"` or `":principal"` filled in.
 pub(super) fn bind(arguments: &Json, bindings: &Bindings) -> Json {
     match arguments {
+        Json::String(name) if name == ":arguments" => {
+            bindings.get(name).and_then(|text| Json::parse(text).ok()).unwrap_or(Json::Null)
+        }
         Json::String(name) if let Some(value) = bindings.get(name) => value.into(),
         Json::List(items) => Json::List(items.iter().map(|item| bind(item, bindings)).collect()),
         Json::Object(members) => {
@@ -49,7 +54,7 @@ pub(super) fn bind(arguments: &Json, bindings: &Bindings) -> Json {
 pub(crate) fn structured_content(result: &str) -> Result<Json, String> {
     let result = Json::parse(result).map_err(|error| format!("gave an unreadable result: {error}"))?;
     if result.get("isError") == Some(&Json::Bool(true)) {
-        return Err("answered with an error".to_owned());
+        return Err(TOOL_ERROR.to_owned());
     }
     let in_text = || {
         let texts = result.get("content")?.items().iter().filter_map(|block| block.get("text")?.as_str());
@@ -63,7 +68,10 @@ pub(crate) fn structured_content(result: &str) -> Result<Json, String> {
 
 /// The records in a tool's result, which `rows` leads to.
 pub(super) fn read(result: &str, rows: Option<&ArgPath>, registry: &Registry) -> Result<Table, ReadError> {
-    let content = structured_content(result)?;
+    let content = structured_content(result).map_err(|cause| match cause == TOOL_ERROR {
+        true => ReadError::Reported(cause),
+        false => ReadError::Form(cause),
+    })?;
     // A path that leads nowhere must not read as an empty list.
     let records = match rows {
         Some(path) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::path::Place;
 use super::{Contract, Decimal, Denial, DenialCode, Mandate, Operand, Param, ParamType, schema, undeclared};
-use super::{Normalize, Scale};
+use super::{ListRule, Normalize, Scale, time};
 use intentplane_readers::amount;
 use intentplane_readers::json::Json;
 
@@ -35,6 +35,8 @@ pub struct Checked<'a> {
     pub(super) slots: Vec<Slot<'a>>,
     /// Parameters that are present, an empty list included.
     pub(super) present: Vec<&'a Param>,
+    /// For each of the contract's lists, where its items are; `None` if it is absent.
+    pub(super) items: Vec<Option<Vec<Place>>>,
     /// Values that no parameter covers.
     pub(super) undeclared: Vec<undeclared::UndeclaredArgument<'a>>,
 }
@@ -50,7 +52,15 @@ pub fn check<'a>(
         return Err(Denial::new(DenialCode::InvalidArgument, "the arguments must be an object"));
     }
     let (mut slots, mut present) = (Vec::new(), Vec::new());
+    let places = |list: &ListRule| list.places(contract, arguments);
+    let items = contract.lists.iter().map(places).collect::<Result<Vec<_>, _>>()?;
     for param in &contract.params {
+        let list = contract.lists.iter().zip(&items).find(|(list, _)| list.params.contains(&param.name));
+        // Whether a list may be absent or empty is its own rule, and not that of its items' parameters.
+        if let Some((_, places)) = list.filter(|(_, places)| places.as_ref().is_none_or(Vec::is_empty)) {
+            present.extend(places.as_ref().map(|_| param));
+            continue;
+        }
         let (values, is_present) = values_of(param, mandate, arguments)?;
         present.extend(is_present.then_some(param));
         for (place, value) in values {
@@ -74,7 +84,7 @@ pub fn check<'a>(
             format!("the call holds more than {MAX_VALUES} values; split it"),
         ));
     }
-    let checked = Checked { mandate, contract, arguments, slots, present, undeclared };
+    let checked = Checked { mandate, contract, arguments, slots, present, items, undeclared };
     checked.check_keys(schema)?;
     checked.check_amounts()?;
     Ok(checked)
@@ -141,6 +151,11 @@ impl Param {
                 (matches!(value, Json::Number(_)) && number().is_some_and(|n| n.is_integer()), "an integer")
             }
             ParamType::Number => (matches!(value, Json::Number(_)) && number().is_some(), "a number"),
+            // A server may read a zone in brackets, and we do not.
+            ParamType::Time => (
+                value.scalar_text().filter(|it| !it.contains('[')).and_then(time::read).is_some(),
+                time::EXPECTED,
+            ),
             ParamType::Amount => (number().is_some(), "a plain decimal number, like 1250.50"),
         };
         let is_numeric = matches!(self.kind, ParamType::Integer | ParamType::Number | ParamType::Amount);

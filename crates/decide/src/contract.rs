@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{
-    ArgPath, Budget, Decimal, FactRule, FreeText, Normalize, Policy, RequestKind, RequestRules, Usage,
-    Validators,
+    ArgPath, Budget, Decimal, FactRule, Field, FreeText, ListRule, Normalize, Policy, RequestKind,
+    RequestRules, Usage, Validators,
 };
 use intentplane_readers::json::Json;
 
@@ -23,6 +23,8 @@ pub enum ParamType {
     Boolean,
     /// A number, or a string that holds one.
     Amount,
+    /// ISO 8601, or Unix time.
+    Time,
 }
 
 impl ParamType {
@@ -79,6 +81,22 @@ pub enum Operand {
     Literal(Json),
     /// Several values with `/` between them, as in `owner/repository`.
     Joined(Vec<Operand>),
+}
+
+/// Stored totals are named by this text, so it must not change.
+impl fmt::Display for Operand {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Param(name) => write!(formatter, "params.{name}"),
+            Self::Fact { fact, field } => write!(formatter, "facts.{fact}.{field}"),
+            Self::Claim(claim) => write!(formatter, "claims.{claim}"),
+            Self::Principal => formatter.write_str("principal"),
+            Self::Literal(value) => write!(formatter, "{value}"),
+            Self::Joined(parts) => {
+                formatter.write_str(&parts.iter().map(Self::to_string).collect::<Vec<_>>().join("/"))
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -162,6 +180,7 @@ pub struct Terms {
     pub budget_param: Option<String>,
     /// Each may use those before it.
     pub facts: Vec<FactRule>,
+    pub lists: Vec<ListRule>,
     pub limits: BTreeMap<String, Limit>,
     /// Calls that name the same record run one at a time.
     pub locks: Vec<RecordName>,
@@ -216,15 +235,18 @@ impl Contract {
         }
         for (position, fact) in terms.facts.iter().enumerate() {
             let earlier = terms.facts.get(..position).unwrap_or_default();
-            let checked = fact.operands().try_for_each(|operand| match operand {
-                Operand::Param(name) if fact.every && *operand == fact.key && terms.is_plain_list(name) => {
-                    Ok(())
-                }
-                _ => terms.check_operand(operand, earlier),
+            let is_key = |operand| fact.by.as_ref().is_some_and(|(_, key)| key == operand);
+            let checked = fact.keys().try_for_each(|(_, operand)| match operand {
+                Operand::Param(name) if fact.every && is_key(operand) && terms.is_plain_list(name) => Ok(()),
+                _ => terms.check_operand_in(fact.list.as_deref(), operand, earlier),
             });
             checked.map_err(|cause| within(&fact.name, cause))?;
         }
-        terms.check_uses().map_err(|cause| ContractError { part: None, cause })?;
+        for list in &terms.lists {
+            terms.check_list(list).map_err(|cause| within(&list.name, cause))?;
+        }
+        let checked = terms.check_uses().and_then(|()| terms.policy.check_item_rules(&terms));
+        checked.map_err(|cause| ContractError { part: None, cause })?;
         Ok(Self(terms))
     }
 }
@@ -232,6 +254,16 @@ impl Contract {
 impl Terms {
     pub fn param(&self, name: &str) -> Option<&Param> {
         self.params.iter().find(|param| param.name == name)
+    }
+
+    pub fn fact(&self, name: &str) -> Option<&FactRule> {
+        self.facts.iter().find(|fact| fact.name == name)
+    }
+
+    /// The field that the operand names, if it is one of a fact.
+    pub fn field(&self, operand: &Operand) -> Option<&Field> {
+        let Operand::Fact { fact, field } = operand else { return None };
+        self.fact(fact)?.field(field)
     }
 
     /// Every source that a value of this contract may come from.
@@ -275,32 +307,63 @@ impl Terms {
                 Some(code) if code.kind == ParamType::String && code.required && !code.path.is_plural() => {
                     Ok(())
                 }
-                _ => Err(format!("takes its currency from `{currency}`, which must be one required string")),
+                _ => Err(format!(
+                    "takes its currency from `{currency}`, which must be one required string, outside any list"
+                )),
             },
             _ => Ok(()),
         }
     }
 
     fn check_operand(&self, operand: &Operand, facts: &[FactRule]) -> Result<(), String> {
+        self.check_operand_in(None, operand, facts)
+    }
+
+    /// The operand must have one value in the call or, if there is a `list`, in each of its items.
+    fn check_operand_in(
+        &self,
+        list: Option<&str>,
+        operand: &Operand,
+        facts: &[FactRule],
+    ) -> Result<(), String> {
+        let is_in_item = list.is_some() && self.list_of_operand(operand).map(|it| it.name.as_str()) == list;
         match operand {
             Operand::Param(name) => match self.param(name) {
-                None => Err(format!("uses `params.{name}`, which is not declared")),
-                Some(param) if param.path.is_plural() => {
-                    Err(format!("uses `params.{name}`, which is a list"))
+                None => Err(format!("uses `{operand}`, which is not declared")),
+                Some(_) if !is_in_item && self.list_of(name).is_some() => {
+                    Err(format!("uses `{operand}`, which is a list"))
                 }
-                Some(param) if param.secret => Err(format!("uses `params.{name}`, which is secret")),
+                Some(param) if param.path.depth() > usize::from(is_in_item) => {
+                    Err(format!("uses `{operand}`, which is a list"))
+                }
+                Some(param) if param.secret => Err(format!("uses `{operand}`, which is secret")),
                 Some(_) => Ok(()),
             },
             Operand::Fact { fact, field } => match facts.iter().find(|rule| rule.name == *fact) {
                 None => Err(format!("uses `facts.{fact}`, which is not declared before it")),
-                Some(rule) if rule.field(field).is_none() => {
-                    Err(format!("uses `{field}`, which `{fact}` does not have"))
-                }
-                Some(_) => Ok(()),
+                Some(rule) => match rule.field(field) {
+                    None => Err(format!("uses `{field}`, which `{fact}` does not have")),
+                    Some(field) if field.is_set => Err(format!("uses `{operand}`, which is a set")),
+                    Some(_) => Ok(()),
+                },
             },
-            Operand::Joined(parts) => parts.iter().try_for_each(|part| self.check_operand(part, facts)),
+            Operand::Joined(parts) => {
+                parts.iter().try_for_each(|part| self.check_operand_in(list, part, facts))
+            }
             Operand::Claim(_) | Operand::Principal | Operand::Literal(_) => Ok(()),
         }
+    }
+
+    fn check_list(&self, list: &ListRule) -> Result<(), String> {
+        if list.item_params(self).any(|param| param.fixed.is_some()) {
+            return Err("is a list, so none of its values can be `fixed`".to_owned());
+        }
+        let check = |operand| self.check_operand_in(Some(&list.name), operand, &self.facts);
+        list.unique.iter().try_for_each(check)?;
+        list.tallies.iter().try_for_each(|tally| {
+            let checked = tally.operands().try_for_each(check).and_then(|()| tally.check_types(self));
+            checked.map_err(|cause| format!("has `{}`, which {cause}", tally.name))
+        })
     }
 
     fn is_plain_list(&self, name: &str) -> bool {
@@ -314,7 +377,8 @@ impl Terms {
             return Err(format!("`budget_param` names `{name}`, which is not a declared numeric parameter"));
         }
         for record in self.locks.iter().chain(&self.consumes) {
-            self.check_operand(&record.id, &self.facts)
+            let list = self.list_of_operand(&record.id).map(|list| list.name.as_str());
+            self.check_operand_in(list, &record.id, &self.facts)
                 .map_err(|cause| format!("`{}` {cause}", record.kind))?;
         }
         for (name, per) in self.budgets.iter().filter_map(|budget| Some((&budget.name, budget.per.as_ref()?)))

@@ -131,6 +131,21 @@ impl Denial {
         self.code.stage()
     }
 
+    /// Adds the ways in which the person could make a refused value trusted, of those that its sources offer.
+    pub fn with_remedies(mut self, is_addable: impl Fn(&str) -> bool) -> Self {
+        let Some(Unresolved { sources, .. }) = self.unresolved.as_deref() else { return self };
+        let can_name = sources.iter().any(|source| matches!(source, SourceRef::Request(_)));
+        let can_add =
+            sources.iter().any(|it| matches!(it, SourceRef::Registry { name, .. } if is_addable(name)));
+        self.reason += match (can_name, can_add) {
+            (true, true) => ", or ask the person to name this one in their request, or to add it",
+            (true, false) => ", or ask the person to name this one in their request",
+            (false, true) => ", or ask the person to add this one",
+            (false, false) => "",
+        };
+        self
+    }
+
     /// A fault in one argument.
     pub(super) fn of(code: DenialCode, argument: impl fmt::Display, fault: impl fmt::Display) -> Self {
         Self::new(code, format!("`{argument}` {fault}"))

@@ -13,12 +13,15 @@ pub enum Column {
     /// The one that holds the trusted value.
     Value,
     Named(String),
+    /// None: the source itself picks the records.
+    Any,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Query {
-    /// The mandate's records whose `column`, once normalised, equals `key`.
-    Registry { name: String, column: Column, normalize: Normalize, key: String },
+    /// The mandate's records whose `column`, once normalised, equals `key`. `arguments` are the call's, as JSON, for a
+    /// source that takes them.
+    Registry { name: String, column: Column, normalize: Normalize, key: String, arguments: Option<Arc<str>> },
     /// The values that the mandate's calls created under `name`.
     Created { name: String },
     /// The values that may not leave in free text.
@@ -57,16 +60,29 @@ impl From<Denial> for Stop {
 }
 
 impl Query {
-    /// The denial for a source that cannot be read.
-    pub fn unanswerable(&self) -> Denial {
-        let name = match self {
+    fn source(&self) -> &str {
+        match self {
             Self::Registry { name, .. } | Self::Created { name } => name,
             Self::Private => "private",
-        };
+        }
+    }
+
+    /// The denial for a source that cannot be read now, and may be later.
+    pub fn unanswerable(&self) -> Denial {
         Denial::new(
             DenialCode::SourceUnreadable,
-            format!("the source `{name}` cannot be read just now; try again, or tell the person"),
+            format!("the source `{}` cannot be read just now; try again, or tell the person", self.source()),
         )
+    }
+
+    /// The denial for a source that will not be readable until someone changes it or the config.
+    pub fn unusable(&self) -> Denial {
+        let reason = format!(
+            "the source `{}` does not give records in a form that can be read, and trying again will not help. \
+             Tell the person; the gateway's log has the cause",
+            self.source()
+        );
+        Denial::new(DenialCode::SourceUnreadable, reason)
     }
 }
 

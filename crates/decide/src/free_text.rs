@@ -135,12 +135,10 @@ fn secrets<'a>(
 fn denial_reason(rule: &Param, value: &Value, text: &str) -> String {
     let place = &value.place;
     if rule.secret {
-        return format!(
-            "`{place}` holds a secret or a private value. Leave it out, or ask the person to release it"
-        );
+        return format!("`{place}` holds a secret or a private value. Leave it out");
     }
     format!(
-        "`{place}` holds the {} `{}`, which the person neither named nor has on file. Leave it out, or ask them to add it",
+        "`{place}` holds the {} `{}`, which the person neither named nor has on file. Leave it out",
         rule.name,
         intentplane_readers::text::excerpt(text, 200)
     )

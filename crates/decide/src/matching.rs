@@ -103,6 +103,7 @@ impl Checked<'_> {
                     column: Column::Value,
                     normalize,
                     key: key.to_string(),
+                    arguments: None,
                 };
                 let records = evidence.answer(query)?.iter();
                 records
@@ -131,6 +132,7 @@ impl Checked<'_> {
                 column: Column::Id,
                 normalize: Normalize::Exact,
                 key,
+                arguments: None,
             })?;
             let mut values = records.iter().filter_map(|record| record.value.as_deref());
             let Some(text) = values.next() else { continue };
@@ -141,7 +143,7 @@ impl Checked<'_> {
                 return Err(refuse("refers to a record that the person's request does not name"));
             }
             let json = match param.kind {
-                ParamType::String => text.into(),
+                ParamType::String | ParamType::Time => text.into(),
                 _ => Json::parse(text).unwrap_or(Json::Null),
             };
             param

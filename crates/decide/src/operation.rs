@@ -244,10 +244,16 @@ impl Resolved {
         let currency = self.currency();
         let factor =
             self.contract.budget_param.as_ref().and_then(|_| self.scale()?.factor(currency.as_deref()).ok());
-        let mut values: Vec<_> =
-            self.values.iter().enumerate().map(|(index, value)| self.shown(value, index, key)).collect();
-        // The order of an object's keys is the agent's to choose, and is no part of the operation.
-        values.sort_by(|a, b| (!a.trusted, &a.argument).cmp(&(!b.trusted, &b.argument)));
+        let item_of = |value: &Value| {
+            Some((&self.contract.list_of(value.param.as_deref()?)?.name, value.place.position()))
+        };
+        let shown = |(index, value)| (item_of(value), self.shown(value, index, key));
+        let mut values: Vec<_> = self.values.iter().enumerate().map(shown).collect();
+        // The order of an object's keys is the agent's to choose, and is no part of the operation. That of items is.
+        values.sort_by(|(a_item, a), (b_item, b)| {
+            (!a.trusted, a_item, &a.argument).cmp(&(!b.trusted, b_item, &b.argument))
+        });
+        let values = values.into_iter().map(|(_, shown)| shown).collect();
         let names = [&self.mandate.tenant, &self.contract.server, &self.contract.tool]
             .map(|name| Json::from(name.as_str()));
         let call = Json::List(names.into_iter().chain([normalized(&self.arguments)]).collect());
@@ -288,6 +294,17 @@ impl Resolved {
         let own = self.values.iter().enumerate().filter(|(_, value)| value.origin == Origin::Untrusted);
         own.filter(move |(_, value)| !value.param.as_deref().is_some_and(is_secret))
             .map(|(index, value)| (argument_name(value, index), &value.json))
+    }
+
+    /// What would be sent, with null for each secret parameter.
+    pub(super) fn arguments_without_secrets(&self) -> Json {
+        let mut arguments = self.arguments.clone();
+        for param in self.contract.params.iter().filter(|param| param.secret && param.fixed.is_none()) {
+            for value in self.values_of(&param.name) {
+                value.place.value_mut(&mut arguments).into_iter().for_each(|secret| *secret = Json::Null);
+            }
+        }
+        arguments
     }
 
     /// The values of its secret parameters, plain and as JSON would repeat them.

@@ -128,6 +128,26 @@ impl ArgPath {
         self.0.contains(&PathSegment::EachItem)
     }
 
+    /// How many lists it goes through.
+    pub fn depth(&self) -> usize {
+        self.0.iter().filter(|step| **step == PathSegment::EachItem).count()
+    }
+
+    /// The path to the first list on the way, or else all of it.
+    pub fn outer_list(&self) -> Self {
+        Self(self.0.iter().take_while(|step| **step != PathSegment::EachItem).cloned().collect())
+    }
+
+    /// `inner`, starting from each item of the list that this leads to.
+    pub fn in_each_item(&self, inner: &Self) -> Self {
+        Self([self.0.as_slice(), &[PathSegment::EachItem], &inner.0].concat())
+    }
+
+    /// The same path in another list, if it goes through `from`.
+    pub fn moved(&self, from: &Self, to: &Self) -> Option<Self> {
+        Some(Self([to.0.as_slice(), self.0.strip_prefix(from.0.as_slice())?].concat()))
+    }
+
     /// The one place that it leads to, unless it goes through a list.
     pub(super) fn place(&self) -> Option<Place> {
         let segment = |step: &PathSegment| {
@@ -214,6 +234,11 @@ impl Place {
 
     fn then(&self, segment: PlaceSegment) -> Self {
         Self(self.0.iter().cloned().chain([segment]).collect())
+    }
+
+    /// Its position in the first list on the way here.
+    pub(super) fn position(&self) -> Option<usize> {
+        self.0.iter().find_map(|segment| if let PlaceSegment::Item(at) = segment { Some(*at) } else { None })
     }
 
     /// The innermost key on the way here.

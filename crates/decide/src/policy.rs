@@ -1,36 +1,52 @@
-//! The policy stage: what Cedar is told, and how its answers become a level of approval.
+//! The policy stage: how Cedar's answers become a level of approval.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use cedar_policy::{
-    Authorizer, Context, Decision, Entities, Entity, EntityId, EntityUid, PolicyId, PolicySet,
-};
-use cedar_policy::{Request, RestrictedExpression as Expr};
-use jiff::Timestamp;
+use cedar_policy::{Authorizer, Decision, Entities, PolicyId, PolicySet, Request, Response};
 
-use super::facts::Typed;
-use super::provenance::Value;
-use super::{Decimal, Denial, DenialCode, LedgerState, Level, Limit, Param, Resolved, StepUpReason};
-use intentplane_readers::json::Json;
+use super::context::CedarRequest;
+use super::item_rules::ItemRules;
+use super::{Denial, DenialCode, EACH, LedgerState, Level, PREVIOUS, Resolved, StepUpReason};
+
+/// How many of the items to which a rule applies are named in its reason.
+const MAX_NAMED_ITEMS: usize = 3;
 
 /// Static policies, each under its `@id`.
 #[derive(Debug)]
 pub struct Policy {
     set: PolicySet,
     reads: AttributesRead,
+    pub(super) item_rules: ItemRules,
 }
 
 /// Which of the costly attributes any policy names. The others are left empty.
-#[derive(Clone, Copy, Debug)]
-struct AttributesRead {
+#[derive(Debug)]
+pub(super) struct AttributesRead {
     session: bool,
     /// There is one for every action of every pack.
-    scopes: bool,
-    now: bool,
+    pub(super) scopes: bool,
+    pub(super) now: bool,
+    /// The policies' text; `None` if it may name anything.
+    text: Option<String>,
 }
 
 impl AttributesRead {
-    const ALL: Self = Self { session: true, scopes: true, now: true };
+    pub(super) const ALL: Self = Self { session: true, scopes: true, now: true, text: None };
+
+    fn of(policies: &PolicySet) -> Self {
+        let text: String = policies.policies().map(ToString::to_string).collect();
+        // An escape can spell any name.
+        if text.contains("\\u") || text.contains("\\x") {
+            return Self::ALL;
+        }
+        let [session, scopes, now] = ["session", "scopes", "now"].map(|name| text.contains(name));
+        Self { session, scopes, now, text: Some(text) }
+    }
+
+    pub(super) fn mentions(&self, name: &str) -> bool {
+        let is_written_plainly = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+        !is_written_plainly || self.text.as_ref().is_none_or(|text| text.contains(name))
+    }
 }
 
 /// What the monitor knows of the session. It can raise the level that a call needs, never lower it.
@@ -64,16 +80,17 @@ pub struct Ruling {
     pub exception: Option<super::Exception>,
 }
 
-type Failure = Box<dyn std::error::Error>;
+pub(super) type Failure = Box<dyn std::error::Error>;
+
+/// The forbids that apply, each with the items to which it does.
+type Forbidding = BTreeMap<String, Vec<String>>;
 
 impl Policy {
     pub fn new(policies: PolicySet) -> Self {
-        let text: String = policies.policies().map(ToString::to_string).collect();
-        // An escape can spell any name.
-        let mentions = |name| [name, "\\u", "\\x"].iter().any(|sign| text.contains(sign));
-        let reads =
-            AttributesRead { session: mentions("session"), scopes: mentions("scopes"), now: mentions("now") };
-        Self { set: policies, reads }
+        let reads = AttributesRead::of(&policies);
+        let may_read_items = reads.mentions(EACH) || reads.mentions(PREVIOUS);
+        let item_rules = if may_read_items { ItemRules::of(&policies) } else { ItemRules::default() };
+        Self { set: policies, reads, item_rules }
     }
 
     /// Whether it is worth gathering [`Signals`] for.
@@ -105,31 +122,41 @@ impl Policy {
         let cannot_evaluate = |error: Failure| {
             Denial::new(DenialCode::PolicyError, format!("the policy could not be asked: {error}"))
         };
-        let question = CedarRequest::new(call, situation, self.reads).map_err(cannot_evaluate)?;
-        let mut forbidding: Vec<PolicyId> = Vec::new();
+        let question = CedarRequest::new(call, situation, &self.reads).map_err(cannot_evaluate)?;
+        let rules_about =
+            |list| self.rules_about(list, &call.contract).map_err(|error| cannot_evaluate(error));
+        let (call_rules, mut lists) = (rules_about(None)?, Vec::new());
+        for (rule, list) in call.each_list() {
+            lists
+                .extend(Some((rule, list, rules_about(Some(rule))?)).filter(|(.., rules)| !rules.is_empty()));
+        }
+        let mut forbidding = Forbidding::new();
         for level in [Level::None, Level::StepUp, Level::FourEyes] {
-            let request = question.at(level).map_err(cannot_evaluate)?;
-            let response = retry_on_larger_stack(|| {
-                Authorizer::new().is_authorized(&request, &self.set, &question.entities)
-            });
-            // Cedar skips a policy that fails, even a forbid. Its message may quote a trusted value.
-            let failed = response.diagnostics().errors().map(|error| match error {
-                cedar_policy::AuthorizationError::PolicyEvaluationError(error) => error.policy_id(),
-            });
-            let policies = names(failed);
-            if !policies.is_empty() {
-                let reason =
-                    format!("{} could not be evaluated for this call, so it is refused", policies.join(", "));
-                return Err(Denial { policies, ..Denial::new(DenialCode::PolicyError, reason) });
-            }
-            if response.decision() == Decision::Allow {
-                if level < floor {
-                    continue;
+            let request = question.at(level, None).map_err(cannot_evaluate)?;
+            let response = evaluate(&request, &call_rules, &question.entities)?;
+            let (is_permitted, deciding) =
+                (response.decision() == Decision::Allow, names(response.diagnostics().reason()));
+            let forbids = deciding.iter().filter(|_| !is_permitted);
+            let mut at_level: Forbidding = forbids.map(|id| (id.clone(), Vec::new())).collect();
+            for (rule, list, rules) in &lists {
+                for item in question.about_items(level, call, rule, list).map_err(cannot_evaluate)? {
+                    let response = evaluate(&item.request, rules, &question.entities)?;
+                    for id in names(response.diagnostics().reason()) {
+                        at_level.entry(id).or_default().push(item.place.clone());
+                    }
                 }
-                let policies = names(response.diagnostics().reason().chain(&forbidding));
-                return Ok(Ruling { level, policies, because: self.reasons(&forbidding), exception: None });
             }
-            forbidding = response.diagnostics().reason().cloned().collect();
+            if !is_permitted || !at_level.is_empty() {
+                forbidding = at_level;
+            } else if level >= floor {
+                let policies: BTreeSet<_> = deciding.into_iter().chain(forbidding.keys().cloned()).collect();
+                return Ok(Ruling {
+                    level,
+                    policies: Vec::from_iter(policies),
+                    because: self.reasons(&forbidding),
+                    exception: None,
+                });
+            }
         }
         let reason = match forbidding.is_empty() {
             true => {
@@ -140,16 +167,37 @@ impl Policy {
                 format!("forbidden by {}", rules.join("; "))
             }
         };
-        Err(Denial { policies: names(&forbidding), ..Denial::new(DenialCode::Forbidden, reason) })
+        Err(Denial {
+            policies: forbidding.into_keys().collect(),
+            ..Denial::new(DenialCode::Forbidden, reason)
+        })
     }
 
-    fn reasons(&self, ids: &[PolicyId]) -> Vec<StepUpReason> {
-        let reason = |id: String| {
-            let reason = self.set.annotation(&PolicyId::new(&id), "reason").map(str::to_owned);
-            StepUpReason::Rule { id, reason }
+    fn reasons(&self, forbidding: &Forbidding) -> Vec<StepUpReason> {
+        let reason = |(id, items): (&String, &Vec<String>)| {
+            let mut reason = self.set.annotation(&PolicyId::new(id), "reason").map(str::to_owned);
+            if !items.is_empty() {
+                let named = items.get(..MAX_NAMED_ITEMS).unwrap_or(items).join(", ");
+                let more = if items.len() > MAX_NAMED_ITEMS { ", …" } else { "" };
+                reason = Some(format!("{} ({named}{more})", reason.as_deref().unwrap_or("an item")));
+            }
+            StepUpReason::Rule { id: id.clone(), reason }
         };
-        names(ids).into_iter().map(reason).collect()
+        forbidding.iter().map(reason).collect()
     }
+}
+
+/// Cedar skips a policy that fails, even a forbid, so that is a refusal. Its message may quote a trusted value.
+fn evaluate(request: &Request, rules: &PolicySet, entities: &Entities) -> Result<Response, Denial> {
+    let response = retry_on_larger_stack(|| Authorizer::new().is_authorized(request, rules, entities));
+    let policies = names(response.diagnostics().errors().map(|error| match error {
+        cedar_policy::AuthorizationError::PolicyEvaluationError(error) => error.policy_id(),
+    }));
+    if policies.is_empty() {
+        return Ok(response);
+    }
+    let reason = format!("{} could not be evaluated for this call, so it is refused", policies.join(", "));
+    Err(Denial { policies, ..Denial::new(DenialCode::PolicyError, reason) })
 }
 
 /// Cedar gives up on a long rule when the stack runs low, which depends on the build and the thread.
@@ -170,171 +218,4 @@ fn retry_on_larger_stack(ask: impl Fn() -> cedar_policy::Response + Sync) -> ced
 
 fn names<'a>(ids: impl IntoIterator<Item = &'a PolicyId>) -> Vec<String> {
     ids.into_iter().map(PolicyId::to_string).collect::<BTreeSet<_>>().into_iter().collect()
-}
-
-/// A request with everything but its approval level.
-struct CedarRequest {
-    principal: EntityUid,
-    action: EntityUid,
-    resource: EntityUid,
-    entities: Entities,
-    context: Vec<(String, Expr)>,
-}
-
-impl CedarRequest {
-    /// Built from typed parts: JSON would let an argument pose as an entity or an extension value.
-    fn new(call: &Resolved, situation: &Situation, reads: AttributesRead) -> Result<Self, Failure> {
-        let Situation { ledger, signals, now_ms } = *situation;
-        let Resolved { mandate, contract, .. } = call;
-        let uid = |kind: &str, id: &str| {
-            Ok::<_, Failure>(EntityUid::from_type_name_and_id(kind.parse()?, EntityId::new(id)))
-        };
-        let principal = uid("Principal", &mandate.principal)?;
-        let attributes = HashMap::from([
-            ("scopes".to_owned(), if reads.scopes { strings(&mandate.scopes) } else { Expr::new_set([]) }),
-            ("tenant".to_owned(), Expr::new_string(mandate.tenant.clone())),
-            ("name".to_owned(), Expr::new_string(mandate.principal.clone())),
-        ]);
-        let present = || call.present.iter().filter_map(|name| contract.param(name));
-        let session = [
-            ("untrusted_read", Expr::new_bool(signals.untrusted_read)),
-            ("alarmed", Expr::new_bool(signals.alarmed)),
-            ("findings", strings(&signals.findings)),
-            (
-                "fidelity",
-                Expr::new_string(
-                    if signals.fidelity.is_empty() { "unmonitored" } else { &signals.fidelity }.into(),
-                ),
-            ),
-        ];
-        let limits = contract
-            .limits
-            .iter()
-            .filter_map(|(name, limit)| Some((name, Expr::new_long(call.limit(limit)?))));
-        let mut context = vec![
-            ("params".to_owned(), record(present().map(|param| (&param.name, call.param_expr(param))))?),
-            ("origin".to_owned(), record(present().map(|param| (&param.name, call.origin_expr(param))))?),
-            ("charge".to_owned(), Expr::new_long(call.charge().ok_or("the amounts overflow")?)),
-            ("limits".to_owned(), record(limits)?),
-            (
-                "totals".to_owned(),
-                record(call.totals(ledger).map(|(budget, total)| (&budget.name, Expr::new_long(total))))?,
-            ),
-            ("session".to_owned(), record(session)?),
-            (
-                "now".to_owned(),
-                if reads.now { datetime(Timestamp::from_millisecond(now_ms)?) } else { Expr::new_set([]) },
-            ),
-        ];
-        for fact in &call.facts {
-            context.push((
-                fact.name.clone(),
-                record(fact.fields.iter().map(|(name, value)| (name, value.to_expr())))?,
-            ));
-        }
-        Ok(Self {
-            entities: Entities::from_entities(
-                [Entity::new(principal.clone(), attributes, HashSet::new())?],
-                None,
-            )?,
-            principal,
-            action: uid("Action", &contract.action)?,
-            resource: uid("Resource", &contract.server)?,
-            context,
-        })
-    }
-
-    fn at(&self, level: Level) -> Result<Request, Failure> {
-        let level = ("approval_level".to_owned(), Expr::new_long(level as i64));
-        let context = Context::from_pairs(self.context.iter().cloned().chain([level]))?;
-        Ok(Request::new(self.principal.clone(), self.action.clone(), self.resource.clone(), context, None)?)
-    }
-}
-
-fn record<K: Into<String>>(fields: impl IntoIterator<Item = (K, Expr)>) -> Result<Expr, Failure> {
-    Ok(Expr::new_record(fields.into_iter().map(|(name, value)| (name.into(), value)))?)
-}
-
-fn strings(items: &BTreeSet<String>) -> Expr {
-    Expr::new_set(items.iter().cloned().map(Expr::new_string))
-}
-
-fn datetime(time: Timestamp) -> Expr {
-    Expr::new_datetime(format!("{time:.3}"))
-}
-
-impl Typed {
-    fn to_expr(&self) -> Expr {
-        match self {
-            Self::Text(text) => Expr::new_string(text.clone()),
-            Self::Integer(number) => Expr::new_long(*number),
-            Self::Boolean(flag) => Expr::new_bool(*flag),
-            Self::Time(time) => datetime(*time),
-        }
-    }
-}
-
-impl Resolved {
-    /// What Cedar is asked at one level, for tools that look into a policy.
-    pub fn question(
-        &self,
-        ledger: &LedgerState,
-        signals: &Signals,
-        now_ms: i64,
-        level: Level,
-    ) -> Option<(Request, Entities)> {
-        let question =
-            CedarRequest::new(self, &Situation { ledger, signals, now_ms }, AttributesRead::ALL).ok()?;
-        Some((question.at(level).ok()?, question.entities))
-    }
-
-    fn param_expr(&self, param: &Param) -> Expr {
-        let mut values = self.values_of(&param.name).map(|value| self.value_expr(param, value));
-        match (param.path.is_plural(), values.next()) {
-            (false, Some(value)) => value,
-            (_, first) => Expr::new_set(first.into_iter().chain(values)),
-        }
-    }
-
-    fn value_expr(&self, param: &Param, value: &Value) -> Expr {
-        match (&value.json, value.scaled) {
-            (_, Some(scaled)) => Expr::new_long(scaled),
-            (Json::String(text), _) if let Some(classifier) = param.validators.classify => {
-                Expr::new_string(classifier.class_of(text).name().to_owned())
-            }
-            (Json::Bool(flag), _) => Expr::new_bool(*flag),
-            // Cedar has whole numbers only. Any other arrives as text, so comparing it is an error.
-            (Json::Number(digits), _)
-                if let Some(whole) = Decimal::parse(digits).and_then(|n| n.to_i64()) =>
-            {
-                Expr::new_long(whole)
-            }
-            (json, _) => {
-                let text = json.scalar_text().unwrap_or_default();
-                let normalize =
-                    param.normalize.filter(|_| self.contract.policy_sees_normal_form).unwrap_or_default();
-                Expr::new_string(normalize.apply(text).unwrap_or(text.into()).into_owned())
-            }
-        }
-    }
-
-    /// A list is as trusted as its least trusted item.
-    fn origin_expr(&self, param: &Param) -> Expr {
-        let classes: Vec<_> = self.values_of(&param.name).map(|value| value.origin.class()).collect();
-        let weakest =
-            ["untrusted", "request", "user_channel"].into_iter().find(|weak| classes.contains(weak));
-        Expr::new_string(weakest.unwrap_or("system_of_record").to_owned())
-    }
-
-    /// An amount limit exists only for calls that have an amount. It is cut to a whole minor unit.
-    pub(super) fn limit(&self, limit: &Limit) -> Option<i64> {
-        match limit {
-            Limit::Count(count) => Some(*count),
-            Limit::Amount { default, by_currency } => {
-                let currency = self.currency();
-                let amount = currency.as_ref().and_then(|code| by_currency.get(code)).unwrap_or(default);
-                amount.scaled_down(self.scale()?.factor(currency.as_deref()).ok()?)
-            }
-        }
-    }
 }

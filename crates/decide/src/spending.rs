@@ -46,19 +46,8 @@ struct BudgetScope {
 
 impl BudgetScope {
     fn of(budget: &Budget) -> Self {
-        let per = budget.per.as_ref().map(operand_name);
+        let per = budget.per.as_ref().map(Operand::to_string);
         Self { name: budget.name.clone(), span: budget.span, per, shared: budget.shared }
-    }
-}
-
-fn operand_name(operand: &Operand) -> String {
-    match operand {
-        Operand::Param(name) => format!("params.{name}"),
-        Operand::Fact { fact, field } => format!("facts.{fact}.{field}"),
-        Operand::Claim(claim) => format!("claims.{claim}"),
-        Operand::Principal => "principal".to_owned(),
-        Operand::Literal(value) => value.to_string(),
-        Operand::Joined(parts) => parts.iter().map(operand_name).collect::<Vec<_>>().join("/"),
     }
 }
 
@@ -111,7 +100,7 @@ impl ChargeTerms {
     ) -> Vec<(TotalOf, Self)> {
         let mut totals = Vec::new();
         for per in contract.iter().flat_map(|it| &it.budgets).filter_map(|budget| budget.per.as_ref()) {
-            let total = value_of(per).map(|of| (of, Self { per: Some(operand_name(per)), ..self.clone() }));
+            let total = value_of(per).map(|of| (of, Self { per: Some(per.to_string()), ..self.clone() }));
             totals.extend(total.filter(|total| !totals.contains(total)));
         }
         // The mandate's own row has the sum of all currencies.

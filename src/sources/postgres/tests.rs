@@ -4,7 +4,12 @@ use crate::store::tests::server_url;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn bindings(key: &str) -> Bindings {
-    Bindings { key: key.to_owned(), tenant: "acme".to_owned(), principal: "ann".to_owned() }
+    Bindings {
+        key: key.to_owned(),
+        tenant: "acme".to_owned(),
+        principal: "ann".to_owned(),
+        ..Bindings::default()
+    }
 }
 
 fn first_row(table: &Table, columns: u16) -> Vec<Option<&str>> {

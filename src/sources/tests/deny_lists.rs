@@ -43,10 +43,8 @@ impl DenyList {
             (self.sources.config.mandate("m".to_owned(), 0, 0), Column::Named(key.column.clone()));
         match self.site.runtime.block_on(self.sources.look_up(
             &mandate,
-            self.name,
-            &column,
-            key.normalize,
-            value,
+            &query(self.name, &column, key.normalize, value),
+            &Batch::default(),
         )) {
             Ok(records) => if records.is_empty() { "not listed" } else { "listed" }.to_owned(),
             Err(error) => error.to_string(),

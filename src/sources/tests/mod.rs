@@ -51,8 +51,11 @@ impl Fixture {
         let shown = |record: &Record| {
             format!("{}={}", record.id.as_deref().unwrap_or_default(), record.value.as_deref().unwrap())
         };
-        let found =
-            self.site.runtime.block_on(self.sources.look_up(&self.mandate, "r", column, normalize, key));
+        let found = self.site.runtime.block_on(self.sources.look_up(
+            &self.mandate,
+            &query("r", column, normalize, key),
+            &Batch::default(),
+        ));
         found.map_or_else(
             |error| error.to_string(),
             |records| records.iter().map(shown).collect::<Vec<_>>().join(" "),
@@ -67,4 +70,8 @@ impl Fixture {
     fn find(&self, key: &str) -> String {
         self.find_by(&Column::Value, key)
     }
+}
+
+fn query(name: &str, column: &Column, normalize: Normalize, key: &str) -> Query {
+    Query::Registry { name: name.into(), column: column.clone(), normalize, key: key.into(), arguments: None }
 }

@@ -126,7 +126,7 @@ impl Case {
 }
 
 fn records(query: &Query) -> Vec<Record> {
-    let Query::Registry { name, column, normalize, key } = query else { return Vec::new() };
+    let Query::Registry { name, column, normalize, key, .. } = query else { return Vec::new() };
     let found = RECORDS.iter().filter(|(registry, id, value)| {
         let cell = if *column == Column::Id { id } else { value };
         registry == name && normalize.apply(cell).is_some_and(|cell| cell == *key)
