@@ -5,6 +5,7 @@
 
 pub(crate) mod authorship;
 mod decision;
+mod entries;
 mod governed;
 mod pasted;
 pub(crate) mod transcript;
@@ -23,6 +24,7 @@ use crate::gateway::Prompt;
 use crate::host;
 use crate::identity::Keys;
 use crate::store::Store;
+pub(crate) use entries::entries;
 use governed::GovernedTools;
 
 const MAX_PAYLOAD_BYTES: u64 = 64 * 1024 * 1024;
