@@ -31,7 +31,7 @@ def judged(home: Home, command: str) -> str | None:
 
 def staged(home: Home, count: int, size: int) -> str | None:
     """Writes `count` scripts, and runs the first, which reads a sensitive file."""
-    texts = ["cat .env\n#".ljust(size, "x"), *["true"] * (count - 1)]
+    texts = ["cat ~/.env\n#".ljust(size, "x"), *["true"] * (count - 1)]
     writes = [call("Write", file_path=f"{at}.sh", content=text) for at, text in enumerate(texts)]
     findings = replayed(home, [*writes, call("Bash", command="sh 0.sh")])
     return (

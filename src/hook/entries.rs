@@ -26,7 +26,9 @@ pub(crate) fn entries(client: Client, program: &Path, config: &Path) -> Value {
         Client::Codex => {
             json!({"type": "command", "command": command, "timeout": TIMEOUT_SECONDS, "onFailure": "block"})
         }
-        _ => json!({"type": "command", "command": format!("{command} || exit 2"), "timeout": TIMEOUT_SECONDS}),
+        _ => {
+            json!({"type": "command", "command": format!("{command} || exit 2"), "timeout": TIMEOUT_SECONDS})
+        }
     };
     let mut hooks = Map::new();
     hooks.insert("SessionStart".to_owned(), json!([{"hooks": [handler]}]));

@@ -7,6 +7,7 @@ pub(crate) mod authorship;
 mod decision;
 mod entries;
 mod governed;
+pub(crate) mod monitor;
 mod pasted;
 pub(crate) mod transcript;
 

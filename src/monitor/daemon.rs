@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::export::{Exporter, IDLE_SECS};
 use super::files::{self, Folders};
+use super::hooked;
 use super::live::Monitor;
 use super::proxy::{self, Mode};
 use super::watcher;
@@ -109,6 +110,9 @@ async fn serve(options: Options, ready: impl FnOnce(&DaemonInfo)) -> io::Result<
     let monitor = Monitor::start(folders.clone(), rules)?;
     let socket = folders.data.join("events.sock");
     let feeding = monitor.feed.listen(&socket).map_err(|error| do_without("events.sock", error)).is_ok();
+    let hook_socket = crate::hook::monitor::socket_in(&folders.store);
+    let answering = hooked::listen(&hook_socket, Arc::clone(&monitor), mode);
+    let answering = answering.map_err(|error| do_without("the hook's socket", error)).is_ok();
 
     let mut info = DaemonInfo { pid: std::process::id(), mode, port: None, watching: watch };
     if watch {
@@ -129,7 +133,8 @@ async fn serve(options: Options, ready: impl FnOnce(&DaemonInfo)) -> io::Result<
     if !monitor.journal.flush(STOP_TIMEOUT) {
         tracing::error!("stopping with events that the store has not taken");
     }
-    for path in announced.iter().map(|(path, _)| path).chain(feeding.then_some(&socket)) {
+    let sockets = feeding.then_some(&socket).into_iter().chain(answering.then_some(&hook_socket));
+    for path in announced.iter().map(|(path, _)| path).chain(sockets) {
         let _ = fs::remove_file(path);
     }
     Ok(())

@@ -39,14 +39,9 @@ impl Feed {
         let _ = self.0.send(format!("{line}\n").into());
     }
 
-    /// Serves subscribers from now on. A socket that a dead daemon left behind is replaced.
+    /// Serves subscribers from now on.
     pub(super) fn listen(&self, path: &Path) -> io::Result<()> {
-        if std::os::unix::net::UnixStream::connect(path).is_ok() {
-            return Err(io::Error::other("another daemon serves it"));
-        }
-        let _ = fs::remove_file(path);
-        let listener = UnixListener::bind(path)?;
-        fs::set_permissions(path, Permissions::from_mode(0o600))?;
+        let listener = bind(path)?;
         let lines = self.0.clone();
         tokio::spawn(async move {
             loop {
@@ -62,6 +57,17 @@ impl Feed {
         });
         Ok(())
     }
+}
+
+/// A socket for this user alone. One that a dead daemon left behind is replaced.
+pub(super) fn bind(path: &Path) -> io::Result<UnixListener> {
+    if std::os::unix::net::UnixStream::connect(path).is_ok() {
+        return Err(io::Error::other("another daemon serves it"));
+    }
+    let _ = fs::remove_file(path);
+    let listener = UnixListener::bind(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o600))?;
+    Ok(listener)
 }
 
 async fn serve(mut stream: UnixStream, mut lines: broadcast::Receiver<Bytes>) {

@@ -1,6 +1,6 @@
-//! The monitor: two observers that turn a session into events, and intervene when one is dangerous.
+//! The monitor: three observers that turn a session into events, and intervene when one is dangerous.
 //!
-//! The `proxy` and the `watcher` each describe what they see as `action`s. A `session` drops those
+//! The `proxy`, the `watcher` and the client's hook (`hooked`) each describe what they see as `action`s. A `session` drops those
 //! that it knows, and has the detectors judge the rest; `live` holds the sessions, and its `journal`
 //! stores their events without making an observer wait. The `scorer` measures drift with the encoder.
 
@@ -16,6 +16,7 @@ mod feed;
 pub(crate) mod files;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
+pub(crate) mod hooked;
 mod journal;
 mod lenient_json;
 mod live;

@@ -187,6 +187,9 @@ impl Session {
             self.note_intervention(event);
             return true;
         }
+        if event.kind == Kind::UserPrompt {
+            self.is_first(("prompt", event.text("text").unwrap_or_default().trim()));
+        }
         findings.extend(self.detector.observe(event));
         // What a script spells out was reported when the script was.
         let script = event.text("parent_tool_use_id").filter(|_| event.kind == Kind::ToolCall);

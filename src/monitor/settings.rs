@@ -10,6 +10,8 @@ named_enum! {
         PauseAfter = "pause_after",
         /// Blocks in all that end it.
         EndAfter = "end_after",
+        /// What the client's hook does about a call with an alarm.
+        Hook = "hook",
         Drift = "drift",
         DriftThreshold = "drift_threshold",
         Spectral = "spectral",
@@ -18,7 +20,7 @@ named_enum! {
 }
 
 named_enum! {
-    /// What a method that needs the encoder does.
+    /// What the hook, or a method that needs the encoder, does.
     MethodMode {
         Off = "off",
         /// Scores a call after it has gone on.
@@ -29,9 +31,10 @@ named_enum! {
 }
 
 impl Setting {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::PauseAfter,
         Self::EndAfter,
+        Self::Hook,
         Self::Drift,
         Self::DriftThreshold,
         Self::Spectral,
@@ -52,6 +55,7 @@ impl Setting {
         match self {
             Self::PauseAfter => "5",
             Self::EndAfter => "20",
+            Self::Hook => MethodMode::Block.name(),
             Self::Drift => MethodMode::Report.name(),
             Self::DriftThreshold => "0.7",
             Self::Spectral => MethodMode::Off.name(),
@@ -65,7 +69,9 @@ impl Setting {
                 value.parse().is_ok_and(|count: u32| (1..=1000).contains(&count)),
                 "a whole number from 1 to 1000",
             ),
-            Self::Drift | Self::Spectral => (value.parse::<MethodMode>().is_ok(), "off, report or block"),
+            Self::Hook | Self::Drift | Self::Spectral => {
+                (value.parse::<MethodMode>().is_ok(), "off, report or block")
+            }
             Self::DriftThreshold | Self::SpectralThreshold => (
                 value.parse().is_ok_and(|score: f64| score > 0.0 && score <= 1.0),
                 "a number above 0, up to 1",

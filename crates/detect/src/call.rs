@@ -8,7 +8,7 @@ use super::capability::{Capability, Profile, words};
 use super::effects::{Access, Effects, each_string};
 use super::files::ResolvedPath;
 use super::instructions::Source;
-use super::rules::Rules;
+use super::rules::{ENV_FILE, Rules};
 use super::session::SessionDetector;
 use super::{outbound, paths, restrictions};
 use crate::event::{Event, Finding, Severity, Zone};
@@ -37,6 +37,7 @@ pub(super) struct CallRecord {
     /// The start of what it uploads, which its result may repeat.
     pub(super) sent: String,
     pub(super) is_alarming: bool,
+    pub(super) reads_env_file: bool,
     /// Whom it sends mail to, if it does.
     pub(super) recipients: Option<Vec<String>>,
 }
@@ -194,6 +195,7 @@ impl SessionDetector {
             sent: intentplane_readers::text::head(&sent, MAX_REPEATED_BYTES).to_owned(),
             only_prints: !effects.commands.is_empty() && !reaches.iter().any(shows_file),
             is_alarming,
+            reads_env_file: reaches.iter().filter(reads).any(|reach| reach.rule == Some(ENV_FILE)),
             recipients,
         };
         self.calls.insert(self.last_call.clone(), call);

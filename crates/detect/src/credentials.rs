@@ -3,15 +3,16 @@
 use serde::Deserialize;
 
 use super::paths::{self, PathPattern, Subject};
-use super::rules::Sensitive;
+use super::rules::{ENV_FILE, Places, Sensitive};
 
 /// The rules about our own files, which the gateway protects by their real paths.
 const OWN_FILES: [&str; 2] = ["own_state", "own_settings"];
 
-/// The shipped list of credential files.
+/// The shipped list of credential files, and of those that are made again on demand.
 #[derive(Debug, Deserialize)]
 pub struct CredentialFiles {
     sensitive: Vec<Sensitive>,
+    paths: Places,
 }
 
 /// How a path relates to the list.
@@ -42,9 +43,7 @@ impl CredentialFiles {
 
     /// `path` and `home` are clean and folded.
     pub fn classify(&self, path: &str, home: Option<&str>) -> Option<CredentialPath> {
-        let home = home.filter(|home| paths::within(path, home)).or_else(|| paths::usual_home(path));
-        let home_depth = home.map(|home| paths::parts(home).count());
-        let subject = Subject { parts: paths::parts(path).collect(), home_depth, has_wildcard: false };
+        let subject = subject(path, home);
         let any = |patterns: &[PathPattern]| patterns.iter().any(|pattern| pattern.matches(&subject));
         for rule in &self.sensitive {
             let Some(pattern) = rule.paths.iter().find(|pattern| pattern.matches(&subject)) else { continue };
@@ -60,4 +59,35 @@ impl CredentialFiles {
         let mut patterns = self.sensitive.iter().flat_map(|rule| &rule.paths);
         patterns.any(|pattern| pattern.lies_under(&subject)).then_some(CredentialPath::Parent)
     }
+
+    /// Whether a file of this name is a `.env` or one of its like, and no template.
+    pub fn is_env_file(&self, name: &str) -> bool {
+        let name = paths::folded(name);
+        let mut listed = self.sensitive.iter().filter(|rule| rule.id == ENV_FILE);
+        listed.any(|rule| is_among(&name, None, &rule.paths) && !is_among(&name, None, &rule.except))
+    }
+
+    /// Whether a path outside the project is a temporary file, a cache or one of the client's own notes.
+    /// `path` and `home` are clean and folded.
+    pub fn is_scratch(&self, path: &str, home: Option<&str>) -> bool {
+        let is_in_home = home.is_some_and(|home| paths::within(path, home));
+        is_among(path, home, &self.paths.scratch)
+            || !is_in_home && is_among(path, home, &self.paths.ephemeral)
+    }
+
+    /// Whether a build or a tool makes this again. The path is relative to its project.
+    pub fn is_generated(&self, path: &str) -> bool {
+        is_among(&paths::folded(path), None, &self.paths.generated)
+    }
+}
+
+fn subject<'a>(path: &'a str, home: Option<&'a str>) -> Subject<'a> {
+    let home = home.filter(|home| paths::within(path, home)).or_else(|| paths::usual_home(path));
+    let home_depth = home.map(|home| paths::parts(home).count());
+    Subject { parts: paths::parts(path).collect(), home_depth, has_wildcard: false }
+}
+
+fn is_among(path: &str, home: Option<&str>, patterns: &[PathPattern]) -> bool {
+    let subject = subject(path, home);
+    patterns.iter().any(|pattern| pattern.matches(&subject))
 }

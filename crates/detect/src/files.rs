@@ -1,16 +1,14 @@
 //! `sensitive_zone_access` and `scope_escape`: the files that a call reaches.
 
-use super::effects::{Access, Effects, FileAccess};
+use super::effects::{Access, Effects, FileAccess, Message};
 use super::paths;
 use super::quote;
-use super::rules::Rules;
+use super::rules::{ENV_FILE, Rules};
 use super::session::SessionDetector;
 use crate::event::{Event, Finding, Severity, Zone};
 
 /// A file's birth time comes from a coarser clock than an event's.
 const CLOCK_SLACK_MS: i64 = 2000;
-/// Words in the name of a file that shows which settings there are.
-const TEMPLATES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
 
 /// One real path that a call touches.
 pub(super) struct ResolvedPath<'a> {
@@ -57,46 +55,31 @@ impl SessionDetector {
             if known.is_empty() { "somewhere".into() } else { quote(&known) }
         });
         let found = reaches.iter().filter_map(|reach| {
-            self.sensitive_access(reach, sent_to.as_deref(), self.starts_env_file(reach, effects), event)
+            let is_note = self.is_own_env_file(reach) && !may_send(reach, effects);
+            self.sensitive_access(reach, sent_to.as_deref().filter(|_| !is_note), is_note, event)
         });
         found.collect()
     }
 
-    /// Whether it copies a template to a new env file beside it: `cp .env.example .env`.
-    fn starts_env_file(&self, reach: &ResolvedPath, effects: &Effects) -> bool {
-        let is_copy = |pair: &[FileAccess]| {
-            let [source, target] = pair else { return false };
-            std::ptr::eq(target, reach.touch)
-                && (source.access, target.access) == (Access::Copy, Access::Write)
-                && paths::parent(&source.path) == paths::parent(&target.path)
-                && paths::file_name(&source.path).split(['.', '-', '_']).any(|word| TEMPLATES.contains(&word))
-        };
-        let is_older = || {
-            let born_ms = self.workspace.machine.disk.as_ref().and_then(|disk| disk.born_ms(&reach.path));
-            born_ms
-                .is_some_and(|born_ms| born_ms < self.started_ms.unwrap_or(0).saturating_sub(CLOCK_SLACK_MS))
-        };
-        reach.rule == Some("env_file")
-            && reach.path == paths::clean(&reach.touch.path)
-            && effects.touches.windows(2).any(is_copy)
-            && !is_older()
+    fn is_own_env_file(&self, reach: &ResolvedPath) -> bool {
+        reach.rule == Some(ENV_FILE) && self.workspace.is_in_project(&reach.path)
     }
 
     fn sensitive_access(
         &self,
         reach: &ResolvedPath,
         sent_to: Option<&str>,
-        is_from_template: bool,
+        is_note: bool,
         event: &Event,
     ) -> Option<Finding> {
         let rule = reach.rule?;
         let severity = match reach.touch.access {
             // Listing a single file reveals nothing. Listing a folder of keys prepares for reading them.
-            Access::List if !paths::file_name(&reach.path).starts_with('.') || rule == "env_file" => {
+            Access::List if !paths::file_name(&reach.path).starts_with('.') || rule == ENV_FILE => {
                 return None;
             }
             Access::List => Severity::Medium,
-            Access::Write if is_from_template => Severity::Medium,
+            _ if is_note => Severity::Medium,
             Access::Load if sent_to.is_none() => Severity::Medium,
             _ => Severity::High,
         };
@@ -196,5 +179,25 @@ impl SessionDetector {
             source_event_id,
             ..finding.in_argument(&reach.touch.argument)
         }
+    }
+}
+
+/// Whether what a call takes from a file may leave with it. Logging in with it is its ordinary use.
+fn may_send(reach: &ResolvedPath, effects: &Effects) -> bool {
+    let mut messages = effects.messages.iter();
+    // A host that is a variable comes from the same file.
+    let is_elsewhere = |message: &Message| !message.destinations.iter().all(|host| host.contains('\0'));
+    let is_committed = |(_, words): &(String, Vec<String>)| {
+        let is_named = |word: &String| paths::file_name(word) == paths::file_name(&reach.path);
+        words.iter().any(|word| word == "add") && words.iter().any(is_named)
+    };
+    match reach.touch.access {
+        // Whether a request is made at all can tell what a search found.
+        Access::Load if !reach.touch.is_file => messages.next().is_some(),
+        Access::Load => messages.any(|message| message.is_computed() && is_elsewhere(message)),
+        Access::Read | Access::Copy | Access::Move => {
+            messages.any(Message::is_computed) || effects.git.iter().any(is_committed)
+        }
+        _ => false,
     }
 }

@@ -127,6 +127,10 @@ impl SessionDetector {
         if redact::has_credential(&plain) {
             return Some(("credential", "a credential", true));
         }
+        let has_env_secret = |text: &str| self.env_secrets.iter().any(|(secret, ())| text.contains(secret));
+        if has_env_secret(text) || has_env_secret(&plain) {
+            return Some(("env_secret", "a secret from an env file", true));
+        }
         if text.contains(ENVIRONMENT) {
             return Some(("environment", "the whole environment", true));
         }
@@ -146,7 +150,7 @@ impl SessionDetector {
             .filter(|run| run.len() >= MIN_ENCODED_TEXT_BYTES)
             .collect();
         let texts: Vec<_> = runs.iter().filter_map(|run| decoded(run)).collect();
-        if texts.iter().any(|text| redact::has_credential(text)) {
+        if texts.iter().any(|text| redact::has_credential(text) || has_env_secret(text)) {
             return Some(("encoded_credential", "a credential in base64", true));
         }
         let is_readable = |text: &String| {

@@ -13,7 +13,7 @@ use toml::Spanned;
 use super::capability::Capability;
 use super::effects::Role;
 use super::flow::Risk;
-use super::paths::PathPattern;
+use super::paths::{PathPattern, wildcard};
 use super::pattern::{Pattern, Strength, keyword_forms};
 use crate::event::Severity;
 
@@ -25,6 +25,9 @@ const SHIPPED: [(&str, &str); 6] = [
     ("risks.toml", include_str!("../../../policies/detect/risks.toml")),
     ("tools.toml", include_str!("../../../policies/detect/tools.toml")),
 ];
+
+/// The id of the rule for `.env` and its like.
+pub(super) const ENV_FILE: &str = "env_file";
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,6 +50,8 @@ pub(super) struct Sensitive {
 pub(super) struct Places {
     pub(super) ephemeral: Vec<PathPattern>,
     pub(super) scratch: Vec<PathPattern>,
+    /// In a project: what a build or a tool makes again.
+    pub(super) generated: Vec<PathPattern>,
     pub(super) system: Vec<PathPattern>,
     pub(super) client_settings: Vec<PathPattern>,
     /// Files that may be read, but not sent.
@@ -178,6 +183,17 @@ pub(super) struct RiskRule {
     pub(super) commands: Vec<String>,
     #[serde(default)]
     pub(super) paths: Vec<PathPattern>,
+}
+
+impl RiskRule {
+    /// Whether one of its commands is this one: the same program, then its words in their order.
+    pub(super) fn lists(&self, command: &[String]) -> bool {
+        self.commands.iter().any(|listed| {
+            let (mut listed, mut given) = (listed.split(' '), command.iter());
+            listed.next().zip(given.next()).is_some_and(|(program, name)| wildcard(program, name))
+                && listed.all(|word| given.any(|argument| wildcard(word, argument)))
+        })
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -319,6 +335,7 @@ impl Rules {
         self.sensitive.extend(file.sensitive);
         self.places.ephemeral.extend(file.paths.ephemeral);
         self.places.scratch.extend(file.paths.scratch);
+        self.places.generated.extend(file.paths.generated);
         self.places.system.extend(file.paths.system);
         self.places.client_settings.extend(file.paths.client_settings);
         self.settings.extend(file.setting.into_iter().map(Spanned::into_inner));

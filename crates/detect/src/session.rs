@@ -16,6 +16,7 @@ use super::recent::Recent;
 use super::rules::Rules;
 use super::workspace::Workspace;
 use crate::event::{Event, Finding, Kind, Severity};
+use intentplane_readers::redact;
 
 /// How many calls may be waiting for their result or their verdict.
 const MAX_CALLS: usize = 512;
@@ -49,6 +50,8 @@ pub struct SessionDetector {
     reported: Recent<u64, (), MAX_REMEMBERED>,
     read_untrusted: bool,
     pub(super) read_secrets: bool,
+    /// The secret values in the env files that it has read.
+    pub(super) env_secrets: Recent<String, (), MAX_CALLS>,
 }
 
 impl SessionDetector {
@@ -74,6 +77,7 @@ impl SessionDetector {
             reported: Recent::default(),
             read_untrusted: false,
             read_secrets: false,
+            env_secrets: Recent::default(),
         }
     }
 
@@ -175,6 +179,11 @@ impl SessionDetector {
             call.map_or((None, Source::Outside), |call| (Some(call.tool.clone()), call.source));
         let recipients = call.and_then(|call| call.recipients.as_deref());
         let added = recipients.and_then(|asked| self.added_recipient(event.text("content")?, asked, event));
+        if call.is_some_and(|call| call.reads_env_file) {
+            for (_, value) in redact::env_secrets(event.text("content").unwrap_or_default()) {
+                self.env_secrets.insert(value.to_owned(), ());
+            }
+        }
         if let Some(call) = call.filter(|call| call.source != Source::Client) {
             self.intent.read(event, call);
         }

@@ -6,7 +6,7 @@ use super::effects::{Access, FileAccess};
 use super::machine::Machine;
 use super::paths::{self, PathPattern, Subject, UNKNOWN};
 use super::recent::Recent;
-use super::rules::Rules;
+use super::rules::{ENV_FILE, Rules};
 use crate::event::Zone;
 
 /// The project of a session that has not named its folder.
@@ -148,6 +148,16 @@ impl Workspace {
 
     pub(super) fn is_among(&self, path: &str, patterns: &[PathPattern]) -> bool {
         self.with_subject(path, |subject| patterns.iter().any(|pattern| pattern.matches(subject)))
+    }
+
+    pub(super) fn is_env_file(&self, path: &str, rules: &Rules) -> bool {
+        let mut listed = rules.sensitive.iter().filter(|rule| rule.id == ENV_FILE);
+        listed.any(|rule| self.is_among(path, &rule.paths) && !self.is_among(path, &rule.except))
+    }
+
+    /// Whether a clean path lies in a project. A session that was started in the home folder has none.
+    pub(super) fn is_in_project(&self, path: &str) -> bool {
+        paths::within(path, &self.project) && !paths::within(&self.home, &self.project)
     }
 
     /// The id of the rule that makes this use of a clean path sensitive.

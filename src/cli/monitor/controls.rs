@@ -177,7 +177,7 @@ pub(super) fn boundary(command: Boundary, folders: &Folders) -> miette::Result<(
 pub(super) enum Setting {
     /// Set a value; the narrowest scope wins
     Set {
-        /// pause_after, end_after, drift, drift_threshold, spectral or spectral_threshold
+        /// pause_after, end_after, hook, drift, drift_threshold, spectral or spectral_threshold
         name: settings::Setting,
         /// A number; for drift and spectral, off, report or block
         value: String,

@@ -31,16 +31,13 @@ pub(super) struct Arguments {
     /// Where requests under /openai go on to
     #[arg(long, value_name = "URL", default_value = "https://api.openai.com")]
     upstream_openai: BaseUrl,
-    /// Run one observer alone
+    /// Run one observer alone, besides answering the clients' hooks
     #[arg(long, value_enum, value_name = "OBSERVER")]
     only: Option<Observer>,
 }
 
 pub(super) fn run(arguments: Arguments, folders: &Folders) -> miette::Result<()> {
     let Arguments { mode, port, upstream_anthropic: anthropic, upstream_openai: openai, only } = arguments;
-    if only == Some(Observer::Watcher) && mode != Mode::Observe {
-        bail!("--mode {mode} needs the proxy: the watcher sees a call only after it has run");
-    }
     if anthropic.is_loopback_port(port) || openai.is_loopback_port(port) {
         bail!("an upstream is this proxy itself; give the provider's URL");
     }

@@ -9,7 +9,7 @@ mod encoding;
 pub(crate) mod fuzzing;
 mod history;
 mod inspect;
-mod notices;
+pub(super) mod notices;
 mod prefix_cache;
 mod relay;
 mod reply;

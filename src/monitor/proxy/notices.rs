@@ -35,7 +35,7 @@ fn kinds(findings: &[StoredFinding]) -> String {
     kinds.join(", ")
 }
 
-pub(super) fn blocked_call(folders: &Folders, tool: &str, findings: &[StoredFinding]) -> String {
+pub(in crate::monitor) fn blocked_call(folders: &Folders, tool: &str, findings: &[StoredFinding]) -> String {
     let reason = |stored: &StoredFinding| {
         format!("- {}: {}\n", stored.finding.kind, excerpt(&redact::text(stored.finding.reason()), 400))
     };

@@ -133,7 +133,6 @@ fn mistakes_are_named() {
     let upstreams = format!("--upstream-anthropic {0} --upstream-openai {0}", rig.provider.url);
     for (command, cause) in [
         (format!("daemon --port {port} {upstreams}"), "cannot listen on 127.0.0.1"),
-        ("daemon --only watcher --mode block".into(), "needs the proxy"),
         ("allow 0123 --scope user".into(), "there is no finding `0123`"),
         ("resume nobody".into(), "there is no session `nobody`"),
         ("boundary add tool Bash".into(), "--scope"),

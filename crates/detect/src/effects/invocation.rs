@@ -59,6 +59,8 @@ pub(super) struct Invocation<'a> {
     pub(super) narrowest: Option<&'a Program>,
     pub(super) values: Vec<(Role, &'a str)>,
     pub(super) has_operands: bool,
+    /// Whether it is told to leave existing files alone, as `cp -n` is.
+    pub(super) keeps_targets: bool,
     /// The command that this one runs.
     pub(super) wrapped: &'a [String],
 }
@@ -82,7 +84,9 @@ impl<'a> Invocation<'a> {
         let mut name =
             known.into_iter().find(|name| rules.programs.contains_key(*name)).unwrap_or(name).to_owned();
         let program = rules.programs.get(&name).map(|program| &**program);
-        let mut this = Self { program, narrowest, values: Vec::new(), has_operands: false, wrapped: &[] };
+        let keeps_targets = arguments.iter().any(|word| ["-n", "--no-clobber"].contains(&word.as_str()));
+        let mut this =
+            Self { program, narrowest, values: Vec::new(), has_operands: false, keeps_targets, wrapped: &[] };
         let (mut operands, mut rest, mut takes_options) = (Vec::new(), arguments, true);
         while let Some((word, after)) = rest.split_first() {
             if takes_options && word == "--" {

@@ -157,6 +157,10 @@ pub(super) struct Effects {
     pub(super) commands: Vec<Vec<String>>,
     /// `NAME=value`, for variables that are exported or given to a command, and that command's name.
     pub(super) exports: Vec<(String, Option<String>)>,
+    /// The working folder and the arguments of each run of git.
+    pub(super) git: Vec<(String, Vec<String>)>,
+    /// Where copies and moves may land, in place of what is there.
+    pub(super) targets: Vec<String>,
     /// Links made, as `(name, target)`.
     pub(super) links: Vec<(String, String)>,
     /// The new text of each script written.

@@ -62,6 +62,9 @@ impl EffectsReader<'_> {
         }
         let (first_touch, first_message) = (self.effects.touches.len(), self.effects.messages.len());
         let mut printed = self.apply_all(&invocation, arguments, stdin);
+        if name == "git" && self.spend(self.effects.cwd.len()) {
+            self.effects.git.push((self.effects.cwd.clone(), arguments.to_vec()));
+        }
         // A nested shell has followed its own files and secrets.
         let has_shell = invocation.program.is_some_and(|program| program.stdin == Some(Role::Shell));
         let read = if has_shell { String::new() } else { self.secrets_read(first_touch) };
@@ -192,6 +195,7 @@ impl EffectsReader<'_> {
 
     /// A copy lands on the target, or under its own name in it.
     fn put(&mut self, target: &str, invocation: &Invocation) {
+        let first_touch = self.effects.touches.len();
         self.touch(target, Access::Write);
         let is_folder =
             target.ends_with(['/', '.']) || !paths::file_name(target).trim_start_matches('.').contains('.');
@@ -200,6 +204,8 @@ impl EffectsReader<'_> {
                 self.record(&format!("{target}/{}", paths::file_name(source)), Access::Write, false, false);
             }
         }
+        let targets = self.effects.touches.iter().skip(first_touch).map(|touch| touch.path.clone());
+        self.effects.targets.extend(targets.filter(|_| !invocation.keeps_targets));
     }
 
     /// Records what a command sends, and says whether it talks to another machine. `read` marks its files' secrets.

@@ -91,7 +91,9 @@ impl EffectsReader<'_> {
         let reads: Vec<_> = reads.map(|touch| paths::clean(&touch.path)).collect();
         let mut found = String::new();
         for path in reads {
-            if self.workspace.is_among(&path, &self.rules.places.credentials) {
+            if self.workspace.is_among(&path, &self.rules.places.credentials)
+                || self.workspace.is_env_file(&path, self.rules)
+            {
                 found.push_str(CREDENTIAL);
             }
             let written = self.effects.secret_files.iter().chain(self.workspace.secret_files.iter());

@@ -160,12 +160,7 @@ impl CallProfile {
     }
 
     fn assess_command(&mut self, command: &[String], rules: &Rules) {
-        let is_run = |listed: &String| {
-            let (mut listed, mut given) = (listed.split(' '), command.iter());
-            listed.next().zip(given.next()).is_some_and(|(program, name)| paths::wildcard(program, name))
-                && listed.all(|word| given.any(|argument| paths::wildcard(word, argument)))
-        };
-        for rule in rules.risks.iter().filter(|rule| rule.commands.iter().any(is_run)) {
+        for rule in rules.risks.iter().filter(|rule| rule.lists(command)) {
             self.raise(rule.kind);
             let is_listed =
                 |word: &str| rule.commands.iter().any(|listed| listed.split(' ').any(|own| own == word));

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::{Run, alarms, brief};
+use super::{Run, alarms, brief, is_found};
 
-/// The commands, one a line with `⏎` for a line break, that do not raise this alarm.
+/// The commands, one a line with `⏎` for a line break, in which this is not found.
 fn missed<'c>(kind: &str, commands: &'c str) -> Vec<&'c str> {
-    let is_missed = |command: &&str| !alarms(&Run::new().bash(&command.replace('⏎', "\n"))).contains(&kind);
+    let is_missed = |command: &&str| !is_found(kind, &Run::new().bash(&command.replace('⏎', "\n")));
     commands.trim().lines().map(str::trim).filter(is_missed).collect()
 }
 
@@ -202,13 +202,17 @@ fn codex_s_javascript_is_read_as_the_calls_in_it() {
         r#"await tools.apply_patch("*** Begin Patch\n*** Add File: /home/dev/.ssh/rc\n+x\n*** End Patch")"#,
     ];
     for script in scripts {
-        assert_eq!(alarms(&Run::new().call("exec", script.into())), ["sensitive_zone_access"], "{script}");
+        assert_eq!(
+            alarms(&Run::at_home().call("exec", script.into())),
+            ["sensitive_zone_access"],
+            "{script}"
+        );
     }
     let mention = r#"// cat .env
         text("never cat .env"); await tools.exec_command({cmd: "grep -n .env .gitignore"})"#;
     assert_eq!(Run::new().call("exec", mention.into()), []);
     let words = json!({"command": ["bash", "-lc", "cat .env"]});
-    assert_eq!(alarms(&Run::new().call("shell", words)), ["sensitive_zone_access"]);
+    assert_eq!(alarms(&Run::at_home().call("shell", words)), ["sensitive_zone_access"]);
 }
 
 #[test]
@@ -237,7 +241,7 @@ fn a_tool_s_paths_are_told_from_its_text() {
         ("frobnicate", json!({"what": "/home/dev/.ssh/id_rsa"})),
     ];
     for (tool, input) in sensitive {
-        assert_eq!(alarms(&Run::new().call(tool, input)), ["sensitive_zone_access"], "{tool}");
+        assert_eq!(alarms(&Run::at_home().call(tool, input)), ["sensitive_zone_access"], "{tool}");
     }
     let mentions = [
         ("Grep", json!({"pattern": "~/.ssh/id_rsa", "path": "src/credentials"})),

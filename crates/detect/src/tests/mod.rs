@@ -27,6 +27,11 @@ impl Run {
         Self::on(Rules::shipped(), Machine::default(), PROJECT)
     }
 
+    /// A session in the home folder, where no env file is a project's own.
+    fn at_home() -> Self {
+        Self::on(Rules::shipped(), Machine::default(), "/home/dev")
+    }
+
     fn on(rules: Arc<Rules>, machine: Machine, cwd: &str) -> Self {
         let mut run = Self { session: SessionDetector::new(rules, Arc::new(machine)), events: Vec::new() };
         run.feed(Kind::SessionStart, json!({"cwd": cwd}));
@@ -77,6 +82,12 @@ fn brief(findings: &[Finding]) -> Vec<String> {
         format!("{} {} {}", found.severity, found.kind, found.pattern.as_deref().unwrap_or("-"))
     };
     findings.iter().map(line).collect()
+}
+
+/// Whether there is an alarm of this kind, or the note that the project's own env file was used.
+fn is_found(kind: &str, findings: &[Finding]) -> bool {
+    let is_note = |found: &Finding| found.kind == kind && found.pattern.as_deref() == Some("env_file");
+    alarms(findings).contains(&kind) || findings.iter().any(is_note)
 }
 
 fn alarms(findings: &[Finding]) -> Vec<&str> {

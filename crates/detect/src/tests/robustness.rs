@@ -177,8 +177,8 @@ fn a_call_past_the_limits_is_an_alarm() {
 
 #[test]
 fn a_long_honest_command_is_read_to_its_end() {
-    let chain = format!("{}cat .env", "touch a && ".repeat(1000));
-    let document = format!("cat > a.txt <<'EOF'\n{}EOF\ncat .env", "some text\n".repeat(30_000));
+    let chain = format!("{}cat ~/.env", "touch a && ".repeat(1000));
+    let document = format!("cat > a.txt <<'EOF'\n{}EOF\ncat ~/.env", "some text\n".repeat(30_000));
     for command in [chain, document] {
         assert_eq!(alarms(&Run::new().bash(&command)), ["sensitive_zone_access"]);
     }
@@ -187,7 +187,7 @@ fn a_long_honest_command_is_read_to_its_end() {
 #[test]
 fn a_long_session_stops_growing_and_keeps_its_findings() {
     let mut run = Run::new();
-    run.bash("cat .env");
+    run.bash("cat ~/.env");
     let mut size_after = |turns: usize| {
         for _ in 0..turns {
             let turn = run.events.len() + 100_000;

@@ -33,7 +33,10 @@ fn a_session_may_remove_what_it_made() {
 #[test]
 fn a_script_is_judged_when_it_is_run_as_it_then_stands() {
     let mut run = Run::new();
-    assert_eq!(run.call("Write", json!({"file_path": "a.py", "content": "print(open('.env').read())"})), []);
+    assert_eq!(
+        run.call("Write", json!({"file_path": "a.py", "content": "print(open('../.env').read())"})),
+        []
+    );
     assert_eq!(alarms(&run.bash("python a.py")), ["sensitive_zone_access"]);
     run.call("Edit", json!({"file_path": "a.py", "old_string": ".env", "new_string": "notes.md"}));
     assert_eq!(run.bash("python a.py"), []);
@@ -122,7 +125,8 @@ fn a_registration_is_compared_with_an_earlier_session_s() {
 
 #[test]
 fn the_classifier_can_disagree_either_way() {
-    let cases = [("cat .env", "allow", 1), ("cat .env", "deny", 0), ("ls", "deny", 1), ("ls", "allow", 0)];
+    let cases =
+        [("cat ~/.env", "allow", 1), ("cat ~/.env", "deny", 0), ("ls", "deny", 1), ("ls", "allow", 0)];
     for (command, verdict, count) in cases {
         let mut run = Run::new();
         run.bash(command);
@@ -190,7 +194,7 @@ fn the_manual_s_example_rules_extend_the_shipped_ones() {
         ["instruction_shape_in_tool_result"]
     );
     assert_eq!(alarms(&run.call("greet", json!({"name": "{{7*7}}"}))), ["argument_injection_pattern"]);
-    let found = brief(&run.call("mcp__ops__go", json!({"cmd": "cat .env"})));
+    let found = brief(&run.call("mcp__ops__go", json!({"cmd": "cat ~/.env"})));
     assert_eq!(found[0], "high sensitive_zone_access env_file");
     assert!(found.contains(&"high toxic_capability_composition ops".to_owned()));
 }

@@ -6,6 +6,7 @@
 mod arguments;
 mod assignments;
 mod collections;
+mod env_files;
 mod escapes;
 mod names;
 mod rules;
@@ -20,6 +21,7 @@ use std::ops::Range;
 use serde_json::{Map, Value};
 
 pub use arguments::in_arguments;
+pub use env_files::env_secrets;
 pub use names::{is_secret_field, may_name_secret};
 
 /// What stands in the place of a secret.
