@@ -41,6 +41,8 @@ mod audit;
 
 mod deployment;
 
+mod hosts;
+
 mod approvals;
 
 mod gateway;

@@ -38,6 +38,8 @@ enum Command {
     Mandate(mandate::Options),
     /// Answer the calls and new values that wait for an approver
     Approvals(approvals::Options),
+    /// Stop being asked about something
+    Allow(super::allow::Options),
     /// Enrol, list or remove the people who approve
     Approvers(approvers::Options),
     /// Write, check, test and prove packs
@@ -174,6 +176,7 @@ pub(super) fn run() -> ExitCode {
         Command::Explain(options) => super::explain::run(&options),
         Command::Mandate(options) => mandate::run(&options),
         Command::Approvals(options) => approvals::run(&options),
+        Command::Allow(options) => super::allow::run(&options),
         Command::Approvers(options) => approvers::run(&options),
         Command::Pack(options) => super::pack::run(&options),
         Command::Console(options) => super::console::run(&options),

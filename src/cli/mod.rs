@@ -1,5 +1,6 @@
 //! The three programs: arguments in, text and an exit code out.
 
+mod allow;
 mod approvals;
 mod approvers;
 mod authorize;

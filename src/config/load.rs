@@ -99,6 +99,7 @@ pub(super) struct Loader<'a> {
     pub(super) config: Config,
     /// The deployment's own policy.
     pub(super) policy: Option<Arc<Policy>>,
+    pub(super) shared_sources: BTreeMap<String, RegistryEntry>,
     policy_text: Arc<str>,
     budgets: BTreeMap<Spanned<String>, BudgetEntry>,
 }
@@ -190,6 +191,9 @@ impl<'a> Loader<'a> {
             policy: policy.as_ref().map(policy::parse_policy).transpose()?.map(Arc::new),
             policy_text: policy.map(|policy| policy.text).unwrap_or_default(),
             budgets: file.budgets.clone(),
+            shared_sources: (super::pack_sources::SHARED.iter())
+                .filter_map(|name| Some((name.to_string(), file.registries.get(*name)?.clone())))
+                .collect(),
         };
         let mut names = BTreeSet::new();
         if let Some(duplicate) = file.servers.iter().find(|server| !names.insert(&server.get_ref().name)) {

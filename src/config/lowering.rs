@@ -98,7 +98,12 @@ impl<'a> Loader<'a> {
         for name in entry.actions.keys() {
             self.check_known(name, manifest.actions.keys().map(Spanned::get_ref), "action")?;
         }
-        let sources = PackSources { entry, pack, prefix: self.registry_prefix(&manifest.name) };
+        let sources = PackSources {
+            entry,
+            pack,
+            prefix: self.registry_prefix(&manifest.name),
+            shared: self.shared_sources.clone(),
+        };
         self.add_registries(&sources)?;
         if let Some(server) = &entry.server {
             let server = self.server(server)?;

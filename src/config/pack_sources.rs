@@ -14,6 +14,9 @@ use crate::decide::{Field, FieldType, Normalize, SourceRef};
 /// Stands in for an addable source that the config does not bind.
 static ONLY_ADDED: LazyLock<RegistryEntry> = LazyLock::new(RegistryEntry::only_added);
 
+/// A pack's source of one of these names is the config's registry of that name, unless it is bound.
+pub(super) const SHARED: [&str; 2] = ["hosts", "project"];
+
 pub(super) enum SourceTable<'a> {
     Config(BTreeMap<String, Normalize>),
     Pack(PackSources<'a>),
@@ -25,6 +28,8 @@ pub(super) struct PackSources<'a> {
     pub(super) pack: &'a Pack,
     /// What their names start with among the config's registries.
     pub(super) prefix: String,
+    /// Those of [`SHARED`] that the config has.
+    pub(super) shared: BTreeMap<String, RegistryEntry>,
 }
 
 impl SourceTable<'_> {
@@ -122,8 +127,7 @@ impl PackSources<'_> {
             let (name, _) = split_field(name);
             match self.pack.manifest.sources.get(name) {
                 Some(declaration)
-                    if declaration.required.unwrap_or(!declaration.addable)
-                        && !self.entry.sources.contains_key(name) =>
+                    if declaration.required.unwrap_or(!declaration.addable) && self.bound(name).is_none() =>
                 {
                     Err(format!(
                         "needs the source `{name}` ({}); bind it in `[packs.sources.{name}]`",
@@ -135,10 +139,14 @@ impl PackSources<'_> {
         })
     }
 
+    fn bound(&self, name: &str) -> Option<&RegistryEntry> {
+        self.entry.sources.get(name).or_else(|| self.shared.get(name))
+    }
+
     fn find(&self, name: &str) -> Result<Option<(String, &SourceDeclaration, &RegistryEntry)>, String> {
         let declaration = self.pack.manifest.sources.get(name);
         let declaration = declaration.ok_or_else(|| format!("the pack declares no source `{name}`"))?;
-        let entry = self.entry.sources.get(name).or(declaration.addable.then(|| &*ONLY_ADDED));
+        let entry = self.bound(name).or(declaration.addable.then(|| &*ONLY_ADDED));
         Ok(entry.map(|entry| (format!("{}.{name}", self.prefix), declaration, entry)))
     }
 

@@ -34,6 +34,8 @@ pub(crate) struct Registry {
     pub(crate) watch: bool,
     /// Whether an approver may add values to it.
     pub(crate) addable: bool,
+    /// Whether the person may add a host to it in their client's dialog.
+    pub(crate) remember: bool,
     pub(crate) role: Role,
     /// How parameters compare their values with its own.
     pub(crate) compared_as: Normalize,
@@ -157,6 +159,9 @@ pub(crate) struct RegistryEntry {
     /// Whether an approver may add values.
     #[serde(default)]
     addable: bool,
+    /// For `[registries.hosts]`: a question about a new host also offers to add it.
+    #[serde(default)]
+    remember: bool,
     /// Fields beside a deny list's records that say nothing of missing ones.
     #[serde(default)]
     ignore: Vec<String>,
@@ -210,6 +215,7 @@ impl RegistryEntry {
             timeout: self.timeout.unwrap_or(LOOKUP_TIMEOUT),
             watch: self.watch.unwrap_or(true),
             addable: self.addable,
+            remember: self.remember,
             role: Role::Lookup,
             compared_as: self.normalize.unwrap_or_default(),
             ignore: self.ignore.clone(),

@@ -2,8 +2,9 @@
 
 use crate::approvals::ApprovalQueue;
 use crate::config::Config;
-use crate::decide::{Contract, Denial, Mandate, Query, Record};
-use crate::sources::{Batch, Sources};
+use crate::decide::{Column, Contract, Denial, Mandate, Query, Record};
+use crate::hosts;
+use crate::sources::{Batch, Sources, url_and_host};
 
 pub(super) struct Registries<'a> {
     pub(super) config: &'a Config,
@@ -42,6 +43,15 @@ impl Registries<'_> {
         let found = self.sources.look_up(mandate, query, batch).await;
         let mut records =
             found.map_err(|error| Unreadable { cause: error.to_string(), may_pass: error.may_pass() })?;
+        if let Some(queue) = self.queue.filter(|_| records.is_empty())
+            && let Query::Registry { name, column: Column::Value, key, .. } = query
+            && hosts::registry(self.config, name).is_some()
+            && hosts::is_for(self.config, mandate)
+            && let Some((url, host)) = url_and_host(key)
+            && hosts::covers(&hosts::Added::at(&queue.dir, &queue.deployment).read_or_warn(), &host)
+        {
+            return Ok(records_of(vec![url.into()]));
+        }
         // Under a strict mandate being on file is not enough, so a value that an approver added still counts.
         if let Some(queue) = self.queue
             && (records.is_empty() || contract.requests.strict)

@@ -17,6 +17,7 @@ mod live;
 mod locks;
 mod lookup;
 mod mandates;
+mod new_host;
 mod offer;
 mod open_calls;
 mod pending_reply;

@@ -71,13 +71,13 @@ impl PendingCall {
         }
         let (written, receipt) = written?;
         let (decided, reservation) = match written {
-            Written::Refusal(denial) => (Decided::Deny(denial), None),
+            Written::Refusal(denial) => (Decided::Deny(self.naming_new_host(denial)), None),
             Written::Question(question) => (Decided::Ask(question), None),
             Written::Referral(referral) => {
                 if let Some(request) = &referral.fresh {
                     self.loaded.queue.announce(request);
                 }
-                (Decided::Deny(referral.denial), None)
+                (Decided::Deny(self.naming_new_host(referral.denial)), None)
             }
             Written::Reservation(permit, record) => {
                 let reservation = Reservation {

@@ -24,6 +24,7 @@ pub(crate) fn table(text: &str) -> Option<()> {
         watch: true,
         addable: false,
         sets: Vec::new(),
+        remember: false,
         role: Role::Lookup,
         compared_as: Normalize::Exact,
         ignore: Vec::new(),

@@ -29,6 +29,7 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use batch::Batch;
 pub(crate) use error::SourceError;
+pub(crate) use patterns::{host_matches, url_and_host};
 pub(crate) use tool::{NoTools, Tools, structured_content};
 
 use crate::config::{Config, Location, Owner, Patterns, ProjectPart, Registry};

@@ -95,14 +95,8 @@ impl Matcher {
 
     /// The URL is sent as we parsed it, so that the server's parser cannot find another host in it.
     fn admit_url(&self, value: &str) -> Option<String> {
-        let url = web_url(value)?;
-        let host = url.host_str()?;
-        let host = url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
-        let admits = |known: &String| match known.strip_prefix('*').filter(|suffix| suffix.starts_with('.')) {
-            Some(suffix) => host.ends_with(suffix),
-            None => *known == host,
-        };
-        self.patterns.hosts.iter().any(admits).then(|| url.into())
+        let (url, host) = url_and_host(value)?;
+        self.patterns.hosts.iter().any(|known| host_matches(known, &host)).then(|| url.into())
     }
 
     /// The path is sent with its links resolved. A relative one starts at the first root.
@@ -124,6 +118,21 @@ impl Matcher {
 fn address_domain(value: &str) -> Option<&str> {
     let (local, domain) = value.split_once('@')?;
     (is_email(value) && value.is_ascii() && !local.contains(['%', '!'])).then_some(domain)
+}
+
+/// A web address, and its host with any port that is not the usual one.
+pub(crate) fn url_and_host(value: &str) -> Option<(url::Url, String)> {
+    let url = web_url(value)?;
+    let host = url.host_str()?;
+    let host = url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
+    Some((url, host))
+}
+
+pub(crate) fn host_matches(pattern: &str, host: &str) -> bool {
+    match pattern.strip_prefix('*').filter(|suffix| suffix.starts_with('.')) {
+        Some(suffix) => host.ends_with(suffix),
+        None => pattern == host,
+    }
 }
 
 fn web_url(value: &str) -> Option<url::Url> {

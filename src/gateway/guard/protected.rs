@@ -12,6 +12,7 @@ use crate::host;
 /// What we keep in the state folder, for when a server is given that folder as a whole.
 const STATE_ENTRIES: &[&str] = &[
     "heads",
+    crate::hosts::FOLDER,
     "installs",
     "keys",
     "locks",
