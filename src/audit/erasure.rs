@@ -127,6 +127,7 @@ impl<'a> Erasure<'a> {
             other_records +=
                 unmirrored.transact(self.tenant, Durability::PowerLoss, |tx| tx.erase_texts(batch))?;
         }
+        store.sessions().forget_seen()?;
 
         let (erased, mut still_in) = (seqs(&self.receipts), Vec::new());
         let all_erased = self.erased_earlier.iter().chain(&erased).copied().collect();

@@ -30,6 +30,9 @@ struct CasesFile {
     /// The arguments that each action's cases start from.
     #[serde(default)]
     usual: BTreeMap<Spanned<String>, BTreeMap<String, Literal>>,
+    /// What each action that yields has answered before every case.
+    #[serde(default)]
+    results: BTreeMap<Spanned<String>, Literal>,
     #[serde(default)]
     cases: Vec<Case>,
     /// Mutants that no call could tell from the policy, and why.
@@ -57,6 +60,9 @@ struct Case {
     claims: BTreeMap<String, Texts>,
     #[serde(default)]
     created: BTreeMap<String, Texts>,
+    /// In place of the file's, for these actions.
+    #[serde(default)]
+    results: BTreeMap<Spanned<String>, Literal>,
     /// What the person typed.
     request: Option<String>,
     #[serde(default)]
@@ -160,7 +166,16 @@ impl Cases {
                 return Err(document.mistake(case.name.span(), "this case names no action"));
             }
             for action in &case.action.0 {
-                let state = case.state(&config, action, file.now);
+                let mut state = case.state(&config, action, file.now);
+                let usual = file.results.iter().filter(|(name, _)| !case.results.contains_key(*name));
+                for (name, Literal(content)) in usual.chain(&case.results) {
+                    let seen = state.see(&config, SERVER, name.get_ref(), &super::result_of(content));
+                    // A case's own result may be a forgery that is meant to yield nothing.
+                    let is_known = !config.yields.of_tool(SERVER, name.get_ref()).is_empty();
+                    if !(is_known && case.results.contains_key(name)) {
+                        seen.map_err(|cause| document.mistake(name.span(), format!("`{name}`: {cause}")))?;
+                    }
+                }
                 let arguments = case.arguments(&file, action);
                 let result = dry_run.decide(state, SERVER, action, &arguments).await;
                 results.push(CaseResult {

@@ -77,12 +77,12 @@ impl Explanation {
     /// How the config's mandate would fare with this call now.
     pub(crate) fn of_call(
         deployment: &Deployment,
+        state: RecordedState,
         server: &str,
         tool: &str,
         arguments: &Json,
     ) -> miette::Result<Self> {
         let dry_run = DryRun::deployed(deployment, Arc::clone(&deployment.config), Arc::new(NoTools));
-        let state = RecordedState::current(deployment)?;
         let result = &block_on(dry_run.decide(state, server, tool, arguments))?;
         let action = deployment.config.rule(server, tool).map(|rule| rule.contract.action.as_str());
         let call = result.resolved.as_ref();
@@ -153,7 +153,8 @@ impl Explanation {
             )
         })?;
         // Only the config's own mandate is known here, and a receipt does not keep another's claims.
-        let own = RecordedState::current(deployment)?.mandate;
+        let mut state = RecordedState::current(deployment)?;
+        let own = &state.mandate;
         let is_own =
             receipt.text("principal") == Some(&own.principal) && receipt.text("tenant") == Some(&own.tenant);
         let is_whole = DecisionReceipt::read(receipt).is_some_and(|recorded| recorded.values_cut.is_none());
@@ -161,7 +162,9 @@ impl Explanation {
             return Ok((recorded, None));
         };
         let [server, tool] = ["server", "tool"].map(|name| receipt.text(name).unwrap_or_default());
-        let now = Self::of_call(deployment, server, tool, arguments)?;
+        let call_id = receipt.text("tool_use_id").unwrap_or_default();
+        state.session = deployment.store.events().session_of_call(call_id).ok().flatten();
+        let now = Self::of_call(deployment, state, server, tool, arguments)?;
         if !now.agrees_with(&recorded) {
             return Ok((recorded, Some(now)));
         }
@@ -312,6 +315,11 @@ fn obstacle(rule: &Rule, asked: &EvaluatedRequest) -> Obstacle {
 fn way_into(source: &SourceRef) -> String {
     match source {
         SourceRef::Mandate(claim) => format!("the mandate's claim `{claim}` would have to list it"),
+        SourceRef::Registry { name, .. } if name.starts_with(crate::decide::SEEN) => {
+            format!(
+                "an earlier result in the session would have to yield it to `{name}`; try one with `--after`"
+            )
+        }
         SourceRef::Registry { name, .. } => {
             format!("the source `{name}` would have to hold it, for this tenant and principal")
         }

@@ -32,6 +32,7 @@ pub(crate) use validation::validate;
 use serde::{Deserialize, Serialize};
 
 use crate::decide::{Denial, Level, Ruling};
+use crate::json::Json;
 
 /// What a call comes to, without the reasons.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,4 +67,19 @@ impl From<Level> for Decision {
             Level::FourEyes => Self::FourEyes,
         }
     }
+}
+
+/// An MCP result with this content, which is text or else JSON. A whole result stays as it is.
+pub(crate) fn result_of(content: &Json) -> Json {
+    let is_block = |block: &Json| block.get("type").is_some();
+    if content.get("structuredContent").is_some()
+        || content.get("content").and_then(|blocks| blocks.items().first()).is_some_and(is_block)
+    {
+        return content.clone();
+    }
+    let text = content.as_str().map_or_else(|| content.to_string(), str::to_owned);
+    Json::object([(
+        "content",
+        Json::List(vec![Json::object([("type", "text".into()), ("text", text.into())])]),
+    )])
 }

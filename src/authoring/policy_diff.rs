@@ -88,9 +88,17 @@ impl PolicyDiff {
                 diff.not_comparable += 1;
                 continue;
             };
-            let result = past.decide(&new, receipt, config).await;
+            let session =
+                deployment.store.events().session_of_call(receipt.text("tool_use_id").unwrap_or_default());
+            let session = session.ok().flatten();
+            let result = past.decide(&new, receipt, config, session.clone()).await;
             let unreadable = result.unreadable_source.as_ref().and_then(|name| config.registries.get(name));
-            if unreadable.is_some_and(|source| matches!(source.location, Location::Tool { .. })) {
+            // What a session has seen is forgotten after a day.
+            let is_forgotten = past.values.iter().any(|shown| shown.origin.starts_with(crate::decide::SEEN))
+                && result.outcome.as_ref().is_err_and(|denial| denial.reason.contains(crate::decide::SEEN));
+            if is_forgotten
+                || unreadable.is_some_and(|source| matches!(source.location, Location::Tool { .. }))
+            {
                 diff.not_comparable += 1;
                 continue;
             }
@@ -101,7 +109,7 @@ impl PolicyDiff {
             }
             // What differs under the present config too is not caused by the change.
             if let Some(old) = &old
-                && Decision::of(&past.decide(old, receipt, current).await.outcome) == becomes
+                && Decision::of(&past.decide(old, receipt, current, session).await.outcome) == becomes
             {
                 continue;
             }
@@ -154,11 +162,18 @@ impl<'a> PastCall<'a> {
         is_whole.then_some(Self { server, tool, arguments, decision, is_level_known, values })
     }
 
-    async fn decide(&self, dry_run: &DryRun, receipt: &Receipt, config: &Config) -> DryRunResult {
+    async fn decide(
+        &self,
+        dry_run: &DryRun,
+        receipt: &Receipt,
+        config: &Config,
+        session: Option<String>,
+    ) -> DryRunResult {
         let mut state = RecordedState::fresh(config, receipt.ts.saturating_mul(1000));
         let signals =
             receipt.data.get("session").and_then(|signals| serde_json::from_value(signals.to_value()).ok());
         state.signals = signals.unwrap_or_default();
+        state.session = session;
         for shown in &self.values {
             if let Some((name, value)) = shown.origin.strip_prefix("created:").zip(shown.value.scalar_text())
             {

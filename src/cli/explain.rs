@@ -7,8 +7,10 @@ use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
 use super::main::Target;
-use crate::authoring::Explanation;
+use crate::authoring::{Explanation, result_of};
+use crate::config::Document;
 use crate::deployment::Deployment;
+use crate::gateway::RecordedState;
 use crate::json::Json;
 use crate::text::{excerpt, printable, timestamp};
 
@@ -22,6 +24,9 @@ pub(super) struct Options {
     subject: String,
     /// That call's arguments, as a JSON object
     arguments: Option<String>,
+    /// Try the call after that tool gave the result in FILE; may be repeated
+    #[arg(long, value_name = "SERVER.TOOL=FILE", requires = "arguments")]
+    after: Vec<String>,
     /// Whose receipt; the config's own tenant by default
     #[arg(long, conflicts_with = "arguments")]
     tenant: Option<String>,
@@ -38,11 +43,27 @@ pub(super) fn run(options: &Options) -> Result<ExitCode> {
                 deployment.config.split_tool(&options.subject).map_err(|fault| miette!("{fault}"))?;
             let arguments = Json::parse(arguments.as_deref().unwrap_or("{}"));
             let arguments = arguments.map_err(|error| miette!("the arguments are not JSON: {error}"))?;
-            let explanation = Explanation::of_call(&deployment, &server, &tool, &arguments)?;
+            let state = state_after(&deployment, &options.after)?;
+            let explanation = Explanation::of_call(&deployment, state, &server, &tool, &arguments)?;
             let heading = format!("{server}.{tool}, if it were called now: {}", explanation.decision.name());
             options.target.print(&explanation, lines(heading, &explanation).join("\n"))
         }
     }
+}
+
+fn state_after(deployment: &Deployment, results: &[String]) -> Result<RecordedState> {
+    let (config, mut state) = (&deployment.config, RecordedState::current(deployment)?);
+    for given in results {
+        let (name, file) =
+            given.split_once('=').ok_or_else(|| miette!("write `--after SERVER.TOOL=FILE`"))?;
+        let (server, tool) = config.split_tool(name).map_err(|fault| miette!("{fault}"))?;
+        let text = Document::read(file.as_ref())?.text;
+        let content = Json::parse(&text).unwrap_or_else(|_| Json::from(&*text));
+        state
+            .see(config, &server, &tool, &result_of(&content))
+            .map_err(|cause| miette!("{given}: {cause}"))?;
+    }
+    Ok(state)
 }
 
 fn explain_receipt(deployment: &Deployment, seq: i64, options: &Options) -> Result<ExitCode> {
@@ -59,7 +80,7 @@ fn explain_receipt(deployment: &Deployment, seq: i64, options: &Options) -> Resu
         lines(format!("Receipt {seq}, {server}.{tool} at {time}: {}", recorded.decision.name()), &recorded);
     if let Some(today) = &today {
         text.push(String::new());
-        text.extend(lines(format!("The same call now, in a new session: {}", today.decision.name()), today));
+        text.extend(lines(format!("The same call now: {}", today.decision.name()), today));
     }
     options.target.print(&json!({"recorded": recorded, "now": today}), text.join("\n"))
 }

@@ -14,6 +14,7 @@ use super::lists::ListEntry;
 use super::params::{FreeTextEntry, ParamEntry, Registries, operand};
 use super::requests::Requests;
 use super::values::Texts;
+use super::yields::YieldEntry;
 use crate::decide::{ArgPath, Contract, CreatedFrom, FactRule, Field, Operand, Policy, RecordName, Terms};
 
 /// Names that `context` already has.
@@ -63,6 +64,10 @@ pub(crate) struct ActionEntry {
     /// `params.NAME` or `result.FIELD`: an id that `created:NAME` then trusts.
     #[serde(default)]
     creates: BTreeMap<String, String>,
+    /// Records in the tool's results, which `seen:NAME` then holds for the rest of the session.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, YieldEntry>")]
+    pub(crate) yields: BTreeMap<Spanned<String>, YieldEntry>,
     /// Where ids are created and looked up, such as `params.owner/params.repo`. One from elsewhere is not trusted.
     created_in: Option<String>,
     #[serde(default)]
@@ -96,7 +101,7 @@ pub(super) enum PolicyView {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FactEntry {
-    /// One of the pack's sources.
+    /// One of the pack's sources, or `seen:NAME`.
     pub(crate) source: String,
     /// The field that must equal `key`. A source that takes `:arguments` needs neither.
     by: Option<String>,

@@ -2,8 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use super::{Config, Private, Route};
+use super::{Config, Private, Records, Route, Yield};
 use crate::decide::{Contract, Operand, ParamType, Scale, SourceRef};
+
+/// Words in the names of fields that someone other than the person usually fills in.
+const OUTSIDERS_FIELDS: &[&str] = &[
+    "body",
+    "comment",
+    "description",
+    "from",
+    "memo",
+    "note",
+    "reply",
+    "sender",
+    "snippet",
+    "subject",
+    "text",
+    "title",
+];
 
 pub(crate) fn advice(config: &Config) -> Vec<String> {
     let mut warnings: Vec<_> =
@@ -26,6 +42,12 @@ pub(crate) fn advice(config: &Config) -> Vec<String> {
     if config.contracts().next().is_none() && config.passthrough.is_empty() {
         warnings.push("the config names no tool, so the agent can call nothing".to_owned());
     }
+
+    warnings.extend(config.yields.all().flat_map(|(server, tool, rule)| {
+        about_yield(rule)
+            .into_iter()
+            .map(move |warning| format!("{server}.{tool}: `{}` {warning}", rule.source))
+    }));
 
     let idle = config.mandate.scopes.iter().flatten().filter(|scope| !config.knows_scope(scope));
     warnings.extend(idle.map(|scope| format!("the scope `{scope}` is no tool's action")));
@@ -74,6 +96,25 @@ pub(crate) fn length_advice(contract: &Contract) -> impl Iterator<Item = (&str, 
         );
         Some((name.as_str(), warning))
     })
+}
+
+fn about_yield(rule: &Yield) -> Vec<String> {
+    let words = rule.value.to_lowercase();
+    let mut warnings = Vec::new();
+    if words.split('_').any(|word| OUTSIDERS_FIELDS.contains(&word)) {
+        warnings.push(format!(
+            "trusts `{}`; if an outsider can write that field, they choose what is trusted",
+            rule.value
+        ));
+    }
+    if matches!(rule.records, Records::Text { repeat: true, .. }) && !rule.is_counted() {
+        warnings.push(
+            "repeats its `pattern` with no `count` in a `header`; if a field can hold a line break, whoever writes it \
+             can add a record"
+                .to_owned(),
+        );
+    }
+    warnings
 }
 
 fn about_contract(config: &Config, contract: &Contract) -> Vec<String> {

@@ -15,7 +15,7 @@ use super::pack_sources::SourceTable;
 use super::params::operand;
 use super::values::{Dotted, Literal};
 use super::{Channel, Document, ToolRule};
-use crate::decide::{ArgPath, Contract, Limit, Operand, Policy, Terms};
+use crate::decide::{ArgPath, Contract, Limit, Operand, Policy, SEEN, Terms};
 
 /// A pack with everything that a config chose for it.
 pub(super) struct BoundPack<'a> {
@@ -89,8 +89,14 @@ impl Loader<'_> {
         let scope = Scope {
             document: pack.document,
             span: action.written_at.clone(),
-            registries: &|name| pack.sources.registry(name),
-            fact_sources: &|name| pack.sources.fields(name),
+            registries: &|name| match name.strip_prefix(SEEN) {
+                Some(name) => self.config.yields.values(pack.sources.prefix(), name).map(Some),
+                None => pack.sources.registry(name),
+            },
+            fact_sources: &|name| match name.strip_prefix(SEEN) {
+                Some(name) => self.config.yields.facts(pack.sources.prefix(), name).map(Some),
+                None => pack.sources.fields(name),
+            },
             requests: &self.config.requests,
         };
         let cedar_action = pack.name.map_or_else(|| name.clone(), |pack| format!("{pack}.{name}"));

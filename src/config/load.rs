@@ -18,6 +18,7 @@ use super::lowering::PackEntry;
 use super::registry::{self, Location, Owner, RegistryEntry};
 use super::requests::{PrivateEntry, Requests};
 use super::server::ServerConfig;
+use super::yields::has_no_contract;
 use super::{Approvals, Config, Document, MandateConfig, Pack, Period, Route, ToolRule, policy, usage};
 use crate::decide::{Policy, Terms};
 
@@ -123,7 +124,21 @@ impl Config {
             |table, at: usize| tables.get(table).and_then(|list| list.get(at)).map(toml::Value::to_string);
         let mut loader = Loader::new(document, path, &file)?;
         let mut texts = vec![Arc::clone(&document.text)];
+        loader.add_yields(&file.tools)?;
         for (at, tool) in file.tools.iter().enumerate() {
+            let is_passthrough = |(server, tool)| {
+                file.defaults.passthrough.iter().any(|name| *name.get_ref() == format!("{server}.{tool}"))
+            };
+            if has_no_contract(tables.get("tools").and_then(|list| list.get(at)))
+                && tool
+                    .get_ref()
+                    .server
+                    .as_ref()
+                    .zip(tool.get_ref().tool.as_ref())
+                    .is_some_and(is_passthrough)
+            {
+                continue;
+            }
             let pack = loader.lower_tool(tool, &entry_text("tools", at).unwrap_or_default())?;
             loader.bind(&pack)?;
         }
@@ -168,6 +183,7 @@ impl<'a> Loader<'a> {
             registries: BTreeMap::new(),
             rules: BTreeMap::new(),
             passthrough: BTreeSet::new(),
+            yields: Default::default(),
             packs: Vec::new(),
             pack_actions: BTreeSet::new(),
             policy: policy.clone(),
@@ -261,6 +277,17 @@ impl<'a> Loader<'a> {
             Some(_) => Err(self.document.mistake(span, twice)),
             None => Ok(()),
         }
+    }
+
+    /// Comes before the contracts, since one may use what a later entry yields.
+    fn add_yields(&mut self, tools: &[Spanned<ActionEntry>]) -> miette::Result<()> {
+        for entry in tools.iter().map(Spanned::get_ref) {
+            let rules = self.config.yields.declare(entry, None, self.document)?;
+            if let Some((server, tool)) = entry.server.as_ref().zip(entry.tool.as_ref()) {
+                self.config.yields.attach(server.get_ref(), tool, rules);
+            }
+        }
+        Ok(())
     }
 
     fn add_passthrough(&mut self, names: &[Spanned<String>]) -> miette::Result<()> {

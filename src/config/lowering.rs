@@ -14,6 +14,7 @@ use super::pack::{LimitEntry, Pack};
 use super::pack_sources::{PackSources, SourceTable};
 use super::policy;
 use super::registry::RegistryEntry;
+use super::yields::has_no_contract;
 use crate::decide::{Decimal, Limit};
 
 /// Which tools carry a pack's actions, and where its sources are.
@@ -114,6 +115,8 @@ impl<'a> Loader<'a> {
         self.config
             .pack_actions
             .extend(manifest.actions.keys().map(|name| format!("{}.{name}", manifest.name)));
+        let mut actions = self.bound_actions(&sources)?;
+        self.add_pack_yields(&sources, &mut actions)?;
         Ok(BoundPack {
             name: Some(&manifest.name),
             document: &pack.document,
@@ -125,9 +128,35 @@ impl<'a> Loader<'a> {
             version: self.version(&[text, &pack.document.text, &pack.policy.text]),
             budgets: manifest.budgets.iter().collect(),
             step_up: manifest.step_up,
-            actions: self.bound_actions(&sources)?,
+            actions,
             sources: SourceTable::Pack(sources),
         })
+    }
+
+    /// An action that only yields, and whose tool the pack lists as passthrough, is taken out of `actions`.
+    fn add_pack_yields(
+        &mut self,
+        sources: &PackSources,
+        actions: &mut Vec<BoundAction>,
+    ) -> miette::Result<()> {
+        let Pack { manifest, document, .. } = sources.pack;
+        if manifest.actions.values().all(|action| action.yields.is_empty()) {
+            return Ok(());
+        }
+        let tables: toml::Table = document.toml()?;
+        for (name, action) in &manifest.actions {
+            let name = name.get_ref();
+            let rules = self.config.yields.declare(action, Some(&sources.prefix), document)?;
+            let Some(bound) = actions.iter().find(|bound| bound.name == *name) else { continue };
+            self.config.yields.attach(&bound.server, &bound.tool, rules);
+            if has_no_contract(tables.get("actions").and_then(|actions| actions.get(name)))
+                && manifest.passthrough.contains(action.tool.as_ref().unwrap_or(name))
+            {
+                self.config.passthrough.insert((bound.server.clone(), bound.tool.clone()));
+                actions.retain(|bound| bound.name != *name);
+            }
+        }
+        Ok(())
     }
 
     fn bound_actions<'p>(&self, sources: &PackSources<'p>) -> miette::Result<Vec<BoundAction<'p>>> {

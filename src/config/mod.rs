@@ -17,6 +17,7 @@ mod load;
 mod lowering;
 mod pack;
 mod pack_sources;
+mod pages;
 mod params;
 mod policy;
 mod registry;
@@ -26,6 +27,7 @@ mod store;
 mod usage;
 mod values;
 mod wrapping;
+mod yields;
 
 #[cfg(test)]
 mod tests;
@@ -45,11 +47,13 @@ pub(crate) use document::{Document, decode, read_limited};
 pub(crate) use editor_schema::EditorSchema;
 pub(crate) use lists::Bounds;
 pub(crate) use pack::Pack;
+pub(crate) use pages::{NextPage, Pages};
 pub(crate) use policy::parse_policy;
 pub(crate) use registry::{DenyKey, Location, Owner, Patterns, ProjectPart, Registry, Role, column_name};
 pub(crate) use requests::{Private, Requests};
 pub(crate) use values::{Literal, Period, Texts, Window};
 pub(crate) use wrapping::Wrapping;
+pub(crate) use yields::{Records, Yield, Yields};
 
 use crate::decide::{Contract, Mandate};
 use server::ServerConfig;
@@ -75,6 +79,7 @@ pub(crate) struct Config {
     /// By server, then tool.
     rules: BTreeMap<String, BTreeMap<String, ToolRule>>,
     pub(crate) passthrough: BTreeSet<(String, String)>,
+    pub(crate) yields: Yields,
     pub(crate) packs: Vec<String>,
     /// Every action of those packs, bound to a tool or not.
     pub(crate) pack_actions: BTreeSet<String>,

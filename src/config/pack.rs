@@ -72,7 +72,7 @@ pub(crate) struct SourceDeclaration {
     pub(crate) fields: BTreeMap<String, FieldEntry>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FieldEntry {
     #[serde(rename = "type")]

@@ -37,6 +37,11 @@ impl SourceTable<'_> {
         Self::Config(registries.iter().map(|(name, registry)| (name.clone(), registry.normalize)).collect())
     }
 
+    /// What a pack's own sources are named after.
+    pub(super) fn prefix(&self) -> Option<&str> {
+        if let Self::Pack(sources) = self { Some(&sources.prefix) } else { None }
+    }
+
     /// A source of trusted values. `None` is an optional one that is not bound.
     pub(super) fn registry(&self, name: &str) -> Result<Option<SourceRef>, String> {
         match self {
@@ -53,7 +58,9 @@ impl SourceTable<'_> {
     pub(super) fn fields(&self, name: &str) -> Result<Option<FactSource>, String> {
         match self {
             Self::Pack(sources) => sources.fields(name),
-            Self::Config(_) => Err("facts need typed sources, which a pack declares".to_owned()),
+            Self::Config(_) => {
+                Err("facts need typed sources: `seen:NAME`, or those that a pack declares".to_owned())
+            }
         }
     }
 }
@@ -168,20 +175,28 @@ impl PackSources<'_> {
 
     fn fields(&self, name: &str) -> Result<Option<FactSource>, String> {
         let Some((registry, declaration, entry)) = self.find(name)? else { return Ok(None) };
-        let fields = declaration.fields.iter().map(|(field, declared)| {
-            let built = declared.build(field, entry.column(field), declaration);
-            built.map_err(|cause| format!("`{name}.{field}`: {cause}"))
-        });
-        let fields = fields.collect::<Result<_, _>>()?;
+        let fields = typed_fields(name, &declaration.fields, &|field| entry.column(field))?;
         Ok(Some(FactSource { name: registry, fields, takes_arguments: entry.may_take_arguments() }))
     }
 }
 
+/// The fields of the source `name`. `column` gives the source's own name for one.
+pub(super) fn typed_fields(
+    name: &str,
+    all: &BTreeMap<String, FieldEntry>,
+    column: &dyn Fn(&str) -> String,
+) -> Result<Vec<Field>, String> {
+    let build = |(field, declared): (&String, &FieldEntry)| {
+        declared.build(field, column(field), all).map_err(|cause| format!("`{name}.{field}`: {cause}"))
+    };
+    all.iter().map(build).collect()
+}
+
 impl FieldEntry {
-    fn build(&self, name: &str, column: String, source: &SourceDeclaration) -> Result<Field, String> {
+    fn build(&self, name: &str, column: String, all: &BTreeMap<String, Self>) -> Result<Field, String> {
         let kind = self.kind.unwrap_or(FieldType::String);
         let scale = params::scale(self.scale, self.currency.as_deref())?;
-        let has_currency = self.currency.as_ref().is_none_or(|currency| source.fields.contains_key(currency));
+        let has_currency = self.currency.as_ref().is_none_or(|currency| all.contains_key(currency));
         if (kind == FieldType::Amount) != scale.is_some() || !has_currency {
             return Err("an amount, and nothing else, takes a `scale` or a `currency` field".to_owned());
         }

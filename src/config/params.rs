@@ -27,7 +27,7 @@ pub(crate) struct ParamEntry {
     /// The value must be found in a source.
     #[serde(default)]
     pub(crate) critical: bool,
-    /// `mandate:CLAIM`, `registry:NAME`, `created:NAME` or `request:KIND`.
+    /// `mandate:CLAIM`, `registry:NAME`, `seen:NAME`, `created:NAME` or `request:KIND`.
     #[serde(default)]
     pub(crate) sources: Vec<String>,
     normalize: Option<Normalize>,
@@ -198,9 +198,10 @@ fn source_ref(text: &str, registries: Registries) -> Result<Option<SourceRef>, S
         Some(("mandate", claim)) if !claim.is_empty() => Ok(Some(SourceRef::Mandate(claim.to_owned()))),
         Some(("created", name)) if !name.is_empty() => Ok(Some(SourceRef::Created(name.to_owned()))),
         Some(("registry", name)) => registries(name),
+        Some(("seen", _)) => registries(text),
         Some(("request", kind)) => kind.parse().map(|kind| Some(SourceRef::Request(kind))),
         _ => Err(format!(
-            "`{text}` is not a source; write `mandate:CLAIM`, `registry:NAME`, `request:KIND` or `created:NAME`"
+            "`{text}` is not a source; write `mandate:CLAIM`, `registry:NAME`, `seen:NAME`, `request:KIND` or `created:NAME`"
         )),
     }
 }

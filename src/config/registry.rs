@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization;
 
+use super::pages::{Pages, PagesEntry};
 use super::server::Template;
 use super::values::{Literal, Period, Texts};
 use crate::decide::{ArgPath, Normalize};
@@ -82,7 +83,7 @@ pub(crate) enum Location {
     Inline(Json),
     Sqlite { file: PathBuf, query: String },
     Postgres { url: Template, query: String },
-    Tool { server: String, tool: String, arguments: Json, rows: Option<ArgPath> },
+    Tool { server: String, tool: String, arguments: Json, rows: Option<ArgPath>, pages: Option<Pages> },
     Patterns(Patterns),
 }
 
@@ -135,6 +136,8 @@ pub(crate) struct RegistryEntry {
     arguments: Option<Literal>,
     /// The path to the records in the tool's result.
     rows: Option<String>,
+    /// How to ask the tool for further pages.
+    pages: Option<PagesEntry>,
     /// Names like `acme/*`.
     globs: Option<Texts>,
     /// Mail domains.
@@ -239,13 +242,15 @@ impl RegistryEntry {
             let arguments = self.arguments.clone().map_or(Json::Object(Vec::new()), |arguments| arguments.0);
             let rows = self.rows.as_deref().map(ArgPath::parse_in_result).transpose();
             let rows = rows.map_err(|error| format!("`rows`: {error}"))?;
-            found.push(Location::Tool { server, tool, arguments, rows });
+            let pages = self.pages.as_ref().map(|pages| pages.build(&arguments)).transpose();
+            let pages = pages.map_err(|cause| format!("`pages`: {cause}"))?;
+            found.push(Location::Tool { server, tool, arguments, rows, pages });
         }
         if self.query.is_some() && self.sqlite.is_none() && self.postgres.is_none() {
             return Err("`query` goes with `sqlite` or `postgres`".to_owned());
         }
-        if self.tool.is_none() && (self.arguments.is_some() || self.rows.is_some()) {
-            return Err("`arguments` and `rows` go with `tool`".to_owned());
+        if self.tool.is_none() && (self.arguments.is_some() || self.rows.is_some() || self.pages.is_some()) {
+            return Err("`arguments`, `rows` and `pages` go with `tool`".to_owned());
         }
         if self.project_host.is_some() && self.project != Some(ProjectPart::Repositories) {
             return Err("`project_host` goes with `project = \"repositories\"`".to_owned());

@@ -7,14 +7,13 @@ use cedar_policy::pst::{BinaryOp, Clause, Effect, Expr, UnaryOp, Var};
 
 use super::registry::{DenyKey, Role};
 use super::{Config, Registry};
-use crate::decide::{Contract, FactRule, Normalize, Policy, SourceRef, attribute_path};
+use crate::decide::{Contract, FactRule, Normalize, Operand, Policy, SEEN, SourceRef, attribute_path};
 
 pub(super) fn record_usage(config: &mut Config) -> miette::Result<()> {
     let contracts: Vec<_> = config.contracts().cloned().collect();
     let mut by_policy = HashMap::new();
     for contract in &contracts {
         for fact in &contract.facts {
-            let Some(registry) = config.registries.get_mut(&fact.source) else { continue };
             if !fact.required && !by_policy.contains_key(&Arc::as_ptr(&contract.policy)) {
                 by_policy.insert(Arc::as_ptr(&contract.policy), restricting_facts(&contract.policy)?);
             }
@@ -22,6 +21,15 @@ pub(super) fn record_usage(config: &mut Config) -> miette::Result<()> {
                 contract.lists.iter().flat_map(|list| &list.tallies).any(|it| it.reads(&fact.name));
             let restricts =
                 by_policy.get(&Arc::as_ptr(&contract.policy)).is_some_and(|facts| facts.contains(&fact.name));
+            miette::ensure!(
+                !(restricts && !fact.required && can_be_left_unseen(contract, fact)),
+                "`{}`: a rule forbids when the fact `{}` exists, but the agent chooses what `{}` holds; make the \
+                 fact required, or its key a critical parameter of that source",
+                contract.action,
+                fact.name,
+                fact.source
+            );
+            let Some(registry) = config.registries.get_mut(&fact.source) else { continue };
             if restricts && !fact.required {
                 miette::ensure!(
                     !fact.every,
@@ -44,6 +52,15 @@ pub(super) fn record_usage(config: &mut Config) -> miette::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether an agent could make a fact absent by not listing its record.
+fn can_be_left_unseen(contract: &Contract, fact: &FactRule) -> bool {
+    let is_its_source =
+        |source: &SourceRef| matches!(source, SourceRef::Registry { name, .. } if *name == fact.source);
+    let key = if let Operand::Param(name) = &fact.key { contract.param(name) } else { None };
+    fact.source.starts_with(SEEN)
+        && !key.is_some_and(|key| key.critical && key.sources.iter().all(is_its_source))
 }
 
 /// How parameters compare their values with each registry's; exactly, if they disagree.

@@ -10,17 +10,20 @@ use super::ledger_state::{self, CallKeys};
 use super::lookup::{Registries, records_of};
 use super::pipeline::{self, Decided, Judge, State};
 use super::private::Vault;
+use super::seen::{self, Seen};
 use super::{Call, Caller, NoReply, Outcome, Route, Tools};
 use crate::approvals::ApprovalQueue;
-use crate::config::Config;
+use crate::config::{Config, Yield};
 use crate::decide::{
     Approval, Contract, Denial, LedgerState, Level, Mandate, Operation, Policy, Query, Record,
 };
-use crate::decide::{DenialCode, Questions, Resolved, Ruling, Signals, Snapshot, Verdict, VerifiedApproval};
+use crate::decide::{
+    DenialCode, Questions, Resolved, Ruling, SEEN, Signals, Snapshot, Verdict, VerifiedApproval,
+};
 use crate::deployment::Deployment;
 use crate::host;
 use crate::json::Json;
-use crate::sources::{Batch, Sources};
+use crate::sources::{Batch, Sources, yielded};
 use crate::store::{self, Durability};
 
 /// A config and its sources, which it reads as they are now.
@@ -46,6 +49,9 @@ pub(crate) struct RecordedState {
     pub(crate) signals: Signals,
     /// What the mandate's calls have created, by name.
     pub(crate) created: BTreeMap<String, Vec<String>>,
+    /// The rows that results have yielded, by source. With a `session`, they are read from the store.
+    pub(crate) seen: BTreeMap<String, Vec<Json>>,
+    pub(crate) session: Option<String>,
     /// The values that may not leave in free text.
     pub(crate) private: Vec<String>,
     /// Whether the deployment's ledger and approvals are read for the call, in place of `ledger`.
@@ -73,6 +79,8 @@ impl RecordedState {
             ledger: LedgerState::default(),
             signals: Signals::default(),
             created: BTreeMap::new(),
+            seen: BTreeMap::new(),
+            session: None,
             private: Vec::new(),
             reads_store: false,
         }
@@ -87,6 +95,32 @@ impl RecordedState {
         state.ledger.revoked = store.ledger().usage(id, &state.mandate.id).into_diagnostic()?.revoked;
         state.private = Vault::of(deployment, &state.mandate).values().into_diagnostic()?;
         Ok(state)
+    }
+
+    /// As if the tool had given this MCP `result`. The error says why a part of it yields nothing.
+    pub(crate) fn see(
+        &mut self,
+        config: &Config,
+        server: &str,
+        tool: &str,
+        result: &Json,
+    ) -> Result<(), String> {
+        let rules = config.yields.of_tool(server, tool);
+        if rules.is_empty() {
+            return Err("the tool has no `yields`".to_owned());
+        }
+        let mut outcome = Ok(());
+        for rule in rules {
+            match yielded(rule, result) {
+                Ok(rows) => {
+                    let known = self.seen.entry(rule.source.clone()).or_default();
+                    known.retain(|old| rows.iter().all(|new| new.get(Yield::VALUE) != old.get(Yield::VALUE)));
+                    known.extend(rows);
+                }
+                Err(cause) => outcome = Err(format!("it yields nothing to `{}`: {cause}", rule.source)),
+            }
+        }
+        outcome
     }
 
     fn snapshot<'a>(&'a self, operation: &'a Operation, approvals: &'a [VerifiedApproval]) -> Snapshot<'a> {
@@ -228,6 +262,15 @@ impl State for Recorded<'_> {
     ) -> Result<Vec<Record>, Denial> {
         let DryRun { config, sources, deployed } = self.dry_run;
         match query {
+            Query::Registry { name, .. } if name.starts_with(SEEN) => {
+                let rows = |source: &str| match deployed.as_ref().zip(self.state.session.as_deref()) {
+                    Some((Deployed { deployment, .. }, session)) => {
+                        Seen { deployment, mandate, session }.rows(source)
+                    }
+                    None => Ok(self.state.seen.get(source).cloned().unwrap_or_default()),
+                };
+                seen::answer(query, rows).map_err(super::store_failed)
+            }
             Query::Registry { name, .. } => {
                 let queue = deployed.as_ref().map(|deployed| &deployed.queue);
                 let records =

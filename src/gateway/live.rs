@@ -14,12 +14,13 @@ use super::lookup::{Registries, records_of};
 use super::pipeline::{Decided, Judge, State};
 use super::private::Vault;
 use super::reload::LoadedConfig;
+use super::seen::{self, Seen};
 use super::settlement::{self, Reservation};
 use super::transaction::{Committed, PendingCall};
 use super::{Answer, Authorization, Call, Gateway, NoReply, Outcome, Prompt, Question, Route, store_failed};
 use crate::config::{Channel, Config, ToolRule};
 use crate::decide::{
-    Contract, Denial, Mandate, Query, Record, Resolved, Signals, SourceRef, VerifiedMandate,
+    Contract, Denial, Mandate, Query, Record, Resolved, SEEN, Signals, SourceRef, VerifiedMandate,
 };
 use crate::identity::{DecisionReceipt, DecisionValues, ReceiptBody, Ticket};
 use crate::json::Json;
@@ -266,6 +267,16 @@ impl State for Live<'_> {
     ) -> Result<Vec<Record>, Denial> {
         let LoadedConfig { deployment, sources, queue, .. } = &*self.loaded;
         let records = match query {
+            Query::Registry { name, .. } if name.starts_with(SEEN) => {
+                let (loaded, context) = (Arc::clone(&self.loaded), Arc::clone(&self.context));
+                let (mandate, query) = (mandate.clone(), query.clone());
+                let records = blocking(move || {
+                    let deployment = &loaded.deployment;
+                    let seen = Seen { deployment, mandate: &mandate, session: context.session(deployment) };
+                    seen::answer(&query, |source| seen.rows(source))
+                });
+                records.await.map_err(|error| error.to_string())
+            }
             Query::Registry { .. } => {
                 let registries = Registries { config: &deployment.config, sources, queue: Some(queue) };
                 registries.look_up(mandate, contract, query, batch).await
@@ -377,6 +388,27 @@ impl State for Live<'_> {
             reservation: self.reservation.take(),
             vault,
         };
-        sent.settle(self.gateway, outcome).await
+        let yielding = match &outcome {
+            Outcome::Done(result)
+                if !deployment.config.yields.of_tool(&call.server, &call.tool).is_empty() =>
+            {
+                Some(result.clone())
+            }
+            _ => None,
+        };
+        sent.settle(self.gateway, outcome).await?;
+        if let Some((result, mandate)) = yielding.zip(mandate.map(VerifiedMandate::terms)) {
+            let (loaded, context) = (Arc::clone(&self.loaded), Arc::clone(&self.context));
+            let (server, tool) = (call.server.clone(), call.tool.clone());
+            let kept = blocking(move || {
+                let deployment = &loaded.deployment;
+                let seen = Seen { deployment, mandate: &mandate, session: context.session(deployment) };
+                seen.remember(deployment.config.yields.of_tool(&server, &tool), &result.text())
+            });
+            if let Err(error) = kept.await {
+                tracing::error!("what a result yields could not be kept, so it is not trusted: {error}");
+            }
+        }
+        Ok(())
     }
 }

@@ -28,6 +28,7 @@ mod question;
 mod referral;
 mod relay;
 mod reload;
+mod seen;
 mod settlement;
 mod spending;
 mod totals;

@@ -110,6 +110,12 @@ pub(super) fn is_paging_field(name: &str) -> bool {
     PAGING_MARKS.contains(&words(name).concat().as_str())
 }
 
+/// Whether a field of this name says that a part is missing, and not that it follows on another page.
+pub(super) fn is_failure_field(name: &str) -> bool {
+    let marks = ["truncated", "partial", "incomplete", "errors", "warnings", "skipped"];
+    words(name).iter().any(|word| marks.contains(&word.as_str()) || FAILURE.contains(&word.as_str()))
+}
+
 /// Whether a field of this name says how a request went.
 pub(super) fn is_status_field(name: &str) -> bool {
     let words = words(name);

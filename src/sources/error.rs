@@ -54,6 +54,8 @@ pub(super) enum ReadError {
     DeadPattern { pattern: String, advice: &'static str },
     #[error("was asked about a value that its patterns do not cover")]
     NotCovered,
+    #[error("was asked about a value that cannot safely stand for `:key` inside a string")]
+    KeyNotPlain,
     #[error("answers only for one value at a time")]
     NotListable,
     #[error("{0}. It is a deny list, so every call that needs it is refused until this is fixed")]

@@ -12,10 +12,12 @@ pub(crate) mod fuzzing;
 mod inspection;
 mod json;
 mod listing;
+mod pages;
 mod parameters;
 mod patterns;
 mod postgres;
 mod project;
+mod seen;
 mod sqlite;
 mod table;
 mod tool;
@@ -30,9 +32,10 @@ use std::sync::{Arc, Mutex};
 pub(crate) use batch::Batch;
 pub(crate) use error::SourceError;
 pub(crate) use patterns::{host_matches, url_and_host};
+pub(crate) use seen::{look_up_seen, yielded};
 pub(crate) use tool::{NoTools, Tools, structured_content};
 
-use crate::config::{Config, Location, Owner, Patterns, ProjectPart, Registry};
+use crate::config::{Config, Location, Owner, Patterns, ProjectPart, Registry, Role};
 use crate::decide::{Column, Mandate, Normalize, Query, Record};
 use error::ReadError;
 use file::FileCache;
@@ -167,7 +170,7 @@ impl Sources {
         outcome.unwrap_or(Err(ReadError::TimedOut(registry.timeout.0))).map_err(|cause| SourceError {
             place: place(name, registry),
             cause: match cause {
-                ReadError::NotCovered => cause,
+                ReadError::NotCovered | ReadError::KeyNotPlain => cause,
                 _ if registry.is_deny_list() => ReadError::InDenyList(Box::new(cause)),
                 _ => cause,
             },
@@ -213,9 +216,14 @@ impl Sources {
             Location::Postgres { url, query } => {
                 self.databases.query(url, &to_run(query)?, &bindings, timeout).await?
             }
-            Location::Tool { server, tool, arguments, rows } => {
-                let result = self.tools.read(server, tool, tool::bind(arguments, &bindings)).await?;
-                tool::read(&result, rows.as_ref(), registry)?
+            Location::Tool { server, tool, arguments, rows, pages } => {
+                let Some(arguments) = tool::bind(arguments, &bindings) else {
+                    let has_no_record = registry.role == Role::Lookup;
+                    return if has_no_record { Ok(Arc::default()) } else { Err(ReadError::KeyNotPlain) };
+                };
+                let (rows, pages) = (rows.as_ref(), pages.as_ref());
+                let listing = pages::Listing { tools: &*self.tools, server, tool, arguments, rows };
+                tool::read(&listing.read(pages, registry).await?, rows, pages, registry)?
             }
             Location::Patterns(_) => Table::default(),
         };

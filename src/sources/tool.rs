@@ -6,13 +6,17 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::error::ReadError;
+use super::pages::PagePlace;
 use super::table::Table;
 use super::{Bindings, cell, completeness, json};
-use crate::config::{Registry, Role};
+use crate::config::{Pages, Registry, Role};
 use crate::decide::ArgPath;
 use crate::json::Json;
 
 const TOOL_ERROR: &str = "answered with an error";
+const KEY: &str = ":key";
+/// Words that a query language may read as an operator or a constant, where they stand outside quotes.
+const OPERATOR_WORDS: &[&str] = &["and", "or", "not", "null", "empty", "true", "false"];
 
 /// The read-only tools that sources call.
 pub(crate) trait Tools: Send + Sync {
@@ -35,19 +39,48 @@ impl Tools for NoTools {
     }
 }
 
-/// The configured arguments, with each whole `":key"`, `":tenant"` or `":principal"` filled in.
-pub(super) fn bind(arguments: &Json, bindings: &Bindings) -> Json {
-    match arguments {
+/// The configured arguments, with each whole `":key"`, `":tenant"` or `":principal"` filled in, and `:key` inside a string.
+/// `None` if the key could change what such a string means.
+pub(super) fn bind(arguments: &Json, bindings: &Bindings) -> Option<Json> {
+    Some(match arguments {
         Json::String(name) if name == ":arguments" => {
             bindings.get(name).and_then(|text| Json::parse(text).ok()).unwrap_or(Json::Null)
         }
         Json::String(name) if let Some(value) = bindings.get(name) => value.into(),
-        Json::List(items) => Json::List(items.iter().map(|item| bind(item, bindings)).collect()),
+        Json::String(text) => Json::String(with_key(text, &bindings.key)?),
+        Json::List(items) => {
+            Json::List(items.iter().map(|item| bind(item, bindings)).collect::<Option<_>>()?)
+        }
         Json::Object(members) => {
-            Json::object(members.iter().map(|(key, value)| (key, bind(value, bindings))))
+            let bound = members.iter().map(|(key, value)| Some((key.clone(), bind(value, bindings)?)));
+            Json::Object(bound.collect::<Option<_>>()?)
         }
         other => other.clone(),
+    })
+}
+
+/// Each language has escapes of its own, so nothing is escaped: a key is put in only if it is one plain word in all of them.
+fn with_key(text: &str, key: &str) -> Option<String> {
+    let (mut bound, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once(KEY) {
+        bound.push_str(before);
+        rest = after;
+        if after.starts_with(|c: char| c.is_alphanumeric() || c == '_') {
+            bound.push_str(KEY);
+            continue;
+        }
+        let is_quoted =
+            ['\'', '"'].into_iter().any(|quote| before.ends_with(quote) && after.starts_with(quote));
+        let is_plain = |c: char| c.is_alphanumeric() || "_-.@+".contains(c) || (is_quoted && c == ' ');
+        let is_operator = OPERATOR_WORDS.iter().any(|word| word.eq_ignore_ascii_case(key))
+            || !key.starts_with(char::is_alphanumeric)
+            || key.contains("--");
+        if key.is_empty() || !key.chars().all(is_plain) || key.contains("..") || (is_operator && !is_quoted) {
+            return None;
+        }
+        bound.push_str(key);
     }
+    Some(bound + rest)
 }
 
 /// A result's structured content, or else the JSON in its text. Several blocks of JSON make a list.
@@ -66,45 +99,94 @@ pub(crate) fn structured_content(result: &str) -> Result<Json, String> {
     structured.or_else(in_text).ok_or_else(|| "gave neither structured content nor JSON text".to_owned())
 }
 
-/// The records in a tool's result, which `rows` leads to.
-pub(super) fn read(result: &str, rows: Option<&ArgPath>, registry: &Registry) -> Result<Table, ReadError> {
-    let content = structured_content(result).map_err(|cause| match cause == TOOL_ERROR {
-        true => ReadError::Reported(cause),
-        false => ReadError::Form(cause),
-    })?;
-    // A path that leads nowhere must not read as an empty list.
-    let records = match rows {
-        Some(path) => {
-            path.values_in(&content).ok_or_else(|| format!("gave a result with nothing at `{path}`"))?
+/// One result of a registry's tool.
+pub(super) struct Page {
+    pub(super) result: Arc<str>,
+    pub(super) content: Json,
+}
+
+impl Page {
+    pub(super) fn parse(result: Arc<str>) -> Result<Self, ReadError> {
+        let content = structured_content(&result).map_err(|cause| match cause == TOOL_ERROR {
+            true => ReadError::Reported(cause),
+            false => ReadError::Form(cause),
+        })?;
+        Ok(Self { content, result })
+    }
+
+    /// What `rows` leads to. A path that leads nowhere must not read as an empty list.
+    fn records(&self, rows: Option<&ArgPath>) -> Result<Vec<&Json>, ReadError> {
+        let Some(path) = rows else { return Ok(vec![&self.content]) };
+        Ok(path.values_in(&self.content).ok_or_else(|| format!("gave a result with nothing at `{path}`"))?)
+    }
+
+    /// The same, with a list as its items.
+    pub(super) fn items(&self, rows: Option<&ArgPath>) -> Result<Vec<&Json>, ReadError> {
+        let mut items = Vec::new();
+        for record in self.records(rows)? {
+            match record {
+                Json::List(list) => items.extend(list),
+                one => items.push(one),
+            }
         }
-        None => vec![&content],
-    };
-    let table = json::from_records(records.iter().copied(), registry)?;
+        Ok(items)
+    }
+
+    /// Checks that the page hides no part of a list of `total` records.
+    fn check_whole(
+        &self,
+        rows: Option<&ArgPath>,
+        total: usize,
+        registry: &Registry,
+    ) -> Result<(), ReadError> {
+        let records = self.records(rows)?;
+        // One bare text may be an error message, which would pass for a name.
+        if let [text] = records.as_slice()
+            && text.scalar_text().is_some()
+            && !rows.is_some_and(ArgPath::is_plural)
+            && registry.deny_keys().iter().any(|key| !cell::has_a_grammar(key.normalize))
+        {
+            return Err("gave one value, and not a list".into());
+        }
+        let result = Json::parse(&self.result)?;
+        let mut protocol_fields =
+            result.members().iter().chain(result.get("_meta").into_iter().flat_map(Json::members));
+        if let Some((name, value)) =
+            protocol_fields.find(|(name, value)| completeness::is_paging_mark(name, value))
+        {
+            return Err(completeness::paging_error(name, value));
+        }
+        let records = records.into_iter().map(std::ptr::from_ref).collect();
+        check_around("", &self.content, &records, &|name, value| {
+            completeness::check_field(name, value, total, registry)
+        })?;
+        if let Some(path) = rows.filter(|path| path.misses_an_item(&self.content)) {
+            return Err(ReadError::Incomplete(format!("one of its items has nothing at `{path}`")));
+        }
+        Ok(())
+    }
+}
+
+/// The records on all of a list's pages, which `rows` leads to.
+pub(super) fn read(
+    read: &[Page],
+    rows: Option<&ArgPath>,
+    pages: Option<&Pages>,
+    registry: &Registry,
+) -> Result<Table, ReadError> {
+    let records = read.iter().map(|page| page.records(rows)).collect::<Result<Vec<_>, _>>()?;
+    let table = json::from_records(records.into_iter().flatten(), registry)?;
     if registry.role == Role::Lookup {
         return Ok(table);
     }
-    // One bare text may be an error message, which would pass for a name.
-    if let [text] = records.as_slice()
-        && text.scalar_text().is_some()
-        && !rows.is_some_and(ArgPath::is_plural)
-        && registry.deny_keys().iter().any(|key| !cell::has_a_grammar(key.normalize))
-    {
-        return Err("gave one value, and not a list".into());
-    }
-    let result = Json::parse(result)?;
-    let mut protocol_fields =
-        result.members().iter().chain(result.get("_meta").into_iter().flat_map(Json::members));
-    if let Some((name, value)) =
-        protocol_fields.find(|(name, value)| completeness::is_paging_mark(name, value))
-    {
-        return Err(completeness::paging_error(name, value));
-    }
-    let records = records.into_iter().map(std::ptr::from_ref).collect();
-    check_around("", &content, &records, &|name, value| {
-        completeness::check_field(name, value, table.len(), registry)
-    })?;
-    if let Some(path) = rows.filter(|path| path.misses_an_item(&content)) {
-        return Err(ReadError::Incomplete(format!("one of its items has nothing at `{path}`")));
+    for (number, page) in (1..).zip(read) {
+        let mut for_page = registry.clone();
+        if let Some(pages) = pages {
+            let place =
+                PagePlace { pages, number, is_last: number == read.len(), records: page.items(rows)?.len() };
+            place.explained_fields(&page.content, registry, &mut for_page.ignore);
+        }
+        page.check_whole(rows, table.len(), &for_page)?;
     }
     Ok(table)
 }

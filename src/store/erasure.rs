@@ -11,7 +11,8 @@ use crate::identity::Receipt;
 /// How many events are held in memory while the log is searched.
 const PAGE: u32 = 256;
 /// The tables from which an erasure deletes values.
-const ERASED_TABLES: [&str; 6] = ["receipts", "events", "result_bodies", "requests", "created", "consumed"];
+const ERASED_TABLES: &[&str] =
+    &["receipts", "events", "result_bodies", "requests", "created", "consumed", "sealed"];
 
 /// A text outside receipts and events that may be erased.
 pub(crate) struct StoredText {
@@ -115,7 +116,7 @@ impl Store {
     pub(crate) fn compact(&self) -> Result<()> {
         match &self.backend {
             Backend::Sqlite(database) => database.compact(),
-            Backend::Postgres(database) => database.compact(&ERASED_TABLES),
+            Backend::Postgres(database) => database.compact(ERASED_TABLES),
         }
     }
 

@@ -40,6 +40,20 @@ impl SessionStore<'_> {
         })
     }
 
+    /// Forgets the notes that expire first, until about `most` are left.
+    pub(crate) fn trim_sealed(&self, subject: &str, most: u32) -> Result<()> {
+        let delete = "DELETE FROM sealed WHERE subject = ? AND expires_ms <
+                      (SELECT expires_ms FROM sealed WHERE subject = ? ORDER BY expires_ms DESC LIMIT 1 OFFSET ?)";
+        self.store
+            .write(Durability::Crash, |sql| sql.execute(delete, params![subject, subject, most]).map(drop))
+    }
+
+    /// Forgets what results have yielded. It is encrypted, so it cannot be searched, and the agent can list it again.
+    pub(crate) fn forget_seen(&self) -> Result<()> {
+        let delete = "DELETE FROM sealed WHERE subject LIKE 'seen %'";
+        self.store.write(Durability::PowerLoss, |sql| sql.execute(delete, &[]).map(drop))
+    }
+
     pub(crate) fn sealed(&self, subject: &str) -> Result<Vec<Sealed>> {
         let query = "SELECT name, body FROM sealed WHERE subject = ? AND expires_ms >= ?";
         self.store.read(|sql| {

@@ -41,6 +41,9 @@ pub enum Scale {
     Currency(String),
 }
 
+/// What the name of a registry starts with if earlier results of the session fill it.
+pub const SEEN: &str = "seen:";
+
 /// A place in which a trusted value may be found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SourceRef {
@@ -60,6 +63,7 @@ impl fmt::Display for SourceRef {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Mandate(claim) => write!(formatter, "mandate:{claim}"),
+            Self::Registry { name, .. } if name.starts_with(SEEN) => formatter.write_str(name),
             Self::Registry { name, .. } => write!(formatter, "registry:{name}"),
             Self::Created(name) => write!(formatter, "created:{name}"),
             Self::Request(kind) => write!(formatter, "request:{kind}"),

@@ -52,7 +52,7 @@ pub use arguments::{Checked, check};
 pub use budget::{Bucket, Budget, Span};
 pub use context::{ItemQuestion, Questions};
 pub use contract::{
-    Contract, CreatedFrom, Limit, Operand, Param, ParamType, RecordName, Scale, SourceRef, Terms,
+    Contract, CreatedFrom, Limit, Operand, Param, ParamType, RecordName, SEEN, Scale, SourceRef, Terms,
 };
 pub use denial::{Denial, DenialCode, Stage, Unresolved};
 pub use effect::{Effect, Owner, ToolName};

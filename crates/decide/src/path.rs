@@ -87,6 +87,11 @@ impl ArgPath {
         match text.split(['.', '[']).next() {
             Some(first) if first.parse::<i64>().is_ok() => Err(PathError::Index(text.to_owned())),
             Some("structuredContent") => Err(PathError::Envelope(text.to_owned())),
+            Some("") if text.starts_with("[]") => {
+                let Self(steps) =
+                    Self::parse(&format!("list{text}")).map_err(|_| PathError::Syntax(text.to_owned()))?;
+                Ok(Self(steps.into_iter().skip(1).collect()))
+            }
             _ => Self::parse(text),
         }
     }

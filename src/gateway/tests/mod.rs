@@ -17,6 +17,7 @@ mod reload;
 mod replicas;
 mod requests;
 mod secrets;
+mod seen;
 mod site;
 mod stages;
 mod standing_orders;

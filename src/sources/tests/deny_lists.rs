@@ -25,6 +25,10 @@ impl DenyList {
         Self::bind(&format!("{others}\n[packs.sources.sanctions]\n{keys}"), "bank.sanctions", result)
     }
 
+    pub(super) fn answered_by(self, tools: Arc<dyn Tools>) -> Self {
+        Self { sources: Sources::new(self.sources.config, tools), ..self }
+    }
+
     fn branches(keys: &str) -> Self {
         let others = "use = 'code'\nactions.create_branch = {}";
         Self::bind(&format!("{others}\n[packs.sources.protected]\n{keys}"), "code.protected", "")

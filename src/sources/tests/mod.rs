@@ -5,6 +5,7 @@ mod files;
 mod generated;
 mod live;
 mod owners;
+mod pages;
 mod payees;
 
 use super::*;
