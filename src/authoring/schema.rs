@@ -82,7 +82,7 @@ pub(super) fn context(contract: &Contract, unscaled: &AttributeType) -> Vec<Attr
     let has_amount = contract.params.iter().any(|param| param.scale.is_some());
     let limits = contract.limits.iter().filter_map(|(name, limit)| match limit {
         Limit::Count(_) => Some(always(name, AttributeType::Integer)),
-        Limit::Amount { .. } => has_amount.then(|| always(name, AttributeType::Amount)),
+        Limit::Amount { .. } | Limit::Field { .. } => has_amount.then(|| always(name, AttributeType::Amount)),
     });
     let session = vec![
         always("alarmed", AttributeType::Boolean),

@@ -36,6 +36,8 @@ pub(crate) struct ActionEntry {
     pub(super) action: Option<String>,
     /// The numeric parameter that is charged.
     budget_param: Option<String>,
+    /// `facts.FACT.FIELD`: the most that all calls together may charge for that record.
+    at_most: Option<String>,
     /// The arguments that are checked.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, ParamEntry>")]
@@ -214,7 +216,15 @@ impl ActionEntry {
     }
 
     /// Checks that the terms fit together, and points at the part of this entry that does not.
-    pub(super) fn contract(&self, terms: Terms, scope: &Scope) -> miette::Result<Arc<Contract>> {
+    pub(super) fn contract(&self, mut terms: Terms, scope: &Scope) -> miette::Result<Arc<Contract>> {
+        if let Some(text) = &self.at_most {
+            let limited = match operand(text) {
+                Ok(Operand::Fact { fact, field }) => terms.limit_by(&fact, &field),
+                _ => Err("must be `facts.FACT.FIELD`".to_owned()),
+            };
+            limited
+                .map_err(|cause| scope.document.mistake(scope.span.clone(), format!("`at_most` {cause}")))?;
+        }
         Contract::new(terms).map(Arc::new).map_err(|error| {
             let own = self.params.keys().chain(self.facts.keys()).chain(self.lists.keys());
             let of_items = self.lists.iter().flat_map(|(list, entry)| {

@@ -22,8 +22,8 @@ pub(super) fn record_usage(config: &mut Config) -> miette::Result<()> {
             let restricts =
                 by_policy.get(&Arc::as_ptr(&contract.policy)).is_some_and(|facts| facts.contains(&fact.name));
             miette::ensure!(
-                !(restricts && !fact.required && can_be_left_unseen(contract, fact)),
-                "`{}`: a rule forbids when the fact `{}` exists, but the agent chooses what `{}` holds; make the \
+                !((restricts || is_added_up) && !fact.required && can_be_left_unseen(contract, fact)),
+                "`{}`: a call could pass for lack of the fact `{}`, and the agent chooses what `{}` holds; make the \
                  fact required, or its key a critical parameter of that source",
                 contract.action,
                 fact.name,
@@ -58,7 +58,7 @@ pub(super) fn record_usage(config: &mut Config) -> miette::Result<()> {
 fn can_be_left_unseen(contract: &Contract, fact: &FactRule) -> bool {
     let is_its_source =
         |source: &SourceRef| matches!(source, SourceRef::Registry { name, .. } if *name == fact.source);
-    let key = if let Operand::Param(name) = &fact.key { contract.param(name) } else { None };
+    let key = if let Some((_, Operand::Param(name))) = &fact.by { contract.param(name) } else { None };
     fact.source.starts_with(SEEN)
         && !key.is_some_and(|key| key.critical && key.sources.iter().all(is_its_source))
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::action::ActionEntry;
+use super::action::{ActionEntry, FactSource};
 use super::pack::FieldEntry;
 use super::pack_sources::typed_fields;
 use super::{Document, Pack, params};
@@ -229,10 +229,14 @@ impl Yields {
     }
 
     /// A source of facts, and its fields.
-    pub(super) fn facts(&self, pack: Option<&str>, name: &str) -> Result<(String, Vec<Field>), String> {
+    pub(super) fn facts(&self, pack: Option<&str>, name: &str) -> Result<FactSource, String> {
         let rule = self.find(pack, name)?;
         let stored =
             |(field, _): &(Field, ArgPath)| Field { column: rule.column(field).to_owned(), ..field.clone() };
-        Ok((rule.source.clone(), rule.fields.iter().map(stored).collect()))
+        Ok(FactSource {
+            name: rule.source.clone(),
+            fields: rule.fields.iter().map(stored).collect(),
+            takes_arguments: false,
+        })
     }
 }

@@ -275,7 +275,7 @@ impl State for Live<'_> {
                     let seen = Seen { deployment, mandate: &mandate, session: context.session(deployment) };
                     seen::answer(&query, |source| seen.rows(source))
                 });
-                records.await.map_err(|error| error.to_string())
+                records.await.map_err(|error| error.to_string().into())
             }
             Query::Registry { .. } => {
                 let registries = Registries { config: &deployment.config, sources, queue: Some(queue) };

@@ -80,7 +80,7 @@ impl Seen<'_> {
 
 /// Answers a query about `seen:NAME` or `seen:NAME.FIELD`. `rows` reads the records of `seen:NAME`.
 pub(super) fn answer(query: &Query, rows: impl FnOnce(&str) -> Result<Vec<Json>>) -> Result<Vec<Record>> {
-    let Query::Registry { name, column, normalize, key } = query else { return Ok(Vec::new()) };
+    let Query::Registry { name, column, normalize, key, .. } = query else { return Ok(Vec::new()) };
     let (source, field) =
         name.split_once('.').map_or((&**name, None), |(source, field)| (source, Some(field)));
     Ok(look_up_seen(&rows(source)?, field, column, *normalize, key))

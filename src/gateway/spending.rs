@@ -34,6 +34,7 @@ fn scale(contract: &Contract, currency: Option<&str>) -> Option<u64> {
 fn limit(budget: &Budget, currency: Option<&str>, scale: u64) -> Option<i64> {
     match budget.limit.as_ref()? {
         Limit::Count(count) => Some(*count),
+        Limit::Field { .. } => None,
         Limit::Amount { default, by_currency } => {
             currency.and_then(|code| by_currency.get(code)).unwrap_or(default).scaled(scale).ok()
         }

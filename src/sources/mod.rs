@@ -306,7 +306,9 @@ fn takes(registry: &Registry, parameter: &str) -> bool {
         }
         Location::Tool { arguments, .. } => {
             let mut found = false;
-            arguments.each_string(&mut |text| found |= text == parameter);
+            arguments.each_string(&mut |text| {
+                found |= text == parameter || (parameter == ":key" && text.contains(parameter))
+            });
             found
         }
         _ => false,

@@ -171,6 +171,7 @@ pub(crate) fn look_up_seen(
         Column::Id => Yield::VALUE,
         Column::Value => value_at,
         Column::Named(name) => name,
+        Column::Any => return Vec::new(),
     };
     let text = |row: &Json, name: &str| row.get(name)?.as_str().map(str::to_owned);
     let is_equal = |row: &&Json| {

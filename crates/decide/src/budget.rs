@@ -113,6 +113,10 @@ impl Resolved {
     fn check_named_budgets(&self, ledger: &LedgerState) -> Result<(), Denial> {
         for (budget, total) in self.totals(ledger) {
             let Some(limit) = &budget.limit else { continue };
+            if let Limit::Field { fact, field } = limit {
+                self.check_record_limit(fact, field, total)?;
+                continue;
+            }
             let limit = self.limit(limit);
             if limit.is_none_or(|limit| total > limit) {
                 let limit = limit.map(|limit| format!(", whose limit is {}", self.money(limit)));

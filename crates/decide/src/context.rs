@@ -273,6 +273,7 @@ impl Resolved {
     pub(super) fn limit(&self, limit: &Limit) -> Option<i64> {
         match limit {
             Limit::Count(count) => Some(*count),
+            Limit::Field { fact, field } => self.limit_on_record(fact, field),
             Limit::Amount { default, by_currency } => {
                 let currency = self.currency();
                 let amount = currency.as_ref().and_then(|code| by_currency.get(code)).unwrap_or(default);

@@ -151,6 +151,11 @@ pub enum Limit {
         default: Decimal,
         by_currency: BTreeMap<String, Decimal>,
     },
+    /// Of a budget that is kept for each of a fact's records.
+    Field {
+        fact: String,
+        field: String,
+    },
 }
 
 /// Names one record of another system, such as invoice 17.

@@ -30,6 +30,7 @@ mod path;
 mod permit;
 mod policy;
 mod provenance;
+mod record_limit;
 mod recorded;
 mod remarks;
 pub mod schema;

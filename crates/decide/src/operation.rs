@@ -235,7 +235,9 @@ impl Resolved {
     /// The sum of the charged parameter's values; `None` if it overflows.
     pub(super) fn charge(&self) -> Option<i64> {
         let charged = self.contract.budget_param.iter().flat_map(|name| self.values_of(name));
-        charged.filter_map(|value| value.scaled).try_fold(0, i64::checked_add)
+        charged
+            .filter_map(|value| value.scaled)
+            .try_fold(self.implied_charge().unwrap_or(0), i64::checked_add)
     }
 
     /// `key` hides secrets; it must be the same whenever operations are compared.

@@ -9,14 +9,14 @@ const BILLING: &str = r#"
 servers = [{ name = "shop", command = "shop" }]
 policy.file = "policy.cedar"
 defaults.passthrough = ["shop.list"]
-budgets.refunded = { window = "3650d", per = "facts.payment.id", shared = true }
 
 [[tools]]
 server = "shop"
 tool = "refund"
 budget_param = "amount"
 params.payment = { critical = true, sources = ["seen:payments"] }
-params.amount = { type = "integer" }
+at_most = "facts.payment.amount"
+params.amount = { type = "integer", required = false }
 facts.payment = { source = "seen:payments", by = "id", key = "params.payment" }
 
 [[tools]]
@@ -33,14 +33,8 @@ fields = { amount = { type = "amount", scale = 1 }, email = { normalize = "email
 columns.email = "payer.email"
 "#;
 
-const AT_MOST: &str = r#"
-@id("all") permit(principal, action, resource);
-@id("at-most") @reason("more than was paid") forbid(principal, action == Action::"shop.refund", resource)
-when { context.totals.refunded > context.payment.amount };
-"#;
-
 fn billing(config: &str) -> Site {
-    Site::new(&[("intentplane.toml", config), ("policy.cedar", AT_MOST)])
+    Site::new(&[("intentplane.toml", config), ("policy.cedar", "permit(principal, action, resource);")])
 }
 
 fn in_session<'a>(site: &'a Site, session: &str) -> Agent<'a> {
@@ -88,13 +82,15 @@ fn refunds_never_add_up_to_more_than_the_listed_payment() {
     let (agent, payments) =
         (in_session(&site, "one"), in_text(r#"[{"id": "a", "amount": 100}, {"id": "b", "amount": 70}]"#));
     list(&agent, &payments);
-    assert_holds(refund(&agent, "a", 101), "more than was paid");
+    assert_holds(refund(&agent, "a", 101), "more than its `amount`");
     assert_holds(refund(&agent, "a", 60), "sent");
-    assert_holds(refund(&agent, "a", 60), "more than was paid");
-    assert_holds(refund(&agent, "b", 70), "sent");
+    assert_holds(refund(&agent, "a", 60), "more than its `amount`");
+    assert_holds(agent.call("shop.refund", r#"{"payment": "a"}"#), "more than its `amount`");
+    assert_holds(agent.call("shop.refund", r#"{"payment": "b"}"#), "sent");
+    assert_holds(refund(&agent, "b", 1), "more than its `amount`");
     let later = in_session(&site, "two");
     list(&later, &payments);
-    assert_holds(refund(&later, "a", 41), "more than was paid");
+    assert_holds(refund(&later, "a", 41), "more than its `amount`");
     assert_holds(refund(&later, "a", 40), "sent");
 }
 
@@ -106,7 +102,7 @@ fn a_record_that_is_listed_again_has_its_newer_fields_and_an_error_yields_nothin
     assert_holds(agent.call("shop.mail", r#"{"to": "ann@shop.example"}"#), "Ann@shop.example");
     assert_holds(agent.call("shop.mail", r#"{"to": "a"}"#), "[provenance]");
     list(&agent, &in_text(r#"[{"id": "a", "amount": 10}]"#));
-    assert_holds(refund(&agent, "a", 11), "more than was paid");
+    assert_holds(refund(&agent, "a", 11), "more than its `amount`");
     assert_holds(agent.call("shop.mail", r#"{"to": "ann@shop.example"}"#), "[provenance]");
     list(&agent, r#"{"isError": true, "structuredContent": {"result": [{"id": "c", "amount": 1}]}}"#);
     assert_holds(refund(&agent, "c", 1), "[provenance]");
@@ -192,6 +188,8 @@ fn a_mistake_in_yields_is_named() {
     }
     assert_holds(advice(&yielding("value = 'from.address'").unwrap()).concat(), "if an outsider can write");
     for (old, new, cause) in [
+        ("scale = 1 }", "scale = 100 }", "the same `scale`"),
+        ("facts.payment.amount", "facts.payment.email", "an amount or an integer"),
         ("seen:payments.email", "seen:payment", "no tool has `yields.payment`"),
         ("seen:payments.email", "seen:payments.memo", "has no field `memo`"),
         ("tool = \"mail\"", "tool = \"mail\"\nyields.payments = {}", "other `fields`"),

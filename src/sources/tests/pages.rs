@@ -98,7 +98,7 @@ fn a_list_that_does_not_end_is_no_deny_list_but_its_pages_are_trusted() {
 #[test]
 fn a_key_inside_a_string_is_one_plain_word_or_is_not_sent() {
     let sent = |template: &str, key: &str| {
-        let bindings = Bindings { key: key.to_owned(), tenant: String::new(), principal: String::new() };
+        let bindings = Bindings { key: key.to_owned(), ..Bindings::default() };
         tool::bind(&template.into(), &bindings).map(|bound| bound.as_str().unwrap().to_owned())
     };
     assert_eq!(
