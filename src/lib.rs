@@ -31,6 +31,8 @@ mod identity;
 
 mod config;
 
+mod sandbox;
+
 mod store;
 
 mod event_writer;

@@ -139,6 +139,8 @@ pub struct ClientHomes {
     pub claude: PathBuf,
     /// Codex's folder.
     pub codex: PathBuf,
+    /// Where command-line programs keep their settings.
+    pub config: PathBuf,
     /// The folder of `.claude.json`.
     claude_state: PathBuf,
     /// Where desktop programs keep their settings.
@@ -151,15 +153,14 @@ impl ClientHomes {
 
     /// `variable` gives the folder that one of [`Self::VARIABLES`] names, if it is set.
     pub fn new(user: PathBuf, variable: impl Fn(&str) -> Option<PathBuf>) -> Self {
-        let desktop = if cfg!(target_os = "macos") {
-            user.join("Library/Application Support")
-        } else {
-            variable(DESKTOP_VARIABLE).unwrap_or_else(|| user.join(".config"))
-        };
+        let config = variable(DESKTOP_VARIABLE).unwrap_or_else(|| user.join(".config"));
+        let desktop =
+            if cfg!(target_os = "macos") { user.join("Library/Application Support") } else { config.clone() };
         Self {
             claude: variable(CLAUDE_VARIABLE).unwrap_or_else(|| user.join(".claude")),
             claude_state: variable(CLAUDE_VARIABLE).unwrap_or_else(|| user.clone()),
             codex: variable(CODEX_VARIABLE).unwrap_or_else(|| user.join(".codex")),
+            config,
             desktop,
             user,
         }

@@ -8,6 +8,7 @@ use intentplane_readers::path::{clean, folded, parts, within};
 
 use crate::config::{Config, Location};
 use crate::host;
+use crate::sandbox::{ProtectedPaths, Protection};
 
 /// What we keep in the state folder, for when a server is given that folder as a whole.
 const STATE_ENTRIES: &[&str] = &[
@@ -27,8 +28,6 @@ const STATE_ENTRIES: &[&str] = &[
     super::changes::FOLDER,
     super::HOOK_FOLDER,
 ];
-/// In the home folder: the monitor's rules and state.
-const MONITOR_FOLDER: &str = ".ember";
 /// What SQLite adds to a database's name for the files that hold its latest changes.
 const JOURNAL_ENDINGS: &[&str] = &["-wal", "-shm", "-journal"];
 
@@ -53,12 +52,11 @@ impl ProtectedFiles {
         let holds_work = |dir: &PathBuf| bases.iter().chain(&user_homes).any(|base| base.starts_with(dir));
         others.extend(host::real_path(state_dir).filter(|dir| !holds_work(dir)));
         for homes in homes {
-            others.push(homes.user.join(MONITOR_FOLDER));
-            others.extend(SettingsFile::ALL.map(|file| homes.file(file)));
+            let listed = ProtectedPaths::default().with_home(homes);
+            let governs = |protection| matches!(protection, Protection::Secret | Protection::Governing);
+            others.extend(listed.iter().filter(|(_, kind)| governs(*kind)).map(|(path, _)| path.to_owned()));
             // Both variables may name one folder, and a gateway that Codex starts may know only its own.
             others.push(homes.codex.join(SettingsFile::ClaudeSettings.name()));
-            others
-                .extend([homes.transcript_folders(), homes.plugin_folders(), homes.sign_in_files()].concat());
         }
         // A project's settings may be a link into a folder of dotfiles.
         for base in bases {
