@@ -79,6 +79,9 @@ enum Command {
     /// Serve the tools that an example's file describes
     #[command(hide = true)]
     ExampleServer { file: PathBuf },
+    /// Run by `status` inside a client's sandbox
+    #[command(hide = true)]
+    SandboxProbe { file: PathBuf },
 }
 
 /// The deployment that a command is about, and the form of its output.
@@ -189,5 +192,6 @@ pub(super) fn run() -> ExitCode {
         Command::Demo(options) => demo::run(&options),
         Command::Serve(options) => serve::run(options),
         Command::ExampleServer { file } => example_server::run(&file),
+        Command::SandboxProbe { file } => super::sandbox_probe::run(&file),
     })
 }

@@ -26,6 +26,7 @@ mod policy;
 
 mod receipts;
 mod request_view;
+mod sandbox_probe;
 mod serve;
 mod settle;
 mod signer;

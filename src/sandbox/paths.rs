@@ -36,6 +36,7 @@ impl Protection {
 pub(super) struct Lists {
     pub(super) user: UserLists,
     pub(super) project: ProjectLists,
+    pub(super) variables: VariableLists,
 }
 
 #[derive(Deserialize)]
@@ -43,6 +44,8 @@ pub(super) struct UserLists {
     secret: Vec<String>,
     governing: Vec<String>,
     credential: Vec<String>,
+    pub(super) hidden_if_secret: Vec<String>,
+    pub(super) caches: Vec<String>,
     pub(super) shell: Vec<String>,
     start_up: Vec<String>,
 }
@@ -50,6 +53,12 @@ pub(super) struct UserLists {
 #[derive(Deserialize)]
 pub(super) struct ProjectLists {
     pub(super) start_up: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct VariableLists {
+    pub(super) clients: Vec<String>,
+    pub(super) ordinary: Vec<String>,
 }
 
 #[expect(clippy::expect_used, reason = "the file is compiled in, and every test of this module loads it")]
@@ -60,7 +69,8 @@ pub(super) static LISTS: LazyLock<Lists> =
 static CREDENTIAL_STORES: LazyLock<Vec<String>> = LazyLock::new(|| {
     let rules: toml::Table = include_str!("../../policies/detect/paths.toml").parse().unwrap_or_default();
     let rules = rules.get("sensitive").and_then(toml::Value::as_array).into_iter().flatten();
-    let stores = rules.filter(|rule| rule.get("id").and_then(toml::Value::as_str) == Some("credential_store"));
+    let stores =
+        rules.filter(|rule| rule.get("id").and_then(toml::Value::as_str) == Some("credential_store"));
     let paths = stores.filter_map(|rule| rule.get("paths")?.as_array()).flatten();
     let paths = paths.filter_map(toml::Value::as_str).filter(|path| path.starts_with("~/"));
     paths.map(|path| path.trim_end_matches('/').to_owned()).collect()

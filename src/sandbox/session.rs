@@ -1,0 +1,118 @@
+//! What the hook says and does about the sandbox while a client has a project open.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::credentials::entries;
+use super::plan::{project_names, real};
+use super::{Plan, Sandbox, claude, codex, settings};
+use crate::config::Config;
+use crate::text::printable;
+
+/// How many names one sentence lists.
+const MAX_LISTED: usize = 5;
+/// A younger placeholder may belong to a sandbox that is about to mount it.
+const MIN_PLACEHOLDER_AGE: Duration = Duration::from_secs(1);
+
+/// What is said when a session starts.
+pub(crate) struct Notices {
+    pub(crate) for_person: Vec<String>,
+    /// How the agent gets what the sandbox refuses.
+    pub(crate) for_agent: String,
+}
+
+/// `None` if `setup` has not switched this client's sandbox on.
+pub(crate) fn notices(sandbox: Sandbox, config: &Config, project: &Path) -> Option<Notices> {
+    let own = settings::read(&sandbox.settings_file(&crate::host::client_homes()?));
+    if !sandbox.is_set_up(&own) {
+        return None;
+    }
+    let plan = Plan::new(config, &[project.to_owned()], Vec::new()).ok()?;
+    let mut for_person = widenings(sandbox, &plan, project);
+    let new = unlisted(sandbox, &plan, &own);
+    if !new.is_empty() {
+        for_person
+            .push(format!("The sandbox does not hide {} yet. Run `intentplane setup` here.", listed(&new)));
+    }
+    let mut for_agent =
+        "Shell commands run in a sandbox. If it blocks a host that the task needs, ask the user to run \
+         `intentplane allow host NAME` in their own terminal."
+            .to_owned();
+    if sandbox == Sandbox::Codex {
+        for_agent.push_str(&format!(
+            " Codex reads that list when it starts. Docker, SSH and tools that read the user's credentials, such as gh, \
+             fail here even with escalation: ask the user to run them, or to start `{}`.",
+            codex::tools_command()
+        ));
+    }
+    Some(Notices { for_person, for_agent })
+}
+
+/// A sentence for each of the project's files that switches the sandbox off or widens it.
+pub(super) fn widenings(sandbox: Sandbox, plan: &Plan, project: &Path) -> Vec<String> {
+    let mut found = match sandbox {
+        Sandbox::ClaudeCode => claude::widenings(&plan.homes, project),
+        Sandbox::Codex => codex::widenings(&plan.homes, project),
+    };
+    found.retain(|(_, keys)| !keys.is_empty());
+    let sentence = |(file, keys): (PathBuf, Vec<String>)| {
+        let is_off = keys
+            .iter()
+            .any(|key| ["sandbox.enabled", "sandbox_mode", "default_permissions"].contains(&key.as_str()));
+        format!(
+            "{} {} the sandbox with {}. Remove that unless you trust it; `intentplane status` shows what is open.",
+            printable(&plan.shown(&file)),
+            if is_off { "switches off" } else { "widens" },
+            listed(&keys)
+        )
+    };
+    found.into_iter().map(sentence).collect()
+}
+
+/// The credentials that have appeared since `setup` wrote these settings.
+pub(super) fn unlisted(sandbox: Sandbox, plan: &Plan, own: &Value) -> Vec<String> {
+    let (paths, variables) = match sandbox {
+        Sandbox::ClaudeCode => claude::hidden(own),
+        Sandbox::Codex => codex::hidden(own),
+    };
+    let files = plan.hidden().into_iter().filter(|path| path.exists()).map(|path| plan.pattern(path));
+    let mut new: Vec<_> = files.filter(|file| !paths.contains(&file.as_str())).collect();
+    new.extend(plan.credentials.variables.iter().filter(|name| !variables.contains(&name.as_str())).cloned());
+    new
+}
+
+pub(super) fn listed(names: &[String]) -> String {
+    let mut text = names.iter().take(MAX_LISTED).map(|name| printable(name)).collect::<Vec<_>>().join(", ");
+    if names.len() > MAX_LISTED {
+        text.push_str(&format!(" and {} more", names.len() - MAX_LISTED));
+    }
+    text
+}
+
+/// Removes the placeholders that a killed command's sandbox has left in the project, such as an empty file named
+/// `.claude`. They would be committed, and would keep the real folder from being made.
+pub(crate) fn remove_placeholders(project: &Path) {
+    let is_placeholder = |file: &PathBuf| {
+        file.symlink_metadata().is_ok_and(|it| {
+            let is_old =
+                it.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age >= MIN_PLACEHOLDER_AGE));
+            it.is_file() && it.len() == 0 && it.permissions().mode() & 0o777 == 0o444 && is_old
+        })
+    };
+    let project = real(project);
+    let mut left: Vec<_> =
+        project_names().into_iter().map(|name| project.join(name)).filter(is_placeholder).collect();
+    // Removing one that a running sandbox has mounted would make that name writable there.
+    for process in entries("/proc".as_ref()) {
+        if left.is_empty() {
+            return;
+        }
+        let mounts =
+            std::fs::read_to_string(process.join("mountinfo")).unwrap_or_default().replace("\\040", " ");
+        left.retain(|file| !mounts.contains(&format!(" {} ", file.display())));
+    }
+    left.iter().for_each(|file| drop(std::fs::remove_file(file)));
+}
