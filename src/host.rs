@@ -61,6 +61,12 @@ pub(crate) fn state_dir() -> io::Result<PathBuf> {
         .ok_or_else(|| io::Error::other("no home folder is known; set HOME or INTENTPLANE_HOME"))
 }
 
+/// The config that `setup` writes.
+pub(crate) fn default_config() -> Option<PathBuf> {
+    let named = variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    Some(named.or_else(|| Some(user_home()?.join(".config")))?.join("intentplane/intentplane.toml"))
+}
+
 /// The path with a leading `~` replaced by the home folder.
 pub(crate) fn expand_home(path: &Path) -> PathBuf {
     let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(user_home()?.join(rest)));

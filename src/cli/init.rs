@@ -7,8 +7,10 @@ use std::process::ExitCode;
 use clap::Args;
 use miette::{Result, bail};
 
+use super::main::CONFIG_NAME;
 use super::output::{note, say};
 use super::{authorize, signer};
+use crate::config::Config;
 use crate::host::block_on;
 use crate::monitor::files::shell_word;
 use crate::setup::{Client, ConfigDraft, NewServer, ServerEntry, SettingsFiles, ToolPlan, UserFolders};
@@ -22,14 +24,14 @@ pub(super) struct Options {
     /// Where to write the config and its policy
     #[arg(long, value_name = "DIR", default_value = ".")]
     out: PathBuf,
-    /// Start the servers without asking, and leave the lists of trusted values empty
+    /// Start the servers without asking
     #[arg(long, short)]
     yes: bool,
 }
 
 pub(super) fn run(options: &Options) -> Result<ExitCode> {
     let (entries, clients) = find(options)?;
-    let mut draft = ConfigDraft::open(&options.out)?;
+    let mut draft = ConfigDraft::open(&options.out.join(CONFIG_NAME))?;
     let servers = draft.new_servers(&entries)?;
     if servers.is_empty() && draft.path.exists() {
         say(format_args!("{} has all of these servers already, and is left as it is.", draft.path.display()));
@@ -41,36 +43,15 @@ pub(super) fn run(options: &Options) -> Result<ExitCode> {
             "found no MCP server that the gateway can stand in front of"
         );
     }
-    say("To list their tools, these servers will be started:");
-    let width = servers.iter().map(|server| server.name.chars().count()).max().unwrap_or_default();
-    servers
-        .iter()
-        .for_each(|server| say(format_args!("  {:width$}  {}", printable(&server.name), server.launch)));
+    say_starting(&servers);
     if !confirm("Go on?", options.yes)? {
         return Ok(ExitCode::FAILURE);
     }
-    let mut ask = |question: &str| {
-        let answer =
-            if options.yes { None } else { signer::ask(&format!("{question} (Enter for none): ")).ok() };
-        let values = answer.iter().flat_map(|answer| answer.split(',')).map(str::trim);
-        values.filter(|value| !value.is_empty()).map(str::to_owned).collect()
-    };
-    let treatments = block_on(draft.add(&servers, &mut ask))??;
+    let tools = block_on(draft.add(&servers))??;
     let deployment = draft.write()?;
     let config = shell_word(&deployment.config.path.to_string_lossy());
     say(format_args!("\nWrote {config} and its policy."));
-    for (server, treatment) in servers.iter().zip(&treatments) {
-        say(format_args!(
-            "  {:width$}  {}",
-            printable(&server.name),
-            printable(&outcome(server, treatment, &config))
-        ));
-    }
-    let blanks: Vec<_> = treatments.iter().flatten().flat_map(|treatment| &treatment.blanks).collect();
-    if !blanks.is_empty() {
-        say("\nNothing is trusted until you list it there:");
-        blanks.iter().for_each(|blank| say(format_args!("  {blank}")));
-    }
+    say_outcomes(&servers, &tools, &deployment.config);
     authorize::config(&deployment)?;
     let clients: Vec<_> = clients.iter().map(|client| client.id()).collect();
     say("\nNext, put the gateway in front of them:");
@@ -89,7 +70,7 @@ fn find(options: &Options) -> Result<(Vec<ServerEntry>, Vec<Client>)> {
         None => Client::ALL.into_iter().for_each(|client| {
             match folders.entries(client, &SettingsFiles::default()) {
                 Ok(found) => {
-                    clients.extend(found.iter().any(|entry| !entry.is_gateway()).then_some(client));
+                    clients.extend(found.iter().any(|entry| entry.may_run() && !entry.is_gateway()).then_some(client));
                     entries.extend(found);
                 }
                 Err(error) => note(printable(&format!("{client} is left out: {error}"))),
@@ -97,7 +78,7 @@ fn find(options: &Options) -> Result<(Vec<ServerEntry>, Vec<Client>)> {
         }),
     }
     entries.retain(|entry| !entry.is_gateway());
-    for entry in &entries {
+    for entry in entries.iter().filter(|entry| entry.may_run()) {
         if let Some(obstacle) = &entry.obstacle {
             note(printable(&format!(
                 "`{}` in {} is left out: {obstacle}.",
@@ -110,8 +91,29 @@ fn find(options: &Options) -> Result<(Vec<ServerEntry>, Vec<Client>)> {
     Ok((entries, clients))
 }
 
-fn outcome(server: &NewServer, treatment: &Result<ToolPlan, String>, config: &str) -> String {
-    match treatment {
+fn name_width(servers: &[NewServer]) -> usize {
+    servers.iter().map(|server| server.name.chars().count()).max().unwrap_or_default()
+}
+
+pub(super) fn say_starting(servers: &[NewServer]) {
+    let width = name_width(servers);
+    for (at, server) in servers.iter().filter(|server| server.is_started()).enumerate() {
+        if at == 0 {
+            say("To list their tools, these servers will be started:");
+        }
+        say(format_args!("  {:width$}  {}", printable(&server.name), server.launch));
+    }
+}
+
+pub(super) fn say_outcomes(servers: &[NewServer], tools: &[Result<ToolPlan, String>], config: &Config) {
+    let width = name_width(servers);
+    for (server, tools) in servers.iter().zip(tools) {
+        say(format_args!("  {:width$}  {}", printable(&server.name), printable(&outcome(tools, config))));
+    }
+}
+
+fn outcome(tools: &Result<ToolPlan, String>, config: &Config) -> String {
+    match tools {
         Ok(ToolPlan { pack, by_pack, passing, asking, .. }) => {
             let pack = pack
                 .as_ref()
@@ -119,11 +121,8 @@ fn outcome(server: &NewServer, treatment: &Result<ToolPlan, String>, config: &st
                 .unwrap_or_default();
             format!("{pack}{passing} pass through, {asking} ask")
         }
-        Err(cause) if server.is_remote => format!(
-            "has no tools yet: {cause}. To sign in, run `intentplane login {} --config {config}`; then run init again",
-            shell_word(&server.name)
-        ),
-        Err(cause) => format!("has no tools yet: {cause}. Fix its entry, then run init again"),
+        Err(cause) if config.infer => format!("has no tools yet: {cause}. They get inferred contracts once it runs"),
+        Err(cause) => format!("has no tools yet: {cause}. Then run this again"),
     }
 }
 

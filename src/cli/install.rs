@@ -1,6 +1,7 @@
-//! `intentplane install`, `uninstall` and `monitor`.
+//! `intentplane setup`, `install`, `uninstall` and `monitor`.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
@@ -8,35 +9,53 @@ use clap::{Args, Subcommand};
 use miette::{IntoDiagnostic, Result, bail, miette};
 use serde_json::json;
 
-use super::init::confirm;
-use super::main::ConfigFile;
+use super::init::{confirm, say_outcomes, say_starting};
+use super::main::CONFIG_NAME;
 use super::monitor::DEFAULT_PORT;
-use super::output::{note, say};
-use super::{approvers, authorize};
+use super::output::{self, note, say};
+use super::{approvers, authorize, status};
 use crate::deployment::Deployment;
-use crate::host;
+use crate::host::{self, block_on};
 use crate::setup::supervisor::{self, MonitorState, Supervisor};
-use crate::setup::{Changes, Client, Installation, Routing, SettingsFiles, UserFolders};
+use crate::setup::{
+    Changes, Choices, Client, Installation, PROXY_COSTS, SettingsFiles, Setup, UserFolders, config_for,
+};
 use crate::text::printable;
+
+#[derive(Args)]
+pub(super) struct SetUp {
+    /// Use this config, and not the one in your config folder
+    #[arg(long, short, value_name = "FILE", env = "INTENTPLANE_CONFIG")]
+    config: Option<PathBuf>,
+    /// Make the changes without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Only show the changes
+    #[arg(long)]
+    dry_run: bool,
+    /// Also send Claude Code's model traffic through the monitor; says first what that costs
+    #[arg(long, conflicts_with = "no_monitor")]
+    proxy: bool,
+    /// The proxy's port on 127.0.0.1; implies --proxy
+    #[arg(long, conflicts_with = "no_monitor", value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// Leave the clients' sandboxes as they are
+    #[arg(long)]
+    no_sandbox: bool,
+    /// Leave the monitor out
+    #[arg(long)]
+    no_monitor: bool,
+    /// Edit your own settings even if a repository of dotfiles tracks them; a project's are never edited
+    #[arg(long)]
+    edit_tracked: bool,
+}
 
 #[derive(Args)]
 pub(super) struct Install {
     #[arg(value_parser = client_names())]
     client: Client,
     #[command(flatten)]
-    config: ConfigFile,
-    /// Make the changes without asking
-    #[arg(long, short)]
-    yes: bool,
-    /// Only show the changes
-    #[arg(long, conflicts_with = "yes")]
-    dry_run: bool,
-    /// Leave the monitor out, and the client's model traffic as it is
-    #[arg(long)]
-    no_monitor: bool,
-    /// The monitor's port on 127.0.0.1
-    #[arg(long, conflicts_with = "no_monitor", value_parser = clap::value_parser!(u16).range(1..))]
-    port: Option<u16>,
+    options: SetUp,
 }
 
 #[derive(Args)]
@@ -53,13 +72,13 @@ pub(super) struct Uninstall {
 
 #[derive(Subcommand)]
 pub(super) enum Monitor {
-    /// Start the monitor that `install` set up, and restart it whenever it ends
+    /// Start the monitor that `setup` set up, and restart it whenever it ends
     Start {
         /// Say nothing unless it fails, as a hook must
         #[arg(long)]
         quiet: bool,
     },
-    /// Stop that monitor until the client's next prompt
+    /// Stop that monitor until the client's next session
     Stop,
     #[command(hide = true)]
     Keep,
@@ -76,83 +95,111 @@ fn client_names() -> impl TypedValueParser<Value = Client> {
     })
 }
 
-pub(super) fn install(options: &Install) -> Result<ExitCode> {
-    let (client, folders, deployment) =
-        (options.client, UserFolders::here()?, Deployment::open(options.config.path()?)?);
-    let config = &deployment.config.path;
-    let (earlier, others): (Vec<_>, Vec<_>) =
-        Installation::all()?.into_iter().partition(|it| it.client == client && it.config == *config);
-    // Installing again starts from the settings as they would be without us, in the project that it was first for.
-    let mut plain = SettingsFiles::default();
-    earlier.iter().try_for_each(|earlier| earlier.undo(&mut plain))?;
-    let folders = earlier.iter().fold(folders, |folders, earlier| folders.in_project(&earlier.project));
-    let supervisor =
-        (!options.no_monitor).then(|| Supervisor::on_port(options.port, DEFAULT_PORT)).transpose()?;
-    let routing = Routing::plan(&folders, client, &deployment, plain.clone(), supervisor)?;
-    if let Some(other) = others.iter().find(|it| it.monitored && it.client == Client::ClaudeCode)
-        && routing.supervisor.is_some()
-        && routing.supervisor != Supervisor::saved()?
-    {
-        let config = other.config.display();
+pub(super) fn set_up(options: &SetUp) -> Result<ExitCode> {
+    let (folders, installed) = (UserFolders::here()?, Installation::all()?);
+    let is_used = |client: &Client| folders.has(*client) || installed.iter().any(|it| it.client == *client);
+    let clients: Vec<_> = Client::ALL.into_iter().filter(is_used).collect();
+    if clients.is_empty() {
         bail!(
-            help = "pass --no-monitor",
-            "the monitor serves {config} already, on another port or for another provider"
+            help = "start your client once, or name it with `intentplane install CLIENT`",
+            "found no settings of Claude Code or Codex, and no server in Claude Desktop, Cursor or VS Code"
         );
     }
-    let changes = Changes::to(&routing.files)?;
-    say(changes.diff()?);
-    routing.notes.iter().for_each(|line| say(format_args!("Note: {}", printable(line))));
-    if options.dry_run {
-        return Ok(ExitCode::SUCCESS);
+    run(&folders, &clients, options.config.as_deref(), options)
+}
+
+pub(super) fn install(Install { client, options }: &Install) -> Result<ExitCode> {
+    let here = Some(Path::new(CONFIG_NAME)).filter(|path| path.exists());
+    run(&UserFolders::here()?, &[*client], options.config.as_deref().or(here), options)
+}
+
+fn run(folders: &UserFolders, clients: &[Client], config: Option<&Path>, options: &SetUp) -> Result<ExitCode> {
+    let SetUp { no_sandbox, no_monitor, edit_tracked, .. } = *options;
+    let choices = Choices { proxy: options.proxy || options.port.is_some(), no_sandbox, no_monitor, edit_tracked };
+    let proxy = choices.proxy.then(|| Supervisor::on_port(options.port, DEFAULT_PORT)).transpose()?;
+    let mut by_config = BTreeMap::<_, Vec<_>>::new();
+    for &client in clients {
+        let config = match config {
+            Some(named) => named.canonicalize().map_err(|error| miette!("{}: {error}", named.display()))?,
+            None => config_for(client, folders)?,
+        };
+        by_config.entry(config).or_default().push(client);
     }
-    if !changes.is_empty() && !confirm(&format!("Change {client}'s settings so?"), options.yes)? {
+    let plan = |(config, clients): (&PathBuf, &Vec<_>)| Setup::plan(folders, config, clients, choices, proxy.clone());
+    let mut setups = by_config.iter().map(plan).collect::<Result<Vec<_>>>()?;
+    let mut outcome = ExitCode::SUCCESS;
+    for (client, error) in setups.iter_mut().flat_map(|setup| setup.failures.drain(..)) {
+        output::report(&error.wrap_err(format!("{client} is left as it is")));
+        outcome = ExitCode::FAILURE;
+    }
+    setups.retain(|setup| !setup.clients.is_empty());
+    if setups.is_empty() {
+        return Ok(outcome);
+    }
+    if choices.proxy {
+        say(format_args!("{PROXY_COSTS}\n"));
+    }
+    setups.iter().try_for_each(show)?;
+    let changes_anything = setups.iter().any(Setup::changes_anything);
+    if !changes_anything {
+        say("Nothing needs to change.");
+    }
+    if options.dry_run {
+        return Ok(outcome);
+    }
+    if changes_anything && !confirm("Go on?", options.yes)? {
         return Ok(ExitCode::FAILURE);
     }
-    let had_monitor = earlier.iter().any(|it| it.monitored);
-    if had_monitor && routing.supervisor.is_none() {
-        authorize::monitor(&deployment.dir, "uninstall", json!({"client": client, "only": "monitor"}))?;
+    setups.iter_mut().try_for_each(carry_out)?;
+    settle_monitor();
+    say(format_args!("\n{}", status::report(config, false)?.1));
+    let plans = setups.iter().flat_map(|setup| &setup.clients);
+    let changed: Vec<_> = plans.filter(|plan| !plan.changes.is_empty()).map(|plan| plan.client.to_string()).collect();
+    if !changed.is_empty() {
+        say(format_args!("\nRestart {}. `intentplane uninstall CLIENT` undoes this.", changed.join(" and ")));
+        if !options.yes {
+            approvers::offer_first(setups.first().map(|setup| setup.draft.path.as_path()))?;
+        }
     }
+    Ok(outcome)
+}
+
+/// The diff comes first, so that the summary stands next to the question.
+fn show(setup: &Setup) -> Result<()> {
+    for plan in setup.clients.iter().filter(|plan| !plan.changes.is_empty()) {
+        say(plan.changes.diff()?);
+    }
+    for plan in setup.clients.iter().filter(|plan| !plan.changes.is_empty() || !plan.notes.is_empty()) {
+        say(format_args!("{}:", plan.client));
+        if !plan.wrapped.is_empty() {
+            say(printable(&format!("  These servers are wrapped where they stand: {}.", plan.wrapped.join(", "))));
+        }
+        plan.changes.files().for_each(|file| say(printable(&format!("  {} is changed.", file.display()))));
+        plan.notes.iter().for_each(|line| say(format_args!("  {}", printable(line))));
+    }
+    if !setup.draft.path.exists() {
+        say(printable(&format!("The config is written to {}.", setup.draft.path.display())));
+    }
+    say_starting(&setup.new_servers);
+    Ok(())
+}
+
+fn carry_out(setup: &mut Setup) -> Result<()> {
+    for plan in setup.clients.iter().filter(|plan| plan.loosens()) {
+        let details = json!({"client": plan.client, "keeping": plan.installation.choices});
+        authorize::monitor(&host::state_dir().into_diagnostic()?, "uninstall", details)?;
+    }
+    let (deployment, tools) = block_on(setup.write_config())??;
+    say_outcomes(&setup.new_servers, &tools, &deployment.config);
     authorize::config(&deployment)?;
-    if let Some(supervisor) = &routing.supervisor {
-        start_instead(supervisor)?;
-    }
-    changes.check_unchanged()?;
-    let mut installation =
-        earlier.into_iter().next().unwrap_or_else(|| Installation::new(client, config, &folders));
-    installation.monitored = routing.supervisor.is_some();
-    installation.record(&plain, &routing.files)?;
-    changes.write()?;
-    stop_unused_monitor()?;
-    let servers = if routing.servers.is_empty() {
-        "the config's servers".to_owned()
-    } else {
-        routing.servers.join(", ")
-    };
-    say(format_args!("{client} now reaches {} through the gateway. Restart it.", printable(&servers)));
-    say(format_args!(
-        "Backups are in {}; `intentplane uninstall {}` undoes this.",
-        installation.folder()?.display(),
-        client.id()
-    ));
-    if options.yes || !approvers::offer_first(Some(config))? {
-        say("`intentplane doctor` checks the set-up.");
-    }
-    Ok(ExitCode::SUCCESS)
+    setup.write_settings()
 }
 
-/// No client is pointed at a monitor that does not run, and one that ran before runs again.
-fn start_instead(supervisor: &Supervisor) -> Result<()> {
-    let before = Supervisor::saved()?;
-    supervisor.save()?;
-    supervisor.start().map(drop).inspect_err(|_| match before {
-        Some(before) if before != *supervisor => drop(before.save().and_then(|()| before.start())),
-        Some(_) => {}
-        None => drop(supervisor::remove()),
-    })
-}
-
-fn stop_unused_monitor() -> Result<()> {
-    if Installation::all()?.iter().any(|it| it.monitored) { Ok(()) } else { supervisor::remove() }
+/// The clients work without the monitor, so a failure is only reported.
+fn settle_monitor() {
+    if let Err(error) = supervisor::settle() {
+        output::report(&error);
+    }
 }
 
 /// It needs no config, since a lost or broken one is a reason to uninstall.
@@ -163,7 +210,7 @@ pub(super) fn uninstall(options: &Uninstall) -> Result<ExitCode> {
     let mut installed = Installation::all()?;
     installed.retain(|it| it.client == client && only.as_ref().is_none_or(|config| *config == it.config));
     if installed.is_empty() {
-        bail!("`intentplane install {}` has changed nothing that could be undone", client.id());
+        bail!("{client} is not set up, so there is nothing to undo");
     }
     let mut files = SettingsFiles::default();
     installed.iter().try_for_each(|it| it.undo(&mut files))?;
@@ -182,7 +229,7 @@ pub(super) fn uninstall(options: &Uninstall) -> Result<ExitCode> {
     changes.check_unchanged()?;
     changes.write()?;
     installed.into_iter().try_for_each(Installation::forget)?;
-    stop_unused_monitor()?;
+    settle_monitor();
     say(format_args!(
         "{client} reaches its servers directly again. Restart it. The config and the receipts are kept."
     ));
@@ -192,7 +239,7 @@ pub(super) fn uninstall(options: &Uninstall) -> Result<ExitCode> {
 pub(super) fn monitor(command: &Monitor) -> Result<ExitCode> {
     let saved = || {
         Supervisor::saved()?
-            .ok_or_else(|| miette!("no monitor is set up; `intentplane install CLIENT` does that"))
+            .ok_or_else(|| miette!("no monitor is set up; `intentplane setup` does that"))
     };
     match command {
         Monitor::Start { quiet } => match saved()?.start()? {

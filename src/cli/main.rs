@@ -20,14 +20,18 @@ struct Program {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a config for the MCP servers that your clients already have
+    /// Protect every client on this machine, with its servers and built-in tools
+    Setup(super::install::SetUp),
+    /// Show what is enforced, only watched, or not covered
+    Status(super::status::Status),
+    /// Write a config for one gateway in front of the MCP servers that your clients have
     Init(super::init::Options),
-    /// Route a client through the gateway
+    /// The same as `setup`, for one client
     Install(super::install::Install),
-    /// Undo `install`
+    /// Undo `setup` or `install` for one client
     Uninstall(super::install::Uninstall),
-    /// Find ways round the gateway, and what has stopped working
-    Doctor(super::doctor::Options),
+    /// Start the servers, and fail if anything is unguarded or has stopped working
+    Doctor(super::status::Doctor),
     /// Check a config, its policy and its registries
     Check(check::Options),
     /// Show stage by stage why a call was, or would be, decided so; executes nothing
@@ -87,14 +91,14 @@ enum Command {
 /// The deployment that a command is about, and the form of its output.
 #[derive(Args)]
 pub(super) struct Target {
-    /// The gateway's config
+    /// The config; by default intentplane.toml in this folder, or else the one that `setup` wrote
     #[arg(
         long,
         short,
         global = true,
         value_name = "FILE",
         env = "INTENTPLANE_CONFIG",
-        default_value = "intentplane.toml"
+        default_value_os_t = default_config(), hide_default_value = true
     )]
     pub(super) config: PathBuf,
     /// Print JSON
@@ -105,8 +109,8 @@ pub(super) struct Target {
 /// The same for a command that prints no JSON.
 #[derive(Args)]
 pub(super) struct ConfigFile {
-    /// The gateway's config
-    #[arg(long, short, value_name = "FILE", env = "INTENTPLANE_CONFIG", default_value = "intentplane.toml")]
+    /// The config; by default intentplane.toml in this folder, or else the one that `setup` wrote
+    #[arg(long, short, value_name = "FILE", env = "INTENTPLANE_CONFIG", default_value_os_t = default_config(), hide_default_value = true)]
     config: PathBuf,
 }
 
@@ -116,8 +120,15 @@ impl ConfigFile {
     }
 }
 
+pub(super) const CONFIG_NAME: &str = "intentplane.toml";
+
+fn default_config() -> PathBuf {
+    let here = PathBuf::from(CONFIG_NAME);
+    crate::host::default_config().filter(|usual| !here.exists() && usual.exists()).unwrap_or(here)
+}
+
 fn existing(config: &PathBuf) -> miette::Result<&PathBuf> {
-    let help = "name the gateway's config with --config FILE, or write one with `intentplane init`";
+    let help = "name the gateway's config with --config FILE, or write one with `intentplane setup` or `intentplane init`";
     Some(config)
         .filter(|path| path.exists())
         .ok_or_else(|| miette!(help = help, "{}: no such file", config.display()))
@@ -134,7 +145,7 @@ impl Target {
 
     /// For a command that can do without a config: only one that was named must exist.
     pub(super) fn optional_config(&self) -> miette::Result<Option<&std::path::Path>> {
-        let is_unnamed = self.config.as_os_str() == "intentplane.toml" && !self.config.exists();
+        let is_unnamed = self.config.as_os_str() == CONFIG_NAME && !self.config.exists();
         (!is_unnamed).then(|| self.config_path().map(PathBuf::as_path)).transpose()
     }
 
@@ -164,10 +175,12 @@ pub(super) fn run() -> ExitCode {
         output::start_logging();
     }
     output::finish(match program.command {
+        Command::Setup(options) => super::install::set_up(&options),
+        Command::Status(options) => super::status::status(&options),
         Command::Init(options) => super::init::run(&options),
         Command::Install(options) => super::install::install(&options),
         Command::Uninstall(options) => super::install::uninstall(&options),
-        Command::Doctor(options) => super::doctor::run(&options),
+        Command::Doctor(options) => super::status::doctor(&options),
         Command::Policy(options) => super::policy::run(&options),
         Command::Monitor(options) => super::monitor::run(options),
         Command::Reference => Ok(super::generate::reference()),

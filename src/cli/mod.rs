@@ -7,7 +7,6 @@ mod authorize;
 mod check;
 mod console;
 mod demo;
-mod doctor;
 mod example_server;
 mod explain;
 mod files;
@@ -31,6 +30,7 @@ mod serve;
 mod settle;
 mod signer;
 mod spreadsheet;
+mod status;
 mod store;
 mod tools;
 
@@ -43,7 +43,10 @@ pub fn intentplane() -> ExitCode {
 
 /// Runs `intentplane-mcp`.
 pub fn intentplane_mcp() -> ExitCode {
-    start(serve::main)
+    start(|| match crate::setup::launch::prepare() {
+        Ok(()) => serve::main(),
+        Err(error) => output::finish(Err(error)),
+    })
 }
 
 /// Runs `ember-agent`.

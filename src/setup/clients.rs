@@ -1,17 +1,23 @@
-//! The clients, and where each keeps its servers.
+//! Where each client keeps its servers and its settings.
 
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, miette};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{ServerEntry, SettingsFiles, text_of};
 use crate::clients::{Client, ClientHomes, SettingsFile};
 use crate::host;
 
+const CLAUDE_SYSTEM_FOLDER: &str =
+    if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
+const CODEX_SYSTEM_FOLDER: &str = "/etc/codex";
+
 /// Widest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Scope {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Scope {
     User,
     /// One project, in a file of the person's own.
     Local,
@@ -28,10 +34,48 @@ pub(super) struct ServerTable {
     pub(super) keys: Vec<String>,
 }
 
+impl ServerTable {
+    fn new(client: Client, scope: Scope, file: PathBuf, keys: &[&str]) -> Self {
+        let file = host::real_path(&file).unwrap_or(file);
+        Self { client, scope, file, keys: keys.iter().map(|&key| key.to_owned()).collect() }
+    }
+}
+
 /// This person's folders, and the project that they are in.
+#[derive(Clone)]
 pub(crate) struct UserFolders {
     pub(super) homes: ClientHomes,
     pub(super) project: PathBuf,
+}
+
+/// The files of settings that apply in one project. In each list a later file overrides an earlier one.
+pub(super) struct Layers {
+    /// The person's, then the project's.
+    pub(super) own: Vec<(PathBuf, Value)>,
+    /// An administrator's, which override those.
+    pub(super) managed: Vec<(PathBuf, Value)>,
+}
+
+impl Layers {
+    pub(super) fn all(&self) -> impl DoubleEndedIterator<Item = &(PathBuf, Value)> {
+        self.own.iter().chain(&self.managed)
+    }
+
+    /// The value in force at a JSON pointer, and the file that sets it.
+    pub(super) fn get(&self, pointer: &str) -> Option<(&Path, &Value)> {
+        self.all().rev().find_map(|(file, settings)| Some((file.as_path(), settings.pointer(pointer)?)))
+    }
+
+    /// The administrator's file that sets `key` to true, or to a list that holds `item`.
+    pub(super) fn managed_switch(&self, key: &str, item: &str) -> Option<&Path> {
+        let is_on = |settings: &Value| settings.get(key) == Some(&true.into()) || lists(settings, key, item);
+        self.managed.iter().find(|(_, settings)| is_on(settings)).map(|(file, _)| file.as_path())
+    }
+}
+
+/// Whether the list at `key` holds `item`.
+pub(super) fn lists(settings: &Value, key: &str, item: &str) -> bool {
+    settings.get(key).and_then(Value::as_array).is_some_and(|items| items.iter().any(|other| other == item))
 }
 
 impl UserFolders {
@@ -40,60 +84,132 @@ impl UserFolders {
         Ok(Self { homes, project: std::env::current_dir().into_diagnostic()? })
     }
 
-    pub(crate) fn in_project(self, project: &Path) -> Self {
-        Self { project: project.to_owned(), ..self }
+    pub(super) fn in_project(&self, project: &Path) -> Self {
+        Self { homes: self.homes.clone(), project: project.to_owned() }
     }
 
-    /// The person's own place comes first.
-    pub(super) fn places(&self, client: Client) -> Vec<ServerTable> {
-        let place = |scope, file: PathBuf, keys: &[&str]| {
-            let file = host::real_path(&file).unwrap_or(file);
-            ServerTable { client, scope, file, keys: keys.iter().map(|&key| key.to_owned()).collect() }
-        };
-        let user = |file, keys| place(Scope::User, self.homes.file(file), keys);
-        let project = |file: SettingsFile, keys| place(Scope::Project, file.in_project(&self.project), keys);
-        let mut places = match client {
-            Client::ClaudeCode => vec![
-                user(SettingsFile::ClaudeState, &["mcpServers"]),
-                place(
-                    Scope::Local,
-                    self.homes.file(SettingsFile::ClaudeState),
-                    &["projects", &text_of(self.repository()), "mcpServers"],
-                ),
-                project(SettingsFile::ClaudeProjectServers, &["mcpServers"]),
-            ],
-            Client::ClaudeDesktop => vec![user(SettingsFile::ClaudeDesktopConfig, &["mcpServers"])],
-            Client::Cursor => vec![
-                user(SettingsFile::CursorServers, &["mcpServers"]),
-                project(SettingsFile::CursorServers, &["mcpServers"]),
-            ],
-            Client::Vscode => vec![
-                user(SettingsFile::VscodeServers, &["servers"]),
-                user(SettingsFile::VscodeSettings, &["mcp", "servers"]),
-                project(SettingsFile::VscodeProjectServers, &["servers"]),
-            ],
-            Client::Codex => vec![
-                user(SettingsFile::CodexConfig, &["mcp_servers"]),
-                project(SettingsFile::CodexConfig, &["mcp_servers"]),
-            ],
-        };
-        // In the home folder, the project's file is the person's.
-        places.dedup_by(|later, earlier| later.file == earlier.file && later.keys == earlier.keys);
-        places
+    /// Whether the person uses this client.
+    pub(crate) fn has(&self, client: Client) -> bool {
+        match client {
+            Client::ClaudeCode => {
+                self.homes.claude.is_dir() || self.homes.file(SettingsFile::ClaudeState).exists()
+            }
+            Client::Codex => self.homes.codex.is_dir(),
+            _ => !self.entries(client, &SettingsFiles::default()).is_ok_and(|entries| entries.is_empty()),
+        }
     }
 
-    /// Claude Code files a project under the top of its git repository.
-    fn repository(&self) -> &Path {
+    /// The top of the git checkout that the project is in, or else the project.
+    pub(super) fn checkout(&self) -> &Path {
         self.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&self.project)
     }
 
-    /// The servers that a client starts here, the gateway among them.
-    pub(crate) fn entries(&self, client: Client, files: &SettingsFiles) -> miette::Result<Vec<ServerEntry>> {
-        let mut entries = Vec::new();
-        for place in self.places(client) {
-            entries.extend(self.entries_at(&place, files)?);
+    /// The same, but for a worktree its main checkout. Both clients file a project under this folder.
+    pub(super) fn repository(&self) -> PathBuf {
+        let checkout = self.checkout();
+        let main_checkout = || {
+            let link = std::fs::read_to_string(checkout.join(".git")).ok()?;
+            let own = checkout.join(link.strip_prefix("gitdir:")?.trim());
+            let common = own.join(std::fs::read_to_string(own.join("commondir")).ok()?.trim());
+            let common = common.canonicalize().ok()?;
+            Some(if common.ends_with(".git") { common.parent()?.to_owned() } else { common })
+        };
+        main_checkout().unwrap_or_else(|| checkout.to_owned())
+    }
+
+    /// The projects that the client has been used in and that still exist.
+    pub(super) fn known_projects(&self, client: Client, files: &SettingsFiles) -> miette::Result<Vec<PathBuf>> {
+        let file = match client {
+            Client::ClaudeCode => SettingsFile::ClaudeState,
+            Client::Codex => SettingsFile::CodexConfig,
+            _ => return Ok(Vec::new()),
+        };
+        let settings = files.value(&self.homes.file(file))?;
+        let projects = settings.get("projects").and_then(Value::as_object).into_iter().flatten();
+        let folders = projects.map(|(folder, _)| PathBuf::from(folder));
+        Ok(folders.filter(|folder| folder.is_absolute() && folder.is_dir()).collect())
+    }
+
+    /// Claude Code's table of the person's own servers for this project.
+    pub(super) fn local_place(&self) -> ServerTable {
+        let (file, project) = (self.homes.file(SettingsFile::ClaudeState), text_of(&self.repository()));
+        ServerTable::new(Client::ClaudeCode, Scope::Local, file, &["projects", &project, "mcpServers"])
+    }
+
+    /// The person's own place comes first. Of two servers with one name, the one in the later place is used.
+    pub(super) fn places(&self, client: Client) -> Vec<ServerTable> {
+        let user = |file, key| ServerTable::new(client, Scope::User, self.homes.file(file), key);
+        let project = |folder: &Path, file: SettingsFile, key| {
+            ServerTable::new(client, Scope::Project, file.in_project(folder), &[key])
+        };
+        let mut places = Vec::new();
+        match client {
+            Client::ClaudeCode => {
+                places.push(user(SettingsFile::ClaudeState, &["mcpServers"]));
+                let folders: Vec<_> = self.project.ancestors().collect();
+                let shared = |folder: &&Path| project(folder, SettingsFile::ClaudeProjectServers, "mcpServers");
+                places.extend(folders.iter().rev().map(shared));
+                places.push(self.local_place());
+            }
+            Client::ClaudeDesktop => places.push(user(SettingsFile::ClaudeDesktopConfig, &["mcpServers"])),
+            Client::Cursor => {
+                places.push(user(SettingsFile::CursorServers, &["mcpServers"]));
+                places.extend(self.down_from_checkout().map(|at| project(at, SettingsFile::CursorServers, "mcpServers")));
+            }
+            Client::Vscode => {
+                places.push(user(SettingsFile::VscodeServers, &["servers"]));
+                places.push(user(SettingsFile::VscodeSettings, &["mcp", "servers"]));
+                places.extend(self.down_from_checkout().map(|at| project(at, SettingsFile::VscodeProjectServers, "servers")));
+            }
+            Client::Codex => {
+                places.push(user(SettingsFile::CodexConfig, &["mcp_servers"]));
+                places.extend(self.down_from_checkout().map(|at| project(at, SettingsFile::CodexConfig, "mcp_servers")));
+            }
         }
-        Ok(entries)
+        // In the home folder, the project's file is the person's.
+        let own = places.first().map(|place| place.file.clone());
+        places.retain(|place| place.scope != Scope::Project || Some(&place.file) != own.as_ref());
+        places
+    }
+
+    fn down_from_checkout(&self) -> impl Iterator<Item = &Path> {
+        let checkout = self.checkout();
+        let folders: Vec<_> = self.project.ancestors().filter(|folder| folder.starts_with(checkout)).collect();
+        folders.into_iter().rev()
+    }
+
+    /// Claude Code passes over a file of settings that it cannot read, and so does this.
+    pub(super) fn claude_layers(&self, files: &SettingsFiles) -> Layers {
+        let system = Path::new(CLAUDE_SYSTEM_FOLDER);
+        let parts = std::fs::read_dir(system.join("managed-settings.d")).into_iter().flatten().flatten();
+        let mut managed: Vec<_> = parts.map(|part| part.path()).collect();
+        managed.retain(|part| part.extension().is_some_and(|kind| kind == "json"));
+        managed.sort();
+        managed.insert(0, system.join(SettingsFile::ClaudeManagedSettings.name()));
+        // Its copy of the settings that the organisation's server sent.
+        managed.push(self.homes.claude.join("remote-settings.json"));
+        let mut own = vec![
+            self.homes.file(SettingsFile::ClaudeSettings),
+            SettingsFile::ClaudeSettings.in_project(&self.project),
+            SettingsFile::ClaudeLocalSettings.in_project(&self.project),
+            SettingsFile::ClaudeLocalSettings.in_project(&self.repository()),
+        ];
+        own.dedup();
+        Layers { own: readable(own, files), managed: readable(managed, files) }
+    }
+
+    /// A project's files count only once the person has trusted it.
+    pub(super) fn codex_layers(&self, files: &SettingsFiles) -> Layers {
+        let mut own = readable(self.places(Client::Codex).into_iter().map(|place| place.file).collect(), files);
+        let projects = own.first().and_then(|(_, settings)| settings.get("projects"));
+        let level = |folder: &Path| projects?.get(text_of(folder))?.get("trust_level");
+        let level = level(&self.project).or_else(|| level(self.checkout())).or_else(|| level(&self.repository()));
+        if level.is_none_or(|level| level != "trusted") {
+            own.truncate(1);
+        }
+        let managed = [SettingsFile::CodexManagedConfig, SettingsFile::CodexRequirements];
+        let managed = managed.map(|file| Path::new(CODEX_SYSTEM_FOLDER).join(file.name()));
+        Layers { own, managed: readable(managed.into(), files) }
     }
 
     /// The servers in a file of any client's format.
@@ -101,53 +217,51 @@ impl UserFolders {
         let file = file.canonicalize().map_err(|error| miette!("{}: {error}", file.display()))?;
         let shapes: [(Client, &[&str]); 5] = [
             (Client::ClaudeCode, &["mcpServers"]),
-            (Client::ClaudeCode, &["projects", &text_of(self.repository()), "mcpServers"]),
+            (Client::ClaudeCode, &["projects", &text_of(&self.repository()), "mcpServers"]),
             (Client::Vscode, &["servers"]),
             (Client::Vscode, &["mcp", "servers"]),
             (Client::Codex, &["mcp_servers"]),
         ];
-        let mut entries = Vec::new();
-        for (client, keys) in shapes {
-            let keys = keys.iter().map(|&key| key.to_owned()).collect();
-            let place = ServerTable { client, scope: Scope::Project, file: file.clone(), keys };
-            entries.extend(self.entries_at(&place, &SettingsFiles::default())?);
-        }
+        let places = shapes.map(|(client, keys)| ServerTable::new(client, Scope::Project, file.clone(), keys));
+        let files = SettingsFiles::default();
+        let mut entries = self.entries_at(&places, &files)?;
+        super::inventory::switch_off_in_project(&mut entries, &self.claude_project(&file, &files)?);
+        super::inventory::hide_overridden(&mut entries);
         Ok(entries)
     }
 
-    fn entries_at(&self, place: &ServerTable, files: &SettingsFiles) -> miette::Result<Vec<ServerEntry>> {
-        let settings = files.value(&place.file)?;
-        let table =
-            place.keys.iter().try_fold(&settings, |value, key| value.get(key)).unwrap_or(&Value::Null);
-        miette::ensure!(
-            table.is_object() || table.is_null(),
-            "{}: `{}` must be a table of servers by name",
-            place.file.display(),
-            place.keys.join(".")
-        );
-        let is_off = |name: &str| {
-            let project = settings.get("projects").and_then(|all| all.get(text_of(self.repository())));
-            let off = project.and_then(|project| project.get("disabledMcpServers")?.as_array());
-            off.is_some_and(|off| off.iter().any(|other| other == name))
-        };
-        let servers = table.as_object().into_iter().flatten().filter(|(name, _)| !is_off(name));
-        let entries = servers.filter_map(|(name, written)| ServerEntry::read(self, place, name, written));
-        Ok(entries.filter(|entry| !self.was_declined(entry, files)).collect())
+    /// What Claude Code's state file has on this project.
+    pub(super) fn claude_project(&self, state: &Path, files: &SettingsFiles) -> miette::Result<Value> {
+        let state = files.shared_value(state)?;
+        let project = state.get("projects").and_then(|all| all.get(text_of(&self.repository())));
+        Ok(project.cloned().unwrap_or_default())
     }
 
-    /// Claude Code asks before it starts a server that came with a project, and remembers a no.
-    fn was_declined(&self, entry: &ServerEntry, files: &SettingsFiles) -> bool {
-        let declines = |settings: &Value| {
-            let declined = settings.get("disabledMcpjsonServers").and_then(Value::as_array);
-            declined.is_some_and(|names| names.iter().any(|name| *name == entry.name))
-        };
-        let settings = claude_settings_in(&self.project);
-        entry.place.file == SettingsFile::ClaudeProjectServers.in_project(&self.project)
-            && settings.iter().any(|file| files.value(file).is_ok_and(|settings| declines(&settings)))
+    /// The entries as they are written, whether or not the client uses them.
+    pub(super) fn entries_at(&self, places: &[ServerTable], files: &SettingsFiles) -> miette::Result<Vec<ServerEntry>> {
+        let mut entries = Vec::new();
+        for place in places {
+            let settings = files.shared_value(&place.file)?;
+            let table =
+                place.keys.iter().try_fold(&*settings, |value, key| value.get(key)).unwrap_or(&Value::Null);
+            miette::ensure!(
+                table.is_object() || table.is_null(),
+                "{}: `{}` must be a table of servers by name",
+                place.file.display(),
+                place.keys.join(".")
+            );
+            let servers = table.as_object().into_iter().flatten();
+            entries.extend(servers.map(|(name, written)| ServerEntry::read(self, place, name, written)));
+        }
+        Ok(entries)
     }
 }
 
-/// Claude Code's shared settings for a project, and the person's own.
-pub(super) fn claude_settings_in(project: &Path) -> [PathBuf; 2] {
-    [SettingsFile::ClaudeSettings, SettingsFile::ClaudeLocalSettings].map(|file| file.in_project(project))
+/// The file with which an administrator gives Claude Code the only servers that it may use.
+pub(super) fn claude_managed_servers() -> PathBuf {
+    Path::new(CLAUDE_SYSTEM_FOLDER).join(SettingsFile::ClaudeManagedServers.name())
+}
+
+fn readable(paths: Vec<PathBuf>, files: &SettingsFiles) -> Vec<(PathBuf, Value)> {
+    paths.into_iter().filter_map(|path| files.value(&path).ok().map(|settings| (path, settings))).collect()
 }

@@ -1,4 +1,4 @@
-//! Finding the ways round the gateway, and what has stopped working.
+//! Finding the ways round the gateway, and what has stopped working. `status` and `doctor` both report these.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,19 +9,18 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::entry::{Slot, templates};
+use super::plan::deny_edit;
+use super::status::{ClientStatus, Coverage};
 use super::supervisor::{self, MonitorState, Supervisor};
-use super::{
-    Client, Installation, ServerEntry, SettingsFiles, UserFolders, offers, routing, rules, secrets, text_of,
-};
+use super::{Client, HookState, Installation, ServerEntry, SettingsFiles, UserFolders, offers, secrets, text_of};
 use crate::approvals::ApprovalQueue;
 use crate::clients::SettingsFile;
-use crate::config::server::Transport;
-use crate::config::{Config, Location, Registry, Route};
+use crate::config::server::{ServerConfig, Transport};
+use crate::config::{CLIENT, Config, Location, Registry, Route};
 use crate::deployment::Deployment;
 use crate::host;
 use crate::monitor::daemon::DaemonInfo;
 use crate::monitor::files::{Folders, shell_word};
-use crate::monitor::watcher::plugin_servers;
 use crate::sources::{NoTools, Sources};
 
 /// How far the monitor may be behind a transcript before it counts as silent.
@@ -40,6 +39,62 @@ pub(crate) struct Finding {
     pub(crate) remedy: String,
 }
 
+impl Finding {
+    pub(crate) fn unusable_config(config: &Path, error: &miette::Report) -> Self {
+        let remedy = format!("`intentplane check --config {}` says more", shell_word(&text_of(config)));
+        Self { kind: "config", is_problem: true, what: format!("the config cannot be used: {error}"), remedy }
+    }
+}
+
+/// How far an examination goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Depth {
+    /// Files and the store.
+    Stored,
+    /// Also the servers, and the registries in databases.
+    StartServers,
+}
+
+/// What is not enforced in the clients.
+pub(crate) fn of_clients(clients: &[ClientStatus]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for ClientStatus { client, config, command, error, hook, servers, .. } in clients {
+        let mut add = |kind, is_problem, what, remedy: &str| {
+            findings.push(Finding { kind, is_problem, what, remedy: remedy.to_owned() });
+        };
+        let run = format!("run `{command}`");
+        if let Some(error) = error {
+            add("bypass", true, format!("{client}'s settings cannot be read: {error}"), "mend that file");
+        }
+        match hook {
+            HookState::Disabled(why) => add("bypass", true, format!("{client} does not run the hook: {why}"), "change that"),
+            HookState::Untrusted => {
+                add("bypass", false, format!("{client} skips the hook"), "start it, and trust the new hooks");
+            }
+            HookState::Missing if config.is_some() => add("bypass", false, format!("{client} has no hook in this folder"), &run),
+            _ => {}
+        }
+        for server in servers {
+            let (name, why) = (&server.name, server.why.as_deref().unwrap_or_default());
+            let source = server.file.as_deref().map_or(server.source.clone(), text_of);
+            let remedy = if server.needs_setup { run.clone() } else { format!("{why}; change that, or remove the server") };
+            match server.coverage {
+                Coverage::Broken => add("server", true, format!("{client} cannot start `{name}`: {why}"), &remedy),
+                // Trusting the hook is the one step left, and has its own finding.
+                Coverage::Watched | Coverage::NotCovered if !server.wrapped => {
+                    let what = format!("{client} reaches `{name}` directly, bypassing the gateway ({source})");
+                    add("bypass", server.needs_setup || *hook != HookState::Untrusted, what, &remedy);
+                }
+                Coverage::Enforced if server.needs_setup => {
+                    add("bypass", false, format!("{client}'s `{name}` has no wrapper of its own"), &run);
+                }
+                _ => {}
+            }
+        }
+    }
+    findings
+}
+
 struct Doctor<'a> {
     folders: &'a UserFolders,
     deployment: &'a Deployment,
@@ -47,16 +102,19 @@ struct Doctor<'a> {
     findings: Vec<Finding>,
 }
 
-pub(crate) async fn examine(folders: &UserFolders, deployment: &Deployment) -> miette::Result<Vec<Finding>> {
+/// What is wrong with one config and what runs on it.
+pub(crate) async fn examine(folders: &UserFolders, deployment: &Deployment, depth: Depth) -> miette::Result<Vec<Finding>> {
     let mut doctor = Doctor { folders, deployment, config: &deployment.config, findings: Vec::new() };
     let installed = Installation::all()?;
     let installed: Vec<_> = installed.iter().filter(|it| it.config == deployment.config.path).collect();
     doctor.config()?;
-    for client in Client::ALL {
-        doctor.client(client, installed.iter().any(|it| it.client == client));
+    doctor.registries(&installed, depth).await;
+    if depth == Depth::StartServers {
+        doctor.servers().await;
     }
-    doctor.registries(&installed).await;
-    doctor.servers().await;
+    for notice in deployment.withheld_tools()? {
+        doctor.problem("server", notice, "run that command");
+    }
     doctor.monitor(&installed)?;
     Ok(doctor.findings)
 }
@@ -98,76 +156,12 @@ impl Doctor<'_> {
         Ok(())
     }
 
-    fn client(&mut self, client: Client, is_installed: bool) {
-        let install = self.command(&format!("install {}", client.id()));
-        let entries = match self.folders.entries(client, &SettingsFiles::default()) {
-            Ok(entries) => entries,
-            Err(error) => {
-                return self.problem(
-                    "bypass",
-                    format!("{client}'s settings cannot be read: {error}"),
-                    "mend that file",
-                );
-            }
-        };
-        for entry in &entries {
-            let command = entry.written.get("command").and_then(Value::as_str).map(Path::new);
-            if !entry.is_gateway() {
-                self.bypass(client, entry, &install);
-            } else if let Some(gone) = command.filter(|command| command.is_absolute() && !command.exists()) {
-                self.problem(
-                    "server",
-                    format!("{client} runs {}, which is gone", gone.display()),
-                    format!("run {install}"),
-                );
-            }
-        }
-        if is_installed && !entries.iter().any(|entry| routing::runs(entry, self.config)) {
-            self.advise(
-                "bypass",
-                format!("{client} does not run this gateway in this folder"),
-                format!("run {install}"),
-            );
-        }
-        let plugins = match client {
-            Client::ClaudeCode | Client::Codex => {
-                plugin_servers(&self.folders.homes, client, &self.folders.project)
-            }
-            _ => Vec::new(),
-        };
-        for (plugin, server) in plugins {
-            let what = format!(
-                "{client}'s plugin `{plugin}` brings the server `{server}`, which bypasses the gateway"
-            );
-            self.problem(
-                "bypass",
-                what,
-                "add the server to the config, and switch it or the plugin off in the client",
-            );
-        }
-    }
-
-    fn bypass(&mut self, client: Client, entry: &ServerEntry, install: &str) {
-        let known = entry.counterpart(&self.config.servers);
-        let remedy = match &entry.obstacle {
-            Some(obstacle) => format!("{obstacle}; change that, or remove the server"),
-            None if known.is_some_and(|server| !offers::configured(self.config, &server.name).is_empty()) => {
-                format!("run {install}")
-            }
-            None => format!("run {}, then {install}", self.init_command()),
-        };
-        let what = format!(
-            "{client} reaches `{}` directly, bypassing the gateway ({})",
-            entry.name,
-            entry.file().display()
-        );
-        self.problem("bypass", what, remedy);
-    }
-
-    async fn registries(&mut self, installed: &[&Installation]) {
+    async fn registries(&mut self, installed: &[&Installation], depth: Depth) {
         let sources = Sources::new(Arc::clone(&self.deployment.config), Arc::new(NoTools));
         for (name, registry) in &self.config.registries {
-            if let Err(cause) = sources.inspect(name).await {
+            if (depth == Depth::StartServers || registry.file().is_some())
+                && let Err(cause) = sources.inspect(name).await
+            {
                 self.problem(
                     "registry",
                     format!("`{name}` cannot be read, so calls that need it are refused: {cause}"),
@@ -223,21 +217,46 @@ impl Doctor<'_> {
             let settings = SettingsFiles::default().value(settings).unwrap_or_default();
             let denied = settings.pointer("/permissions/deny").and_then(Value::as_array);
             denied.is_some_and(|denied| {
-                registry.file().is_some_and(|file| denied.contains(&rules::deny_edit(file)))
+                registry.file().is_some_and(|file| denied.contains(&deny_edit(file)))
             })
         };
-        let is_denied =
-            installed.iter().all(|it| it.client == Client::ClaudeCode) && settings.iter().any(denies);
+        let is_denied = (!installed.is_empty() && self.config.packs.iter().any(|pack| pack == CLIENT))
+            || (installed.iter().all(|it| it.client == Client::ClaudeCode) && settings.iter().any(denies));
         let how =
             format!("it lies in the project {}, and no rule of the client's protects it", project.display());
         (!is_denied)
             .then(|| (how, format!("{}; in Claude Code, `intentplane install` adds a rule", move_it())))
     }
 
+    /// Each server as a client would start it here, or else as the config has it. None that is switched off.
+    fn runnable_servers(&self) -> Vec<ServerConfig> {
+        let files = SettingsFiles::default();
+        let entries: Vec<_> = Client::ALL.iter().flat_map(|client| self.folders.entries(*client, &files)).flatten().collect();
+        let calls = |entry: &&ServerEntry| entry.wrapper.as_ref().is_some_and(|call| call.config == self.config.path);
+        let runnable = |server: &ServerConfig| {
+            let runs_it = |entry: &&ServerEntry| match entry.wrapper.as_ref().filter(|_| calls(entry)) {
+                Some(call) => !entry.is_gateway() && call.server.as_ref() == Some(&server.name),
+                None => entry.counterpart(&self.config.servers) == Some(server),
+            };
+            let own: Vec<_> = entries.iter().filter(runs_it).collect();
+            let live = own.iter().find(|entry| entry.may_run());
+            if let Some(entry) = live.filter(|entry| calls(entry)) {
+                return offers::as_client_starts(&server.name, entry).ok();
+            }
+            if server.wrapped || (live.is_none() && !own.is_empty()) {
+                return None;
+            }
+            // The secrets are in the server's own entry, or in that of a gateway.
+            let mut known = live.map(|entry| secrets::bindings(server, entry)).unwrap_or_default();
+            let variables = entries.iter().filter(calls).filter_map(|entry| entry.written.get("env")?.as_object());
+            known.extend(variables.flatten().filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
+            Some(secrets::bound(server, &known))
+        };
+        self.config.servers.iter().filter_map(runnable).collect()
+    }
+
     async fn servers(&mut self) {
-        let known = routing::known_secrets(self.folders, self.config);
-        let servers: Vec<_> =
-            self.config.servers.iter().map(|server| secrets::bound(server, &known)).collect();
+        let servers = self.runnable_servers();
         for (server, offer) in servers.iter().zip(offers::offers(self.deployment, &servers).await) {
             let (name, word) = (&server.name, shell_word(&server.name));
             let tools = match (offer, &server.transport) {
@@ -248,10 +267,7 @@ impl Doctor<'_> {
                             "check its `url`; to sign in, run {}",
                             self.command(&format!("login {word}"))
                         ),
-                        Transport::Wrapped { .. } => continue,
-                        Transport::Stdio { .. } => {
-                            "check its `command`, `args` and `env` in the config".to_owned()
-                        }
+                        _ => "check its `command`, `args` and `env`".to_owned(),
                     };
                     self.problem("server", format!("the server `{name}` does not start: {cause}"), remedy);
                     continue;
@@ -259,17 +275,6 @@ impl Doctor<'_> {
             };
             let (hidden, shown): (Vec<_>, Vec<_>) =
                 tools.iter().partition(|tool| self.config.route(name, &tool.name) == Route::Hidden);
-            let changed: Vec<_> =
-                shown.iter().filter(|tool| tool.is_withheld).map(|tool| tool.name.as_str()).collect();
-            if !changed.is_empty() {
-                let remedy =
-                    format!("see how with {}, then accept them", self.command(&format!("tools list {word}")));
-                self.problem(
-                    "server",
-                    format!("tools of `{name}` have changed and are withheld: {}", changed.join(", ")),
-                    remedy,
-                );
-            }
             if shown.is_empty() && !hidden.is_empty() {
                 self.problem(
                     "server",
@@ -288,10 +293,10 @@ impl Doctor<'_> {
         let is_expected = installed.iter().any(|it| it.monitored);
         let Some(supervisor) = Supervisor::saved()?.filter(|_| is_expected) else {
             if DaemonInfo::all(&Folders::new(None).into_diagnostic()?).is_empty() {
-                let remedy = "`intentplane install` sets it up for Claude Code and Codex";
+                let remedy = "`intentplane setup` sets it up for Claude Code and Codex";
                 self.advise(
                     "monitor",
-                    "no monitor runs, so the client's own tools are not watched".into(),
+                    "no monitor runs, so the clients' transcripts and settings are not watched".into(),
                     remedy,
                 );
             }

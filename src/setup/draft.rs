@@ -3,19 +3,21 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use miette::{IntoDiagnostic, miette};
 use toml_edit::{DocumentMut, Key};
 
-use super::entry::{Field, ServerEntry, Slot};
+use super::entry::{Field, ServerEntry, Slot, input_variable, inputs};
 use super::offers::{self, ServerOffer, Tool};
 use super::proposal::{Kind, Proposal};
 use super::settings::{on_disk, text};
 use super::starters::{self, KnownServer};
 use super::{installation, secrets};
-use crate::config::server::ServerConfig;
+use crate::config::server::{ServerConfig, Transport};
 use crate::config::{Config, Document, Pack};
 use crate::deployment::Deployment;
+use crate::gateway::edit_config;
 use crate::host;
 use crate::text::printable;
 
@@ -32,8 +34,12 @@ pub(crate) struct ConfigDraft {
     config: String,
     policy_path: PathBuf,
     policy: String,
-    /// The config as it was, or an empty one.
-    deployment: Deployment,
+    /// The config as it was, or as a new one starts.
+    base: Arc<Config>,
+    /// Whether the files differ from those on the disk.
+    is_changed: bool,
+    /// Whether a file that is no policy of this config's has the name that its policy would get.
+    is_policy_in_the_way: bool,
     passthrough: Vec<String>,
     registries: BTreeSet<String>,
 }
@@ -43,11 +49,13 @@ pub(crate) struct NewServer {
     pub(crate) name: String,
     /// Its command line or URL, without secrets.
     pub(crate) launch: String,
-    pub(crate) is_remote: bool,
     /// Its `[[servers]]` table, unless the config has one.
     table: Option<String>,
-    /// With its secrets, so that it can be started.
-    runnable: ServerConfig,
+    /// With its secrets, so that it can be started; or why it is not started.
+    runnable: Result<ServerConfig, String>,
+    is_wrapped: bool,
+    /// The client's entry, if the gateway is to take its place.
+    replaces: Option<ServerEntry>,
 }
 
 #[derive(Default)]
@@ -61,26 +69,13 @@ pub(crate) struct ToolPlan {
 }
 
 impl ConfigDraft {
-    /// Starts a config in `folder`, or goes on with the one that is there.
-    pub(crate) fn open(folder: &Path) -> miette::Result<Self> {
-        let folder = std::path::absolute(folder).into_diagnostic()?;
-        let path = host::real_path(&folder.join("intentplane.toml"))
-            .ok_or_else(|| miette!("{}: not a usable path", folder.display()))?;
-        let (config, loaded) = match path.exists() {
-            true => (Document::read(&path)?.text.to_string(), Config::load(&path)?),
-            false => {
-                (CONFIG.to_owned(), Config::from_document(&Document::new("", ""), path.clone(), &Pack::load)?)
-            }
-        };
+    /// Starts a config at `path`, or goes on with the one that is there. Nothing is written yet.
+    pub(crate) fn open(path: &Path) -> miette::Result<Self> {
+        let (config, loaded, path) = load_or_start(path)?;
         let table: toml::Table = toml::from_str(&config).into_diagnostic()?;
         let named = table.get("policy").and_then(|policy| policy.get("file")?.as_str());
         let policy_path = loaded.dir.join(host::expand_home(named.unwrap_or("policy.cedar").as_ref()));
         let policy = on_disk(&policy_path)?;
-        miette::ensure!(
-            policy.is_none() || (path.exists() && named.is_some()),
-            "{} is in the way; move it, or choose another folder with --out",
-            policy_path.display()
-        );
         Ok(Self {
             config: if named.is_some() {
                 config
@@ -89,31 +84,41 @@ impl ConfigDraft {
             },
             policy: if policy.is_some() { text(&policy_path, &policy)? } else { POLICY.to_owned() },
             registries: loaded.registries.keys().cloned().collect(),
-            deployment: Deployment::open_in(loaded, host::state_dir().into_diagnostic()?)?,
+            is_changed: !path.exists(),
+            is_policy_in_the_way: policy.is_some() && !(path.exists() && named.is_some()),
+            base: Arc::new(loaded),
             passthrough: Vec::new(),
             policy_path,
             path,
         })
     }
 
+    pub(super) fn config(&self) -> &Config {
+        &self.base
+    }
+
     /// The config's servers that have no tools yet, and each entry that the config lacks.
     pub(crate) fn new_servers(&self, entries: &[ServerEntry]) -> miette::Result<Vec<NewServer>> {
-        let config = &self.deployment.config;
+        let config = &self.base;
         let mut new_servers = Vec::new();
-        for server in
-            config.servers.iter().filter(|server| offers::configured(config, &server.name).is_empty())
-        {
-            let own = entries.iter().filter(|entry| entry.counterpart(&config.servers) == Some(server));
-            let bindings = own.flat_map(|entry| secrets::bindings(server, entry)).collect();
-            new_servers.push(NewServer::new(server, None, secrets::bound(server, &bindings)));
+        let has_no_tools = |server: &&ServerConfig| !server.wrapped && offers::configured(config, &server.name).is_empty();
+        for server in config.servers.iter().filter(has_no_tools) {
+            let own: Vec<_> = entries.iter().filter(|entry| entry.counterpart(&config.servers) == Some(server)).collect();
+            let live = own.iter().copied().find(|entry| entry.may_run());
+            if live.is_some() || own.is_empty() {
+                let bindings = live.map(|entry| secrets::bindings(server, entry)).unwrap_or_default();
+                new_servers.push(NewServer::new(server, None, secrets::bound(server, &bindings), live));
+            }
         }
+        let is_in_config = |entry: &ServerEntry| entry.wrapper.as_ref().is_some_and(|call| call.config == config.path);
+        let entries: Vec<_> = entries.iter().filter(|entry| entry.may_run() && !is_in_config(entry)).collect();
         let mut variables: Vec<_> = config.servers.iter().flat_map(secrets::variables).collect();
-        for entry in entries {
+        for entry in &entries {
             variables.extend(secrets::variables(&parsed(&server_table("any", entry, &entry.fields))?));
         }
         let mut names: Vec<_> = config.servers.iter().map(|server| server.name.clone()).collect();
         let mut added: Vec<&ServerEntry> = Vec::new();
-        for entry in entries.iter().filter(|entry| entry.counterpart(&config.servers).is_none()) {
+        for entry in entries.into_iter().filter(|entry| entry.counterpart(&config.servers).is_none()) {
             if added.iter().any(|other| other.name == entry.name && other.fields == entry.fields) {
                 continue;
             }
@@ -123,7 +128,7 @@ impl ConfigDraft {
             let name = choices.find(|name| !names.contains(name)).unwrap_or_default();
             let table = server_table(&name, entry, &secrets::concealed(entry, &name, &mut variables));
             let runnable = parsed(&server_table(&name, entry, &entry.fields))?;
-            new_servers.push(NewServer::new(&parsed(&table)?, Some(table), runnable));
+            new_servers.push(NewServer::new(&parsed(&table)?, Some(table), runnable, Some(entry)));
             names.push(name);
             added.push(entry);
         }
@@ -131,25 +136,56 @@ impl ConfigDraft {
     }
 
     /// Starts the servers and adds them with their tools. One that does not start is added without any.
-    pub(crate) async fn add(
-        &mut self,
-        servers: &[NewServer],
-        ask: Ask<'_>,
-    ) -> miette::Result<Vec<Result<ToolPlan, String>>> {
-        std::fs::create_dir_all(&self.deployment.config.dir)
-            .map_err(|error| miette!("{}: {error}", self.path.display()))?;
-        let runnable: Vec<_> = servers.iter().map(|server| server.runnable.clone()).collect();
+    pub(crate) async fn add(&mut self, servers: &[NewServer]) -> miette::Result<Vec<Result<ToolPlan, String>>> {
+        if servers.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.check_policy_path()?;
+        std::fs::create_dir_all(&self.base.dir).map_err(|error| miette!("{}: {error}", self.path.display()))?;
+        let deployment = Deployment::open_in(load_or_start(&self.path)?.1, host::state_dir().into_diagnostic()?)?;
+        let runnable: Vec<_> = servers.iter().filter_map(|server| server.runnable.clone().ok()).collect();
+        let mut started = offers::offers(&deployment, &runnable).await.into_iter();
         let (known, mut treatments) = (starters::all()?, Vec::new());
-        for (server, offer) in servers.iter().zip(offers::offers(&self.deployment, &runnable).await) {
+        for server in servers {
             if let Some(table) = &server.table {
                 let _ = write!(self.config, "\n# ---- {} ----\n\n[[servers]]\n{table}", server.name);
+                self.is_changed = true;
             }
-            treatments.push(match offer {
-                Ok(offer) => Ok(self.add_tools(server, &offer, &known, ask)?),
+            let offer = server.runnable.clone().and_then(|_| started.next().unwrap_or(Err(String::new())));
+            // One that only its client can start has left its tools in the store, if it has run since.
+            let seen = || offers::pinned(&deployment, &server.name).ok().filter(|it| server.is_wrapped && !it.tools.is_empty());
+            treatments.push(match offer.or_else(|cause| seen().ok_or(cause)) {
+                Ok(mut offer) => {
+                    self.is_changed |= !offer.tools.is_empty();
+                    if !server.is_wrapped {
+                        self.relay(&server.name, &offer.features)?;
+                    }
+                    offer.tools.retain(|tool| !server.replaces.as_ref().is_some_and(|entry| entry.excludes(&tool.name)));
+                    Ok(self.add_tools(server, &offer, &known, &mut |_| Vec::new())?)
+                }
                 Err(cause) => Err(cause),
             });
         }
         Ok(treatments)
+    }
+
+    fn check_policy_path(&self) -> miette::Result<()> {
+        miette::ensure!(
+            !self.is_policy_in_the_way,
+            "{} is in the way; move it, or keep the config in another folder",
+            self.policy_path.display()
+        );
+        Ok(())
+    }
+
+    fn relay(&mut self, server: &str, features: &[&str]) -> miette::Result<()> {
+        self.edit(|config| {
+            let tables = config.get_mut("servers")?.as_array_of_tables_mut()?;
+            let table = tables.iter_mut().find(|table| table.get("name").and_then(|name| name.as_str()) == Some(server))?;
+            let features: toml_edit::Array = features.iter().copied().chain(["roots"]).collect();
+            table.entry("relay").or_insert(toml_edit::value(features));
+            Some(())
+        })
     }
 
     fn add_tools(
@@ -159,15 +195,6 @@ impl ConfigDraft {
         known: &[KnownServer],
         ask: Ask,
     ) -> miette::Result<ToolPlan> {
-        self.edit(|config| {
-            let tables = config.get_mut("servers")?.as_array_of_tables_mut()?;
-            let table = tables
-                .iter_mut()
-                .find(|table| table.get("name").and_then(|name| name.as_str()) == Some(&server.name))?;
-            let features: toml_edit::Array = offer.features.iter().copied().chain(["roots"]).collect();
-            table.entry("relay").or_insert(toml_edit::value(features));
-            Some(())
-        })?;
         let launch = format!("{} {}", server.name, server.launch);
         let known = known.iter().find(|known| known.recognises(&launch, &offer.tools));
         let mut treatment = ToolPlan::default();
@@ -300,7 +327,11 @@ impl ConfigDraft {
     }
 
     /// Writes both files, or leaves them as they were if the result would not load.
-    pub(crate) fn write(mut self) -> miette::Result<Deployment> {
+    pub(crate) fn write(&mut self) -> miette::Result<Deployment> {
+        if !self.is_changed {
+            return Deployment::open(&self.path);
+        }
+        self.check_policy_path()?;
         let passthrough = std::mem::take(&mut self.passthrough);
         self.edit(|config| {
             let defaults = config.entry("defaults").or_insert(toml_edit::table()).as_table_like_mut()?;
@@ -315,28 +346,75 @@ impl ConfigDraft {
             }
             Some(())
         })?;
-        let old_policy = on_disk(&self.policy_path)?;
-        installation::replace(&self.policy_path, &Some(self.policy.into_bytes()))?;
-        let document = Document::new(self.path.display().to_string(), &self.config);
-        let written = Config::from_document(&document, self.path.clone(), &Pack::load)
-            .and_then(|_| installation::replace(&self.path, &Some(self.config.into_bytes())));
-        written.inspect_err(|_| drop(installation::replace(&self.policy_path, &old_policy)))?;
+        edit_config(&host::state_dir().into_diagnostic()?, &[&self.path, &self.policy_path], || {
+            let old_policy = on_disk(&self.policy_path)?;
+            installation::replace(&self.policy_path, &Some(self.policy.clone().into_bytes()))?;
+            let document = Document::new(self.path.display().to_string(), &self.config);
+            let written = Config::from_document(&document, self.path.clone(), &Pack::load)
+                .and_then(|_| installation::replace(&self.path, &Some(self.config.clone().into_bytes())));
+            written.inspect_err(|_| drop(installation::replace(&self.policy_path, &old_policy)))
+        })?;
         Deployment::open(&self.path)
     }
 }
 
+/// The config's text, the config, and its real path. If there is none yet, they are those of the template.
+fn load_or_start(path: &Path) -> miette::Result<(String, Config, PathBuf)> {
+    let real = host::real_path(&std::path::absolute(path).into_diagnostic()?);
+    let path = real.ok_or_else(|| miette!("{}: not a usable path", path.display()))?;
+    if path.exists() {
+        return Ok((Document::read(&path)?.text.to_string(), Config::load(&path)?, path));
+    }
+    // The policy is not on the disk yet either.
+    let mut template: DocumentMut = CONFIG.parse().into_diagnostic()?;
+    template.remove("policy");
+    let document = Document::new(path.display().to_string(), &template.to_string());
+    let mut config = Config::from_document(&document, path.clone(), &Pack::load)?;
+    config.files.push(config.dir.join("policy.cedar"));
+    Ok((CONFIG.to_owned(), config, path))
+}
+
 impl NewServer {
-    fn new(server: &ServerConfig, table: Option<String>, runnable: ServerConfig) -> Self {
+    /// A server whose command or URL goes into the config.
+    fn new(server: &ServerConfig, table: Option<String>, runnable: ServerConfig, entry: Option<&ServerEntry>) -> Self {
         let fields = super::entry::templates(server);
         let shown = fields.iter().filter(|(slot, _)| !matches!(slot, Slot::Variable(_) | Slot::Header(_)));
         let launch = shown.map(|(_, text)| printable(text)).collect::<Vec<_>>().join(" ");
-        let is_remote = fields.iter().any(|(slot, _)| *slot == Slot::Url);
-        Self { name: server.name.clone(), launch, is_remote, table, runnable }
+        let mut inputs = entry.iter().flat_map(|entry| &entry.fields).flat_map(|field| inputs(&field.written));
+        let runnable = match inputs.find(|input| host::variable(&input_variable(input)).is_none()) {
+            Some(input) => Err(format!("only VS Code knows the value of ${{input:{input}}}; export it as {}", input_variable(input))),
+            None => Ok(runnable),
+        };
+        Self { name: server.name.clone(), launch, table, runnable, is_wrapped: false, replaces: entry.cloned() }
+    }
+
+    /// A server that its client launches. `live` is its entry, unless the client does not start it.
+    pub(super) fn wrapped(name: &str, config: &Config, live: Option<&ServerEntry>) -> Self {
+        let is_known = config.servers.iter().any(|server| server.name == name);
+        let fields = live.map(|entry| secrets::concealed(entry, name, &mut Vec::new())).unwrap_or_default();
+        let shown = fields.iter().filter(|field| !matches!(field.slot, Slot::Variable(_) | Slot::Header(_)));
+        Self {
+            name: name.to_owned(),
+            launch: shown.map(|field| printable(&field.template)).collect::<Vec<_>>().join(" "),
+            table: (!is_known).then(|| format!("name = {}\nwrapped = true\n", quoted(name))),
+            runnable: live.map_or(Err("it is switched off".to_owned()), |entry| offers::as_client_starts(name, entry)),
+            is_wrapped: true,
+            replaces: None,
+        }
+    }
+
+    pub(crate) fn is_started(&self) -> bool {
+        self.runnable.is_ok()
+    }
+
+    /// Whether the config has no table for it.
+    pub(super) fn is_missing(&self) -> bool {
+        self.table.is_some()
     }
 
     /// The folders that the person gave the server, as its last arguments.
     fn folders(&self) -> Vec<String> {
-        let crate::config::server::Transport::Stdio { args, .. } = &self.runnable.transport else {
+        let Ok(ServerConfig { transport: Transport::Stdio { args, .. }, .. }) = &self.runnable else {
             return Vec::new();
         };
         let paths = args.iter().rev().filter_map(|arg| arg.expand().ok());

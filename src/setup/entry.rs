@@ -1,20 +1,27 @@
 //! One server as a client has it, and the same server in our config's terms.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use intentplane_readers::redact::may_name_secret;
 use regex::{Captures, Regex};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::clients::{Scope, ServerTable, UserFolders};
+use super::wrapping::{self, WrapperCall};
 use super::{secrets, text_of};
 use crate::clients::Client;
-use crate::config::server::{ServerConfig, Transport};
+use crate::config::server::{Launch, ServerConfig, Transport};
+use crate::event::short_hash;
+use crate::host;
 
 /// Runs a server in the folder that the client would have run it in.
 const IN_FOLDER: &str = r#"cd "$0" && exec "$@""#;
 /// Keys of a client's entry that the gateway does not support.
 const UNSUPPORTED_KEYS: &[&str] = &["envFile", "headersHelper", "auth"];
+const NO_LAUNCH: &str = "it has neither a `command` nor a `url`";
+pub(super) const SIGNS_IN: &str = "the client signs in to it";
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| intentplane_readers::pattern::constant(r"\$\{([^}]*)\}"));
@@ -37,43 +44,196 @@ pub(super) struct Field {
     pub(super) written: String,
 }
 
+/// Whether the client uses an entry in this project.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    On,
+    /// It came with the project, and the person has not yet said whether it may run.
+    Pending,
+    Declined,
+    /// An entry of the same name in a narrower scope is used.
+    Overridden,
+    /// By a list of allowed or denied servers.
+    Banned,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct ServerEntry {
     pub(crate) name: String,
     pub(super) place: ServerTable,
+    /// The folder in which the client was taken to be open.
+    pub(super) project: PathBuf,
+    /// Without our wrapper.
     pub(super) written: Value,
+    /// With the keys that other files lay over it.
+    pub(super) effective: Value,
+    pub(super) wrapper: Option<WrapperCall>,
+    pub(super) standing: Standing,
+    pub(super) is_switched_off: bool,
+    /// Why it cannot be wrapped.
+    pub(super) stays: Option<String>,
     pub(super) fields: Vec<Field>,
-    /// Why the gateway cannot take it over.
+    /// Why a config cannot hold its command or URL.
     pub(crate) obstacle: Option<String>,
 }
 
 impl ServerEntry {
-    /// `None` for a server that is switched off.
-    pub(super) fn read(
-        folders: &UserFolders,
-        place: &ServerTable,
-        name: &str,
-        written: &Value,
-    ) -> Option<Self> {
-        if written.get("enabled") == Some(&false.into()) || written.get("disabled") == Some(&true.into()) {
-            return None;
+    pub(super) fn read(folders: &UserFolders, place: &ServerTable, name: &str, stored: &Value) -> Self {
+        let written = wrapping::unwrapped(stored).unwrap_or_else(|| stored.clone());
+        let mut entry = Self {
+            name: name.to_owned(),
+            place: place.clone(),
+            project: folders.project.clone(),
+            effective: written.clone(),
+            wrapper: wrapping::call_in(stored),
+            standing: Standing::On,
+            is_switched_off: false,
+            stays: why_it_stays(place.client, &written),
+            fields: Vec::new(),
+            obstacle: None,
+            written,
+        };
+        entry.overlay(folders, &Value::Null);
+        entry
+    }
+
+    /// Lays another file's keys over the entry, as Codex does.
+    pub(super) fn overlay(&mut self, folders: &UserFolders, keys: &Value) {
+        merge(&mut self.effective, keys);
+        let is = |key, flag: bool| self.effective.get(key) == Some(&flag.into());
+        self.is_switched_off = is("enabled", false) || is("disabled", true);
+        (self.fields, self.obstacle) = match fields(folders, &self.place, &self.effective) {
+            Ok(fields) => (fields, None),
+            Err(obstacle) => (Vec::new(), Some(obstacle)),
+        };
+    }
+
+    pub(super) fn leave(&mut self, why: &str) {
+        self.stays.get_or_insert_with(|| why.to_owned());
+    }
+
+    pub(super) fn ban(&mut self) {
+        self.stays = Some("a list of allowed or denied servers refuses it".to_owned());
+        if self.standing != Standing::Overridden {
+            self.standing = Standing::Banned;
         }
-        let (name, place, written) = (name.to_owned(), place.clone(), written.clone());
-        let mut entry = Self { name, place, written, fields: Vec::new(), obstacle: None };
-        match fields(folders, &entry.place, &entry.written) {
-            Ok(fields) => entry.fields = fields,
-            Err(obstacle) => entry.obstacle = Some(obstacle),
-        }
-        Some(entry)
     }
 
     pub(crate) fn file(&self) -> &Path {
         &self.place.file
     }
 
+    /// Whether it runs `intentplane-mcp` and has no command or URL of a server.
     pub(crate) fn is_gateway(&self) -> bool {
-        let command = self.written.get("command").and_then(Value::as_str).map(Path::new);
-        self.name == super::GATEWAY || command.is_some_and(|command| command.ends_with("intentplane-mcp"))
+        wrapping::call_in(&self.written).is_some()
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        self.effective.get("command").is_none()
+    }
+
+    /// Whether the client starts it here.
+    pub(super) fn is_live(&self) -> bool {
+        self.standing == Standing::On && !self.is_switched_off
+    }
+
+    /// Whether the client starts it here, or would once the person agreed.
+    pub(crate) fn may_run(&self) -> bool {
+        matches!(self.standing, Standing::On | Standing::Pending) && !self.is_switched_off
+    }
+
+    pub(super) fn is_same_entry(&self, other: &Self) -> bool {
+        self.place == other.place && self.name == other.name
+    }
+
+    /// Whether the client keeps this tool from the agent by a key of the entry.
+    pub(super) fn excludes(&self, tool: &str) -> bool {
+        let lists = |key: &&str| super::clients::lists(&self.effective, key, tool);
+        let omits = |key: &&str| self.effective.get(key).is_some_and(Value::is_array) && !lists(key);
+        ["disabled_tools", "excludeTools"].iter().any(lists) || ["enabled_tools", "includeTools"].iter().any(omits)
+    }
+
+    /// Whether a remote server gets a credential in a header, so that the client has no need to sign in.
+    pub(super) fn sends_credential(&self) -> bool {
+        let mut headers = self.written.get("headers").and_then(Value::as_object).into_iter().flatten();
+        headers.any(|(name, _)| name.eq_ignore_ascii_case("authorization") || may_name_secret(name))
+    }
+
+    /// The same for entries that start the same server, in whichever client.
+    pub(super) fn launch_digest(&self) -> String {
+        let part = |key: &&str| {
+            let is_empty = |part: &&Value| **part == json!([]) || **part == json!({});
+            self.written.get(key).filter(|part| !is_empty(part))
+        };
+        let parts: Vec<_> = ["command", "args", "cwd", "env", "url", "headers"].iter().map(part).collect();
+        let args = self.written.get("args").and_then(Value::as_array).into_iter().flatten();
+        let mut words = args.chain(self.written.get("command")).filter_map(Value::as_str);
+        let is_projects_file = |word: &str| word.contains(['/', '.']) && !word.starts_with('/') && self.project.join(word).is_file();
+        let project = (self.place.scope != Scope::User && words.any(is_projects_file)).then(|| text_of(&self.project));
+        let mut identity = json!([self.name, parts, project]);
+        identity.sort_all_objects();
+        short_hash(identity.to_string().as_bytes())
+    }
+
+    /// What the client would run, or why only the client can tell.
+    pub(super) fn launch(&self) -> Result<Launch, String> {
+        let server = &self.effective;
+        if server.get("envFile").is_some() {
+            return Err(format!("{} reads its variables from a file", self.place.client));
+        }
+        let expand = |value: &Value| self.expand(&scalar(value));
+        let table = |key: &str| -> Result<BTreeMap<_, _>, String> {
+            let members = server.get(key).and_then(Value::as_object).into_iter().flatten();
+            members.filter(|(_, value)| !value.is_null()).map(|(name, value)| Ok((name.clone(), expand(value)?))).collect()
+        };
+        let Some(command) = server.get("command") else {
+            let url = expand(server.get("url").ok_or(NO_LAUNCH)?)?;
+            return Ok(Launch::Url { url, headers: table("headers")? });
+        };
+        let args = server.get("args").and_then(Value::as_array).into_iter().flatten();
+        let words = [command].into_iter().chain(args).map(expand).collect::<Result<_, _>>()?;
+        let (mut env, mut dir) = (table("env")?, self.workspace().to_owned());
+        if self.place.client == Client::ClaudeCode {
+            env.insert("CLAUDE_PROJECT_DIR".to_owned(), text_of(&dir));
+        } else if let Some(folder) = server.get("cwd") {
+            dir.push(host::expand_home(expand(folder)?.as_ref()));
+        }
+        for name in passed_variables(server) {
+            if let Some(value) = variable(name) {
+                env.entry(name.to_owned()).or_insert(value);
+            }
+        }
+        Ok(Launch::Command { words, env, dir: Some(dir) })
+    }
+
+    /// The folder in which the client starts it.
+    fn workspace(&self) -> &Path {
+        let is_editors = matches!(self.place.client, Client::Cursor | Client::Vscode);
+        let own = self.place.file.ancestors().nth(2).filter(|_| is_editors && self.place.scope == Scope::Project);
+        own.unwrap_or(&self.project)
+    }
+
+    fn expand(&self, text: &str) -> Result<String, String> {
+        let client = self.place.client;
+        match client {
+            Client::Codex | Client::ClaudeDesktop => return Ok(text.to_owned()),
+            Client::ClaudeCode => return Ok(expand_as_claude(text)),
+            Client::Cursor | Client::Vscode => {}
+        }
+        let mut unknown = None;
+        let value = |found: &Captures| match found.get(1).map_or("", |name| name.as_str()) {
+            "workspaceFolder" => text_of(self.workspace()),
+            "workspaceFolderBasename" => text_of(self.workspace().file_name().unwrap_or_default().as_ref()),
+            "userHome" => text_of(&host::user_home().unwrap_or_default()),
+            "pathSeparator" | "/" => "/".to_owned(),
+            name if let Some(name) = name.strip_prefix("env:") => variable(name).unwrap_or_default(),
+            name => {
+                unknown = Some(format!("only {client} knows the value of ${{{name}}}"));
+                String::new()
+            }
+        };
+        let expanded = PLACEHOLDER.replace_all(text, value).into_owned();
+        unknown.map_or(Ok(expanded), Err)
     }
 
     pub(super) fn field(&self, slot: &Slot) -> Option<&Field> {
@@ -98,22 +258,100 @@ impl ServerEntry {
             (same_target && server.name == told_apart, same_target && server.name == own_name)
         };
         // A name alone is no match: that server would be given this one's secrets.
-        servers.iter().filter(|server| rank(server) != (false, false)).max_by_key(rank)
+        servers.iter().filter(|server| !server.wrapped && rank(server) != (false, false)).max_by_key(rank)
     }
 
     /// A dot would make `server.tool` ambiguous.
     pub(super) fn config_name(&self) -> String {
-        let plain = |c: char| if c.is_alphanumeric() || c == '-' { c } else { '_' };
-        match self.name.chars().map(plain).collect::<String>() {
+        match plain_name(&self.name) {
             name if name.is_empty() || name == crate::config::CLIENT => format!("{name}_server"),
             name => name,
         }
     }
 }
 
+pub(super) fn plain_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_")
+}
+
+fn variable(name: &str) -> Option<String> {
+    host::variable(name)?.into_string().ok()
+}
+
+fn scalar(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Claude Code leaves the placeholder of an unset variable as it is.
+pub(super) fn expand_as_claude(text: &str) -> String {
+    let value = |found: &Captures| {
+        let inner = found.get(1).map_or("", |inner| inner.as_str());
+        let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        let is_name = !name.is_empty() && !name.contains(['=', '\0']);
+        let set = is_name.then(|| variable(name)).flatten();
+        set.or(default.map(str::to_owned)).unwrap_or_else(|| format!("${{{inner}}}"))
+    };
+    PLACEHOLDER.replace_all(text, value).into_owned()
+}
+
+/// The variables that Codex is told to pass on.
+fn passed_variables(server: &Value) -> impl Iterator<Item = &str> {
+    let names = server.get("env_vars").and_then(Value::as_array).into_iter().flatten();
+    names.filter_map(|name| name.get("name").unwrap_or(name).as_str())
+}
+
+fn merge(below: &mut Value, keys: &Value) {
+    let Some(below) = below.as_object_mut() else { return };
+    for (key, value) in keys.as_object().into_iter().flatten() {
+        match below.get_mut(key) {
+            Some(inner @ Value::Object(_)) if value.is_object() => merge(inner, value),
+            _ => drop(below.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+/// What keeps a server from running behind `intentplane-mcp` in either form.
+fn cannot_be_relayed(server: &Value) -> Option<String> {
+    let text = |key: &str| server.get(key).and_then(Value::as_str);
+    if server.get("sandboxEnabled") == Some(&true.into()) {
+        return Some("the client runs it in a sandbox, from which our store is out of reach".to_owned());
+    }
+    if let Some(kind @ ("sse" | "ws" | "sdk")) = text("type") {
+        return Some(format!("its transport is `{kind}`; the gateway speaks stdio and streamable HTTP"));
+    }
+    let environment = text("environment_id").or(text("experimental_environment"));
+    environment.is_some_and(|name| name != "local").then(|| "Codex runs it on another machine".to_owned())
+}
+
+fn why_it_stays(client: Client, server: &Value) -> Option<String> {
+    let has = |key: &&str| server.get(key).is_some();
+    let text = |key: &str| server.get(key).and_then(Value::as_str);
+    let is_malformed = server.get("args").is_some_and(|args| !args.is_array())
+        || ["env", "headers"].iter().any(|key| server.get(key).is_some_and(|table| !table.is_object()));
+    let why = match (text("command"), text("url")) {
+        _ if let Some(why) = cannot_be_relayed(server) => return Some(why),
+        _ if is_malformed => "its `args` is not a list, or its `env` or `headers` is not a table",
+        (None, None) | (Some(""), _) | (None, Some("")) => NO_LAUNCH,
+        (Some(_), Some(_)) => "it has both a `command` and a `url`",
+        (Some(_), None) if server.pointer("/dev/debug").is_some() => "the client attaches a debugger to its command",
+        (Some(_), None) => return None,
+        _ if ["oauth", "auth", "scopes", "oauth_resource"].iter().any(has) => SIGNS_IN,
+        _ if has(&"headersHelper") => "the client gets its headers from a helper",
+        (_, Some(url)) if !url.starts_with("http") && !url.starts_with("${") => "its URL is not HTTP",
+        // These two clients fall back to the older transport by themselves.
+        (_, Some(url)) if matches!(client, Client::Cursor | Client::Vscode) && url.split(['/', '?']).any(|part| part == "sse") => {
+            "its URL is that of an SSE server; the gateway speaks stdio and streamable HTTP"
+        }
+        _ if client == Client::ClaudeDesktop || (client == Client::ClaudeCode && !has(&"type")) => {
+            "the client does not load a `url` that is written so"
+        }
+        _ => return None,
+    };
+    Some(why.to_owned())
+}
+
 fn fields(folders: &UserFolders, place: &ServerTable, server: &Value) -> Result<Vec<Field>, String> {
     let text = |key: &str| server.get(key).and_then(Value::as_str);
-    let scalar = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let list = |key: &str| server.get(key).and_then(Value::as_array).into_iter().flatten();
     let table = |key: &str| {
         let members = server.get(key).and_then(Value::as_object).into_iter().flatten();
@@ -125,8 +363,8 @@ fn fields(folders: &UserFolders, place: &ServerTable, server: &Value) -> Result<
     if let Some(key) = UNSUPPORTED_KEYS.iter().find(|key| server.get(key).is_some()) {
         return Err(format!("it uses `{key}`, which the gateway has nothing for"));
     }
-    if let Some(kind @ ("sse" | "ws" | "sdk")) = text("type") {
-        return Err(format!("its transport is `{kind}`; the gateway speaks stdio and streamable HTTP"));
+    if let Some(why) = cannot_be_relayed(server) {
+        return Err(why);
     }
     let mut fields = Vec::new();
     if let Some(command) = text("command") {
@@ -139,11 +377,10 @@ fn fields(folders: &UserFolders, place: &ServerTable, server: &Value) -> Result<
             fields.push(field(at.checked_sub(1).map_or(Slot::Command, Slot::Argument), word));
         }
         fields.extend(table("env").map(|(name, value)| field(Slot::Variable(name), value)));
-        let passed = list("env_vars").filter_map(|name| name.get("name").unwrap_or(name).as_str());
-        let passed = passed.filter(|name| !table("env").any(|(set, _)| set == *name));
+        let passed = passed_variables(server).filter(|name| !table("env").any(|(set, _)| set == *name));
         fields
             .extend(passed.map(|name| inherited(Slot::Variable(name.to_owned()), format!("${{{name}:-}}"))));
-    } else if let Some(url) = text("url") {
+    } else if let Some(url) = text("url").or(text("httpUrl")) {
         fields.push(field(Slot::Url, url.to_owned()));
         fields.extend(
             table("headers")
@@ -156,7 +393,7 @@ fn fields(folders: &UserFolders, place: &ServerTable, server: &Value) -> Result<
             table("env_http_headers").map(|(header, name)| (header, format!("${{{name}}}"))).chain(bearer);
         fields.extend(headers.map(|(header, template)| inherited(Slot::Header(header), template)));
     } else {
-        return Err("it has neither a `command` nor a `url`".to_owned());
+        return Err(NO_LAUNCH.to_owned());
     }
     Ok(fields)
 }
@@ -170,7 +407,7 @@ fn anchored(folders: &UserFolders, place: &ServerTable, word: String) -> String 
     let may_be_path = word.contains(['/', '.']) && !word.starts_with(['/', '-', '@']);
     let mut paths = folder.into_iter().chain([&*folders.project]).map(|folder| folder.join(&word));
     let found = paths.find(|path| may_be_path && path.exists());
-    found.map_or(word, |path| text_of(&path.components().collect::<std::path::PathBuf>()))
+    found.map_or(word, |path| text_of(&path.components().collect::<PathBuf>()))
 }
 
 /// The client's placeholders in our syntax.

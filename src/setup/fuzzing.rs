@@ -11,11 +11,12 @@ use crate::fuzzing::must;
 pub(crate) fn settings(input: &[u8]) -> Option<()> {
     let edit = |name: &str| {
         let path = Path::new(name);
-        let mut files = SettingsFiles([(path.to_owned(), Some(input.to_vec()))].into());
+        let mut files = SettingsFiles::default();
+        files.set(path, Some(input.to_vec()));
         let before = files.value(path).ok()?;
         let add = |value: &mut Value| {
             let server = json!({"command": "a \"b\"", "args": ["--config", "c\\d"]});
-            table_at(value, &["servers"])?.insert(super::GATEWAY.to_owned(), server);
+            table_at(value, &["servers"])?.insert("added".to_owned(), server);
             Some(())
         };
         files.edit(path, add).ok()?;

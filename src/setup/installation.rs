@@ -11,7 +11,7 @@ use similar::TextDiff;
 
 use super::secrets::{holds_secret, looks_secret};
 use super::settings::{self, Content, on_disk};
-use super::{Client, SettingsFiles, UserFolders};
+use super::{Client, SettingsFiles, UserFolders, wrapping};
 use crate::event::short_hash;
 use crate::{atomic_file, host, text};
 use intentplane_readers::redact::{self, may_name_secret};
@@ -20,13 +20,42 @@ const RECORD: &str = "installation.json";
 /// A shorter value is not hidden in a diff: it would blot out ordinary words.
 const SHORTEST_SECRET: usize = 4;
 
-/// One client routed through one config.
+/// What the person asked `setup` for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Choices {
+    pub(crate) proxy: bool,
+    pub(crate) no_sandbox: bool,
+    pub(crate) no_monitor: bool,
+    pub(crate) edit_tracked: bool,
+}
+
+impl Choices {
+    /// The options that ask for the same again.
+    pub(super) fn flags(self) -> String {
+        let flags = [
+            (self.proxy, " --proxy"),
+            (self.no_sandbox, " --no-sandbox"),
+            (self.no_monitor, " --no-monitor"),
+            (self.edit_tracked, " --edit-tracked"),
+        ];
+        flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag).collect()
+    }
+}
+
+/// One client set up with one config.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Installation {
     pub(crate) client: Client,
     pub(crate) config: PathBuf,
     pub(crate) project: PathBuf,
     pub(crate) monitored: bool,
+    /// `None` if an earlier release made it, which merged the client's servers into one entry.
+    #[serde(default)]
+    pub(crate) choices: Option<Choices>,
+    /// The projects other than the first in which it was run.
+    #[serde(default)]
+    pub(super) later_projects: Vec<PathBuf>,
     /// Each has a copy beside the record from before the change, and one from after it.
     files: Vec<PathBuf>,
     /// Folders that had to be made.
@@ -39,7 +68,25 @@ pub(crate) struct Changes(BTreeMap<PathBuf, (Content, Content)>);
 impl Installation {
     pub(crate) fn new(client: Client, config: &Path, folders: &UserFolders) -> Self {
         let (config, project) = (config.to_owned(), folders.project.clone());
-        Self { client, config, project, monitored: false, files: Vec::new(), folders: Vec::new() }
+        Self {
+            client,
+            config,
+            project,
+            monitored: false,
+            choices: Some(Choices::default()),
+            later_projects: Vec::new(),
+            files: Vec::new(),
+            folders: Vec::new(),
+        }
+    }
+
+    /// Whether the client reaches its model through the monitor.
+    pub(crate) fn uses_proxy(&self) -> bool {
+        self.client == Client::ClaudeCode && self.choices.map_or(self.monitored, |choices| choices.proxy)
+    }
+
+    pub(super) fn projects(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.project].into_iter().chain(&self.later_projects)
     }
 
     pub(crate) fn all() -> miette::Result<Vec<Self>> {
@@ -81,12 +128,25 @@ impl Installation {
             );
             let now = files.content(file)?;
             if now == after {
-                files.0.insert(file.clone(), before);
+                files.set(file, before);
             } else if now.is_some() {
                 let (mut before, after) = (settings::parse(file, &before)?, settings::parse(file, &after)?);
                 files.edit(file, |now| {
-                    super::rotation::keep_rotated_secrets(&mut before, &after, now);
+                    super::upgrade::keep_rotated_secrets(&mut before, &after, now);
                     *now = settings::undone(Some(&before), Some(&after), Some(now))?;
+                    Some(())
+                })?;
+            }
+        }
+        self.unwrap_the_rest(files)
+    }
+
+    /// An entry that the person copied or renamed is in no backup, and must not depend on us either.
+    fn unwrap_the_rest(&self, files: &mut SettingsFiles) -> miette::Result<()> {
+        for file in &self.files {
+            if files.content(file)?.is_some() {
+                files.edit(file, |settings| {
+                    wrapping::unwrap_all(settings, &self.config);
                     Some(())
                 })?;
             }
@@ -98,7 +158,7 @@ impl Installation {
     pub(crate) fn record(&mut self, plain: &SettingsFiles, routed: &SettingsFiles) -> miette::Result<()> {
         host::create_private_dir(&self.folder()?).into_diagnostic()?;
         self.files.clear();
-        for (file, after) in &routed.0 {
+        for (file, after) in routed.planned() {
             let before = plain.content(file)?;
             if before != *after {
                 replace(&self.copy(file, "before")?, &before)?;
@@ -120,14 +180,14 @@ impl Installation {
     }
 }
 
-fn root() -> miette::Result<PathBuf> {
+pub(super) fn root() -> miette::Result<PathBuf> {
     Ok(host::state_dir().into_diagnostic()?.join("installs"))
 }
 
 impl Changes {
     pub(crate) fn to(files: &SettingsFiles) -> miette::Result<Self> {
         let mut changes = BTreeMap::new();
-        for (path, new) in &files.0 {
+        for (path, new) in files.planned() {
             let old = on_disk(path)?;
             if old != *new {
                 changes.insert(path.clone(), (old, new.clone()));
@@ -138,6 +198,17 @@ impl Changes {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.keys()
+    }
+
+    /// `files` as they are on the disk.
+    pub(super) fn reverted(&self, files: &SettingsFiles) -> SettingsFiles {
+        let mut files = files.clone();
+        self.0.iter().for_each(|(path, (old, _))| files.set(path, old.clone()));
+        files
     }
 
     /// A unified diff, with secrets hidden.
@@ -195,6 +266,7 @@ fn collect_secrets(key: &str, value: &serde_json::Value, is_passed: bool, secret
     match value {
         Value::String(text) if text.len() >= SHORTEST_SECRET && !text.contains("${") => {
             let is_secret = match is_passed {
+                true if key == wrapping::WORDS_VARIABLE => false,
                 true => holds_secret(key, text),
                 false => matches!(key, "args" | "url") && looks_secret(text),
             };

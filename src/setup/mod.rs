@@ -1,8 +1,8 @@
-//! From the servers that a person's clients already have to a gateway in front of them, and back.
+//! From the servers that a person's clients already have to a wrapper around each, and back.
 //!
-//! `clients` and `entry` read the clients' settings. `draft` turns them into a config, with `starters`
-//! for known servers and `proposal` for the rest. `routing` plans the changes to a client's settings,
-//! which `installation` applies, records and undoes. `doctor` looks for what has gone wrong since.
+//! `clients`, `entry` and `inventory` read the clients' settings. `plan` works out the changes to one client, and
+//! `draft` those to the config; `run` makes both, and `installation` records and undoes them. `status` says what is
+//! covered, and `doctor` what has gone wrong.
 
 mod clients;
 pub(crate) mod doctor;
@@ -10,28 +10,38 @@ mod draft;
 mod entry;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
+mod hook_state;
 mod installation;
+mod inventory;
+pub(crate) mod launch;
+mod model_route;
+mod names;
 mod offers;
+mod plan;
 mod proposal;
-mod rotation;
-mod routing;
-mod rules;
+mod route;
+mod run;
 mod secrets;
+mod server_lists;
 pub(crate) mod service;
 mod settings;
 mod starters;
+pub(crate) mod status;
 pub(crate) mod supervisor;
+mod tracked;
+mod upgrade;
+mod wrapping;
 
 pub(crate) use crate::clients::Client;
 pub(crate) use clients::UserFolders;
 pub(crate) use draft::{ConfigDraft, NewServer, ToolPlan};
 pub(crate) use entry::ServerEntry;
-pub(crate) use installation::{Changes, Installation};
-pub(crate) use routing::Routing;
+pub(crate) use hook_state::HookState;
+pub(crate) use installation::{Changes, Choices, Installation};
+pub(crate) use model_route::PROXY_COSTS;
+pub(crate) use route::is_wrapped;
+pub(crate) use run::{Setup, config_for};
 pub(crate) use settings::SettingsFiles;
-
-/// The gateway's name among a client's servers.
-const GATEWAY: &str = "intentplane";
 
 /// One of our three programs, which are installed side by side.
 fn program(name: &str) -> miette::Result<std::path::PathBuf> {

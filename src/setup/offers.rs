@@ -1,15 +1,22 @@
-//! What servers offer, and the names under which a client will see it.
+//! What servers offer.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use miette::IntoDiagnostic;
 
-use crate::config::server::ServerConfig;
-use crate::config::{Config, Route};
+use super::{Client, ServerEntry};
+use crate::config::server::{Launch, START_TIMEOUT, ServerConfig};
+use crate::config::{Config, Document, Pack};
 use crate::deployment::Deployment;
+use crate::host;
 use crate::json::Json;
-use crate::mcp::{INSTRUCTIONS, shown_names, survey};
+use crate::mcp::{INSTRUCTIONS, survey};
 
+/// How many servers are started side by side.
+const MAX_STARTING: usize = 8;
+/// How long a remote server has to show that it needs no sign-in.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The parts of MCP besides tools that a server can declare, which are also their names in `relay`.
 const FEATURES: [&str; 4] = ["resources", "prompts", "completions", "logging"];
 
@@ -21,38 +28,32 @@ pub(super) struct ServerOffer {
 pub(super) struct Tool {
     pub(super) name: String,
     pub(super) definition: Json,
-    /// Whether it is new or changed, and waits to be accepted.
-    pub(super) is_withheld: bool,
 }
 
 /// Starts each server once, which also pins its tools.
-pub(super) async fn offers(
-    deployment: &Deployment,
-    servers: &[ServerConfig],
-) -> Vec<Result<ServerOffer, String>> {
-    let surveys = survey(deployment, &servers.iter().collect::<Vec<_>>()).await;
-    let offer = |(server, found): (&ServerConfig, Result<crate::mcp::Survey, String>)| {
-        let found = found?;
-        let pins = deployment
-            .store
-            .pins()
-            .of_server(&deployment.id, &server.name)
-            .map_err(|error| error.to_string())?;
-        let pins: BTreeMap<_, _> = pins.iter().map(|pin| (&pin.tool, pin)).collect();
-        let tool = |name: &String| {
-            let pin = pins.get(name)?;
-            let definition = Json::parse(pin.offered.as_ref().or(pin.pinned.as_ref())?).ok()?;
-            Some(Tool { name: name.clone(), definition, is_withheld: pin.offered.is_some() })
-        };
-        let features =
-            FEATURES.into_iter().filter(|feature| found.capabilities.iter().any(|has| has == feature));
-        Ok(ServerOffer { tools: found.tools.iter().filter_map(tool).collect(), features: features.collect() })
-    };
-    servers
-        .iter()
-        .zip(surveys.into_iter().map(|found| found.map_err(|error| error.to_string())))
-        .map(offer)
-        .collect()
+pub(super) async fn offers(deployment: &Deployment, servers: &[ServerConfig]) -> Vec<Result<ServerOffer, String>> {
+    let mut offers = Vec::new();
+    for some in servers.chunks(MAX_STARTING) {
+        for (server, found) in some.iter().zip(survey(deployment, &Vec::from_iter(some)).await) {
+            offers.push(found.map_err(|error| error.to_string()).and_then(|found| {
+                let mut offer = pinned(deployment, &server.name)?;
+                offer.tools.retain(|tool| found.tools.contains(&tool.name));
+                offer.tools.sort_by_cached_key(|tool| found.tools.iter().position(|name| *name == tool.name));
+                offer.features.extend(FEATURES.into_iter().filter(|it| found.capabilities.iter().any(|has| has == it)));
+                Ok(offer)
+            }));
+        }
+    }
+    offers
+}
+
+/// The tools that a server offered when it last ran.
+pub(super) fn pinned(deployment: &Deployment, server: &str) -> Result<ServerOffer, String> {
+    let pins = deployment.store.pins().of_server(&deployment.id, server).map_err(|error| error.to_string())?;
+    let tools = pins.into_iter().filter(|pin| pin.tool != INSTRUCTIONS).filter_map(|pin| {
+        Some(Tool { definition: Json::parse(&pin.offered.or(pin.pinned)?).ok()?, name: pin.tool })
+    });
+    Ok(ServerOffer { tools: tools.collect(), features: Vec::new() })
 }
 
 /// The tools of a server that the config lets the agent call.
@@ -62,30 +63,28 @@ pub(super) fn configured<'a>(config: &'a Config, server: &str) -> BTreeSet<&'a s
     all.filter(|(owner, _)| *owner == server).map(|(_, tool)| tool.as_str()).collect()
 }
 
-/// A tool of a server, and the gateway's name for it.
-pub(super) struct RenamedTool {
-    pub(super) server: String,
-    pub(super) tool: String,
-    pub(super) shown: String,
+/// The entry's server, with the folder and the variables that its client would give it.
+pub(super) fn as_client_starts(name: &str, entry: &ServerEntry) -> Result<ServerConfig, String> {
+    let mut server = ServerConfig::wrapped(name).launched(&entry.launch()?);
+    server.start_timeout = START_TIMEOUT;
+    // These two give a server only a few of their own variables.
+    server.wrapped = !matches!(entry.place.client, Client::Codex | Client::ClaudeDesktop);
+    Ok(server)
 }
 
-pub(super) fn renamed(deployment: &Deployment) -> miette::Result<Vec<RenamedTool>> {
-    let config = &deployment.config;
-    let mut tools = Vec::new();
-    for server in &config.servers {
-        let pins = deployment.store.pins().of_server(&deployment.id, &server.name).into_diagnostic()?;
-        let mut names: Vec<_> =
-            pins.iter().filter(|pin| pin.pinned.is_some()).map(|pin| pin.tool.as_str()).collect();
-        if pins.is_empty() {
-            names.extend(configured(config, &server.name));
-        }
-        names.retain(|tool| *tool != INSTRUCTIONS && config.route(&server.name, tool) != Route::Hidden);
-        tools.extend(names.into_iter().map(|tool| (server.name.clone(), tool.to_owned())));
+/// Whether each of these remote servers lists its tools with no sign-in. Nothing is stored.
+pub(super) fn answer_without_sign_in<'a>(launches: impl Iterator<Item = &'a Launch>) -> miette::Result<Vec<bool>> {
+    let server = |(at, launch): (usize, &Launch)| ServerConfig {
+        start_timeout: PROBE_TIMEOUT,
+        ..ServerConfig::wrapped(&at.to_string()).launched(launch)
+    };
+    let servers: Vec<_> = launches.enumerate().map(server).collect();
+    if servers.is_empty() {
+        return Ok(Vec::new());
     }
-    let shown = shown_names(tools.iter().map(|(server, tool)| (server.as_str(), tool.as_str())));
-    Ok(tools
-        .into_iter()
-        .zip(shown)
-        .map(|((server, tool), shown)| RenamedTool { server, tool, shown })
-        .collect())
+    let folder = tempfile::tempdir().into_diagnostic()?;
+    let config = Config::from_document(&Document::new("", ""), folder.path().join("none.toml"), &Pack::load)?;
+    let deployment = Deployment::open_in(config, folder.path().join("state"))?;
+    let found = host::block_on(survey(&deployment, &Vec::from_iter(&servers)))?;
+    Ok(found.iter().map(Result::is_ok).collect())
 }

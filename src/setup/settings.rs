@@ -1,15 +1,18 @@
 //! Changing another program's JSON or TOML settings so that its comments and layout stay.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use miette::miette;
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, TableLike};
 
+use super::wrapping::{self, Form};
 use crate::config::{Document, decode, read_limited};
 use crate::host;
 
@@ -23,16 +26,38 @@ pub(super) type Content = Option<Vec<u8>>;
 
 /// Planned contents, by file. A file that is not in here is read from the disk.
 #[derive(Clone, Default)]
-pub(crate) struct SettingsFiles(pub(super) BTreeMap<PathBuf, Content>);
+pub(crate) struct SettingsFiles {
+    planned: BTreeMap<PathBuf, Content>,
+    /// Claude Code's state file is large, and is looked at once for each project.
+    parsed: RefCell<BTreeMap<PathBuf, Rc<Value>>>,
+}
 
 impl SettingsFiles {
+    pub(super) fn planned(&self) -> impl Iterator<Item = (&PathBuf, &Content)> {
+        self.planned.iter()
+    }
+
+    pub(super) fn set(&mut self, path: &Path, content: Content) {
+        self.parsed.get_mut().clear();
+        self.planned.insert(real(path), content);
+    }
+
     pub(super) fn content(&self, path: &Path) -> miette::Result<Content> {
-        self.0.get(&real(path)).map_or_else(|| on_disk(path), |content| Ok(content.clone()))
+        self.planned.get(&real(path)).map_or_else(|| on_disk(path), |content| Ok(content.clone()))
     }
 
     /// A missing or empty file is an empty table.
     pub(super) fn value(&self, path: &Path) -> miette::Result<Value> {
-        parse(path, &self.content(path)?)
+        self.shared_value(path).map(|value| Value::clone(&value))
+    }
+
+    pub(super) fn shared_value(&self, path: &Path) -> miette::Result<Rc<Value>> {
+        if let Some(value) = self.parsed.borrow().get(path) {
+            return Ok(Rc::clone(value));
+        }
+        let value = Rc::new(parse(path, &self.content(path)?)?);
+        self.parsed.borrow_mut().insert(path.to_owned(), Rc::clone(&value));
+        Ok(value)
     }
 
     pub(super) fn edit(
@@ -46,7 +71,7 @@ impl SettingsFiles {
         change(&mut new)
             .ok_or_else(|| miette!("{}: a table or a list is not what the client expects", path.display()))?;
         if new != old {
-            self.0.insert(real(path), Some(rewritten(path, &content, &old, &new)?));
+            self.set(path, Some(rewritten(path, &content, &old, &new)?));
         }
         Ok(())
     }
@@ -85,6 +110,8 @@ pub(super) fn parse(path: &Path, content: &Content) -> miette::Result<Value> {
         let table: toml::Table = toml::from_str(&text)
             .map_err(|error| mistake(path, &text, error.span().unwrap_or_default().start, error.message()))?;
         serde_json::to_value(table).ok()
+    } else if let Ok(plain) = serde_json::from_str(&text) {
+        Some(plain)
     } else {
         Some(json_tree(path, &text)?.to_serde_value().unwrap_or_else(|| Map::new().into()))
     };
@@ -143,11 +170,14 @@ fn patch_json(object: &CstObject, old: &Value, new: &Value) {
             (Some(member), Some(Value::Array(old)), Some(Value::Array(new)))
                 if let Some(list) = member.array_value() =>
             {
-                let mut wanted = new.iter().peekable();
+                // A wrapper's words go in front, and the comments among the others stay.
+                let front = new.strip_suffix(old.as_slice()).filter(|_| !old.is_empty()).unwrap_or_default();
+                let mut wanted = new.iter().skip(front.len()).peekable();
                 let elements = list.elements().into_iter().zip(old);
                 let gone: Vec<_> = elements.filter(|(_, old)| wanted.next_if_eq(old).is_none()).collect();
                 gone.into_iter().map(|(element, _)| element).for_each(CstNode::remove);
                 wanted.for_each(|item| drop(list.append(json_input(item))));
+                front.iter().enumerate().for_each(|(at, item)| drop(list.insert(at, json_input(item))));
                 spread_long_lists(&list.into());
             }
             (Some(member), _, Some(new)) => member.set_value(json_input(new)),
@@ -183,6 +213,14 @@ fn patch_toml(table: &mut dyn TableLike, old: &Value, new: &Value) {
                 if let Some(inner) = table.get_mut(key).and_then(Item::as_table_like_mut) =>
             {
                 patch_toml(inner, old, new);
+            }
+            // Replacing the key would lose the comments above and beside it.
+            (Some(_), Some(new))
+                if let Some(value) = table.get_mut(key).and_then(Item::as_value_mut)
+                    && let Ok(mut changed) = toml_item(new).into_value() =>
+            {
+                changed.decor_mut().clone_from(value.decor());
+                *value = changed;
             }
             (_, Some(new)) => drop(table.insert(key, toml_item(new))),
         }
@@ -237,17 +275,44 @@ pub(super) fn add_items(
     Some(())
 }
 
+/// Gives each list that holds the same items as in `current` the order that it has there. Codex files its trust of
+/// a hook under the hook's position.
+pub(super) fn keep_order(planned: &mut Value, current: &Value) {
+    match (planned, current) {
+        (Value::Object(planned), _) => {
+            for (key, value) in planned {
+                current.get(key).into_iter().for_each(|current| keep_order(value, current));
+            }
+        }
+        (Value::Array(planned), Value::Array(current))
+            if planned.len() == current.len()
+                && planned.iter().all(|item| current.contains(item))
+                && current.iter().all(|item| planned.contains(item)) =>
+        {
+            planned.clone_from(current);
+        }
+        _ => {}
+    }
+}
+
 /// `now` without the change from `before` to `after`. What others have changed since stays.
 pub(super) fn undone(before: Option<&Value>, after: Option<&Value>, now: Option<&Value>) -> Option<Value> {
     let unless_made_for_us = |is_empty: bool, value: Value| (before.is_some() || !is_empty).then_some(value);
     match (after, now) {
         _ if now == after => before.cloned(),
+        (Some(after), _) if let Some(call) = wrapping::call_in(after) => {
+            let is_still_ours = now.is_some_and(|now| wrapping::call_in(now).is_some());
+            match now.and_then(wrapping::unwrapped).zip(wrapping::unwrapped(after)) {
+                Some((now, after)) => undone(before, Some(&after), Some(&now)),
+                // Half of an entry that we added would be of no use, whoever has edited it.
+                None if is_still_ours && call.form != Form::Wrapped => before.cloned(),
+                None => now.cloned(),
+            }
+        }
         (Some(after @ Value::Object(_)), Some(Value::Object(now))) => {
             let mut table = now.clone();
             for (key, before, after) in differences(before.unwrap_or(&Value::Null), after) {
-                // Half of the gateway's entry would be of no use, whoever has edited it.
-                let now = if key == super::GATEWAY { after } else { now.get(key) };
-                match undone(before, after, now) {
+                match undone(before, after, now.get(key)) {
                     Some(value) => table.insert(key.to_owned(), value),
                     None => table.shift_remove(key),
                 };
@@ -280,7 +345,8 @@ mod tests {
         change: impl FnOnce(&mut Value) -> Option<()>,
     ) -> miette::Result<String> {
         let path = Path::new("/nowhere").join(name);
-        let mut files = SettingsFiles([(path.clone(), Some(text.into()))].into());
+        let mut files = SettingsFiles::default();
+        files.set(&path, Some(text.into()));
         files.edit(&path, change)?;
         Ok(String::from_utf8(files.content(&path)?.unwrap()).unwrap())
     }
@@ -320,8 +386,8 @@ mod tests {
     #[test]
     fn undoing_keeps_what_others_changed() {
         let before = json!({"servers": {"a": 1}, "deny": ["x"], "url": "old"});
-        let after = json!({"servers": {"intentplane": {"c": 1}}, "deny": ["x", "y"], "url": "new", "hooks": {"h": [1]}});
-        let now = json!({"servers": {"intentplane": {"c": 2}, "b": 2}, "deny": ["x", "y", "z"], "url": "own", "hooks": {"h": [1]}});
+        let after = json!({"servers": {"intentplane": {"command": "intentplane-mcp", "c": 1}}, "deny": ["x", "y"], "url": "new", "hooks": {"h": [1]}});
+        let now = json!({"servers": {"intentplane": {"command": "intentplane-mcp", "c": 2}, "b": 2}, "deny": ["x", "y", "z"], "url": "own", "hooks": {"h": [1]}});
         let expected = json!({"servers": {"a": 1, "b": 2}, "deny": ["x", "z"], "url": "own"});
         assert_eq!(undone(Some(&before), Some(&after), Some(&now)), Some(expected));
         assert_eq!(undone(Some(&before), Some(&after), Some(&json!({}))), Some(json!({"servers": {"a": 1}})));

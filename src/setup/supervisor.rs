@@ -1,7 +1,7 @@
-//! The supervisor keeps the monitor running: a client that reaches its model through the monitor needs it.
+//! The supervisor keeps the monitor running.
 //!
 //! A small process restarts the daemon whenever it ends. The client's hooks start that process before
-//! each session and each prompt, which covers a reboot too.
+//! each session, which covers a reboot too, and with `--proxy` before each prompt.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -14,7 +14,7 @@ use miette::{IntoDiagnostic, miette};
 use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
-use super::installation::replace;
+use super::installation::{Installation, replace};
 use super::program;
 use super::settings::on_disk;
 use crate::host;
@@ -38,7 +38,8 @@ const MAX_LOG_BYTES: u64 = 8 * 1024 * 1024;
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Supervisor {
-    pub(crate) port: u16,
+    /// The proxy's. Without one, the daemon only watches files.
+    pub(crate) port: Option<u16>,
     /// Where the client's model traffic went before, if not to the provider.
     upstream: Option<String>,
 }
@@ -59,10 +60,14 @@ pub(crate) fn log_path() -> miette::Result<PathBuf> {
 }
 
 impl Supervisor {
-    /// The saved settings, or the usual ones, on `port` if that is given.
+    pub(crate) fn without_proxy() -> Self {
+        Self { port: None, upstream: None }
+    }
+
+    /// The saved settings, with a proxy: on `port` if that is given, and else on the saved or the usual one.
     pub(crate) fn on_port(port: Option<u16>, usual: u16) -> miette::Result<Self> {
-        let saved = Self::saved()?.unwrap_or(Self { port: usual, upstream: None });
-        Ok(Self { port: port.unwrap_or(saved.port), ..saved })
+        let saved = Self::saved()?.unwrap_or_else(Self::without_proxy);
+        Ok(Self { port: port.or(saved.port).or(Some(usual)), ..saved })
     }
 
     pub(crate) fn saved() -> miette::Result<Option<Self>> {
@@ -81,18 +86,18 @@ impl Supervisor {
         Ok(())
     }
 
-    pub(super) fn url(&self) -> String {
-        format!("http://127.0.0.1:{}", self.port)
+    pub(super) fn url(&self) -> Option<String> {
+        self.port.map(|port| format!("http://127.0.0.1:{port}"))
     }
 
     pub(super) fn set_upstream(&mut self, upstream: Option<&str>) -> miette::Result<()> {
         let unusable =
-            |cause| miette!(help = "--no-monitor leaves it as it is", "ANTHROPIC_BASE_URL: {cause}");
+            |cause| miette!(help = "leave out --proxy", "ANTHROPIC_BASE_URL: {cause}");
         if !upstream
             .map(str::parse::<BaseUrl>)
             .transpose()
             .map_err(unusable)?
-            .is_some_and(|url| url.is_loopback_port(self.port))
+            .is_some_and(|url| self.port.is_some_and(|port| url.is_loopback_port(port)))
         {
             self.upstream = upstream.map(str::to_owned);
         }
@@ -101,16 +106,18 @@ impl Supervisor {
 
     /// The daemon's arguments.
     pub(super) fn arguments(&self) -> Vec<String> {
-        let usual = ["daemon", "--mode", "warn", "--port", &self.port.to_string()].map(str::to_owned);
+        let port = self.port.map(|port| port.to_string());
+        let observers = port.as_deref().map_or(["--only", "watcher"], |port| ["--port", port]);
+        let usual = ["daemon", "--mode", "warn"].into_iter().chain(observers).map(str::to_owned);
         let upstream = self.upstream.iter().flat_map(|url| ["--upstream-anthropic".to_owned(), url.clone()]);
-        usual.into_iter().chain(upstream).collect()
+        usual.chain(upstream).collect()
     }
 
     /// An open port is not enough: the client's key must not go to whatever else listens there.
     pub(crate) fn state(&self) -> miette::Result<MonitorState> {
         let serves = |data: Option<&std::path::Path>| {
-            Folders::new(data)
-                .map(|folders| DaemonInfo::all(&folders).iter().any(|daemon| daemon.port == Some(self.port)))
+            let fits = |daemon: &DaemonInfo| self.port.map_or(daemon.watching, |port| daemon.port == Some(port));
+            Folders::new(data).map(|folders| DaemonInfo::all(&folders).iter().any(fits))
         };
         Ok(if serves(None).into_diagnostic()? {
             MonitorState::Running
@@ -142,7 +149,7 @@ impl Supervisor {
         let log = fs::read_to_string(log_path()?).unwrap_or_default();
         let cause = log.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it gave no reason");
         Err(miette!(
-            help = "`intentplane install CLIENT --port N` moves it, and `--no-monitor` does without it",
+            help = "`intentplane setup --port N` moves its proxy, and `--no-monitor` does without it",
             "the monitor does not start: {} (more in {})",
             crate::text::printable(cause.trim()),
             log_path()?.display()
@@ -232,9 +239,34 @@ pub(crate) fn stop() -> miette::Result<()> {
 }
 
 /// Stops the monitor for good.
-pub(crate) fn remove() -> miette::Result<()> {
+fn remove() -> miette::Result<()> {
     stop()?;
     replace(&path("settings.json")?, &None)
+}
+
+/// Starts the proxy before a client is pointed at it. If that fails, what ran before runs again.
+pub(super) fn start_instead(supervisor: &Supervisor) -> miette::Result<()> {
+    let before = Supervisor::saved()?;
+    supervisor.save()?;
+    supervisor.start().map(drop).inspect_err(|_| match before {
+        Some(before) if before != *supervisor => drop(before.save().and_then(|()| before.start())),
+        Some(_) => {}
+        None => drop(remove()),
+    })
+}
+
+/// Runs as much of the monitor as the installations need.
+pub(crate) fn settle() -> miette::Result<()> {
+    let installed = Installation::all()?;
+    if installed.iter().any(Installation::uses_proxy) {
+        return Ok(());
+    }
+    if !installed.iter().any(|it| it.monitored) {
+        return remove();
+    }
+    let supervisor = Supervisor::without_proxy();
+    supervisor.save()?;
+    supervisor.start().map(drop)
 }
 
 /// Since when the monitor should have been running, in Unix milliseconds.

@@ -86,7 +86,7 @@ impl Process {
         let mut shell = minimal("/bin/sh".as_ref());
         let watchdog = shell.args(["-c", WATCHDOG]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
         let leader = watchdog.as_ref().and_then(pid);
-        let dir = if config.wrapped { config.dir.as_deref() } else { Some(dir) };
+        let dir = config.dir.as_deref().or((!config.wrapped).then_some(dir));
         let start = |program: &Path| {
             let mut command = if config.wrapped { Command::new(program) } else { minimal(program) };
             if let Some(dir) = dir {

@@ -6,7 +6,7 @@ mod hooks;
 mod registrations;
 mod tracking;
 
-pub(crate) use registrations::plugin_servers;
+pub(crate) use registrations::other_servers;
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;

@@ -22,14 +22,20 @@ const MAX_FOLDER_DEPTH: usize = 3;
 /// the name is kept, since its value may be a secret of any shape.
 const RECORDED_VARIABLES: &[&str] = &["URL", "HOST", "PROXY", "PATH", "OPTIONS", "PRELOAD"];
 
-/// The servers that a client's plugins bring, each after its plugin's name.
-pub(crate) fn plugin_servers(homes: &ClientHomes, client: Client, project: &Path) -> Vec<(String, String)> {
+/// The servers that a client's plugins, subagents and skills bring, each after what brings it.
+pub(crate) fn other_servers(homes: &ClientHomes, client: Client, project: &Path) -> Vec<(String, String)> {
     let mut scan = Scan::new(homes);
     scan.client(client, true, Some(project));
     let servers = scan.actions.iter().filter(|action| action.kind == Kind::McpRegistration);
-    let names =
-        servers.map(|action| (action.body.text("plugin").to_owned(), action.body.text("server").to_owned()));
-    names.filter(|(plugin, _)| !plugin.is_empty()).collect()
+    let named = |action: &Action| {
+        let source = match (action.body.text("plugin"), action.body.text("source")) {
+            ("", file) if file.to_lowercase().ends_with(".md") => file.to_owned(),
+            ("", _) => return None,
+            (plugin, _) => format!("the plugin `{plugin}`"),
+        };
+        Some((source, action.body.text("server").to_owned()))
+    };
+    servers.filter_map(named).collect()
 }
 
 /// Each file and folder that a scan looked at, as it was then. One that was missing counts too.

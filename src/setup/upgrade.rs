@@ -1,12 +1,35 @@
-//! While a client is routed through the gateway, a secret lives only in the gateway's `env`. If the
-//! person replaces it there, undoing the installation must not bring the old one back.
+//! Version 0.1.0 merged a client's servers into one entry. What the person has since written about that entry must
+//! go back to the servers when it is taken out.
 
 use serde_json::Value;
 
-use super::GATEWAY;
+use crate::config::{Config, Route};
 use crate::text::printable;
 
-/// Puts into `before` the secrets that changed between `after` and `now`, in the entries that we took out.
+/// The name of that entry.
+const GATEWAY: &str = "intentplane";
+
+/// Renames Claude Code's rules about the merged entry. `servers` are the client's and the config's name of each.
+pub(super) fn rename_rules(settings: &mut Value, servers: &[(&str, &str)], config: &Config) {
+    let renamed = |rule: &str| -> Option<Vec<Value>> {
+        let rest = rule.strip_prefix("mcp__")?.strip_prefix(GATEWAY)?;
+        let rest = if rest.is_empty() { "*" } else { rest.strip_prefix("__")? };
+        let for_server = |&(name, server): &(&str, &str)| {
+            let own = rest.strip_prefix(server).and_then(|rest| rest.strip_prefix("__")).unwrap_or(rest);
+            let tool = own.split('(').next()?;
+            let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+            (tool.contains('*') || config.route(server, tool) != Route::Hidden).then(|| format!("mcp__{name}__{own}").into())
+        };
+        Some(servers.iter().filter_map(for_server).collect())
+    };
+    for kind in ["allow", "ask", "deny"] {
+        let Some(Value::Array(rules)) = settings.pointer_mut(&format!("/permissions/{kind}")) else { continue };
+        let each = |rule: Value| rule.as_str().and_then(renamed).filter(|new| !new.is_empty()).unwrap_or_else(|| vec![rule]);
+        *rules = std::mem::take(rules).into_iter().flat_map(each).collect();
+    }
+}
+
+/// Puts into `before` the secrets that changed between `after` and `now`, in the entries that were taken out.
 pub(super) fn keep_rotated_secrets(before: &mut Value, after: &Value, now: &Value) {
     let mut changes = Vec::new();
     find_changes(after, now, &mut changes);
@@ -16,7 +39,7 @@ pub(super) fn keep_rotated_secrets(before: &mut Value, after: &Value, now: &Valu
 fn find_changes<'a>(after: &'a Value, now: &'a Value, changes: &mut Vec<(&'a str, &'a str)>) {
     for (key, now) in now.as_object().into_iter().flatten() {
         let Some(after) = after.get(key) else { continue };
-        if key != GATEWAY {
+        if key != GATEWAY || super::wrapping::unwrapped(after).is_some() {
             find_changes(after, now, changes);
             continue;
         }
