@@ -33,14 +33,12 @@ fn every_file_that_install_writes_is_guarded() {
     let desktop = if cfg!(target_os = "macos") { "home/Library/Application Support" } else { "desktop" };
     for (client, file, keys) in [
         ("claude-code", "claude/.claude.json", "mcpServers"),
-        ("claude-code", ".mcp.json", "mcpServers"),
         ("claude-desktop", &format!("{desktop}/Claude/claude_desktop_config.json"), "mcpServers"),
         ("cursor", "home/.cursor/mcp.json", "mcpServers"),
         ("cursor", ".cursor/mcp.json", "mcpServers"),
         ("vscode", &format!("{desktop}/Code/User/settings.json"), "mcp servers"),
         ("vscode", ".vscode/mcp.json", "servers"),
         ("codex", "codex/config.toml", "mcp_servers"),
-        ("codex", ".codex/config.toml", "mcp_servers"),
     ] {
         let (world, notes) = (World::empty(), Mock::stdio("notes", Lifecycle::Handshake, &["get_note"]));
         let entry = &toml::from_str::<Value>(&notes.entry()).unwrap()["servers"][0];
@@ -60,18 +58,16 @@ fn every_file_that_install_writes_is_guarded() {
         };
         run(intentplane(), "init --yes");
         let before = files_under(&world.path(""));
-        run(intentplane(), &format!("install {client} --yes --no-monitor"));
+        run(intentplane(), &format!("install {client} --yes --no-monitor --no-sandbox"));
         let mut written = files_under(&world.path(""));
         written.retain(|path, contents| before.get(path) != Some(contents));
 
         // The gateway gets only the variables in its entry, as it does from Codex.
-        let texts = written.iter().filter(|(path, _)| !path.contains(".local/state"));
-        let mut entry = texts.filter_map(|(_, contents)| {
-            let text = str::from_utf8(contents).unwrap();
-            let settings: Value = serde_json::from_str(text).or_else(|_| toml::from_str(text)).unwrap();
-            settings.as_object()?.values().find_map(|table| table.get("intentplane")).cloned()
-        });
-        let (entry, mut gateway) = (entry.next_back().unwrap(), world.gateway());
+        let text = fs::read_to_string(world.path(file)).unwrap();
+        let settings: Value = serde_json::from_str(&text).or_else(|_| toml::from_str(&text)).unwrap();
+        let entry = &keys.split(' ').fold(&settings, |table, key| &table[key])["notes"];
+        let mut gateway = world.program(entry["command"].as_str().unwrap());
+        gateway.args(entry["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()));
         gateway.envs(
             entry["env"].as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap())),
         );
@@ -99,7 +95,7 @@ fn init_copies_no_password_from_a_servers_arguments() {
     let settings = json!({"mcpServers": {"notes": {"command": entry["command"], "args": args}}});
     write(world.path("home/.claude.json"), settings.to_string());
     let mut printed = String::new();
-    for arguments in ["init --yes", "install claude-code --yes --no-monitor"] {
+    for arguments in ["init --yes", "install claude-code --yes --no-monitor --no-sandbox"] {
         let output =
             world.program(env!("CARGO_BIN_EXE_intentplane")).args(arguments.split(' ')).output().unwrap();
         assert!(output.status.success(), "{output:?}");
@@ -146,4 +142,40 @@ fn uninstall_restores_what_the_first_release_installed() {
     let mut left = files_under(&Path::new(root).join("home"));
     left.retain(|path, _| !path.contains("/.local/state/") || path.contains("/installs/"));
     assert_eq!(left, frozen_sample("before.json", root));
+}
+
+#[test]
+fn setup_converts_what_the_first_release_installed() {
+    let world = World::empty();
+    let root = world.path("").canonicalize().unwrap();
+    let root = root.to_str().unwrap();
+    std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700)
+        .create(world.state())
+        .unwrap();
+    frozen_sample("installed.json", root).into_iter().for_each(|(path, contents)| write(path, contents));
+    let server = format!("command = '{root}/bin/intentplane'\nargs = ['example-server', '{root}/notes/bank.toml']");
+    let config = format!("[[servers]]\nname = 'bank'\n{server}\n[defaults]\npassthrough = ['bank.pay']");
+    write(world.path("project/intentplane.toml"), config.clone());
+    // Since then, the person has replaced a secret and added a rule under the merged entry's name.
+    let edit = |file: &str, old: &str, new: &str| {
+        write(world.path(file), fs::read_to_string(world.path(file)).unwrap().replace(old, new));
+    };
+    edit("home/.claude.json", "made-up-1234", "made-up-5678");
+    edit("home/.claude/settings.json", "\"deny\": [", "\"deny\": [\"mcp__intentplane__pay(currency:USD)\",");
+
+    let intentplane = || world.program(env!("CARGO_BIN_EXE_intentplane"));
+    run(intentplane(), "setup --yes --no-monitor --no-sandbox");
+    let read = |file: &str| fs::read_to_string(world.path(file)).unwrap();
+    let servers = serde_json::from_str::<Value>(&read("home/.claude.json")).unwrap()["mcpServers"].take();
+    assert_eq!(Vec::from_iter(servers.as_object().unwrap().keys()), ["bank"]);
+    assert_eq!(servers["bank"]["args"][1], format!("{root}/project/intentplane.toml"));
+    assert_eq!(servers["bank"]["env"]["BANK_TOKEN"], "made-up-5678");
+    let settings = read("home/.claude/settings.json");
+    assert!(settings.contains("mcp__bank__pay(currency:USD)") && !settings.contains("mcp__intentplane"), "{settings}");
+    assert!(!read("home/.codex/config.toml").contains("mcp_servers.intentplane"));
+    assert_eq!(read("project/intentplane.toml"), config);
+
+    run(intentplane(), "uninstall codex --yes");
+    let before = frozen_sample("before.json", root);
+    assert_eq!(read("home/.codex/config.toml").into_bytes(), before[&format!("{root}/home/.codex/config.toml")]);
 }

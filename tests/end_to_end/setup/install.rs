@@ -2,18 +2,15 @@ use std::net::{TcpListener, TcpStream};
 
 use serde_json::json;
 
+use super::laptop::{DESKTOP, PLAIN, is_wrapped};
 use super::*;
-use crate::harness::{assert_ran, eventually};
-
-const DESKTOP: &str =
-    if cfg!(target_os = "macos") { "home/Library/Application Support" } else { "home/.config" };
+use crate::harness::{assert_failed, assert_ran, eventually};
 
 #[test]
 fn each_client_is_routed_with_its_secrets_and_comes_back_byte_for_byte() {
     let desktop = |file| format!("{DESKTOP}/{file}");
     for (client, file, key) in [
         ("claude-code", "home/.claude.json".to_owned(), "mcpServers"),
-        ("claude-code", ".mcp.json".to_owned(), "mcpServers"),
         ("claude-desktop", desktop("Claude/claude_desktop_config.json"), "mcpServers"),
         ("cursor", "home/.cursor/mcp.json".to_owned(), "mcpServers"),
         ("vscode", ".vscode/mcp.json".to_owned(), "servers"),
@@ -25,7 +22,7 @@ fn each_client_is_routed_with_its_secrets_and_comes_back_byte_for_byte() {
         let headers = if is_toml { "http_headers" } else { "headers" };
         let settings = json!({key: {
             "local": entry(&local, json!({"env": {"NOTES_TOKEN": SECRET}})),
-            "remote": entry(&remote, json!({headers: {"X-Key": SECRET}})),
+            "remote": entry(&remote, json!({"type": "http", headers: {"X-Key": SECRET}})),
         }});
         match is_toml {
             true => {
@@ -35,25 +32,30 @@ fn each_client_is_routed_with_its_secrets_and_comes_back_byte_for_byte() {
         }
         person.run("init --yes");
         let before = person.snapshot();
-        person.run(&format!("install {client} --dry-run --no-monitor"));
+        person.run(&format!("install {client} --dry-run --no-monitor --no-sandbox"));
         assert_eq!(person.snapshot(), before);
 
-        let diff = person.run(&format!("install {client} --yes --no-monitor"));
+        let diff = person.run(&format!("install {client} {PLAIN}"));
         assert!(diff.contains("intentplane-mcp") && !diff.contains(SECRET), "{diff}");
         let (installed, text) = (person.snapshot(), person.read(&file));
         let (comment, rest) = text.split_once('\n').unwrap();
         let routed: Value =
             if is_toml { toml::from_str(rest).unwrap() } else { serde_json::from_str(rest).unwrap() };
-        assert!(comment.ends_with("mine") && routed[key].as_object().unwrap().len() == 1, "{text}");
-        remote.state().http.heads.clear();
-        let mut gateway = person.connect(&routed[key]["intentplane"]);
-        assert_ran(&gateway.call("get_note", json!({})));
-        assert_ran(&gateway.call("get_page", json!({})));
+        assert!(comment.ends_with("mine") && routed[key].as_object().unwrap().len() == 2, "{text}");
+        assert!(is_wrapped(&routed[key]["local"]), "{text}");
+        assert_ran(&person.connect(&routed[key]["local"]).call("get_note", json!({})));
         assert_holds(&local.environment(), SECRET);
-        assert_holds(&remote.state().http.heads[0], SECRET);
-        assert_holds(&person.run("doctor"), "No problem");
+        if is_toml || client == "claude-desktop" {
+            assert_eq!(routed[key]["remote"], settings[key]["remote"]);
+        } else {
+            remote.state().http.heads.clear();
+            assert_ran(&person.connect(&routed[key]["remote"]).call("get_page", json!({})));
+            assert_holds(&remote.state().http.heads[0], SECRET);
+        }
+        let verdict = if client == "claude-desktop" { "reaches `remote` directly" } else { "No problem" };
+        assert_holds(&person.attempt("doctor").1, verdict);
 
-        person.run(&format!("install {client} --yes --no-monitor"));
+        person.run(&format!("install {client} {PLAIN}"));
         assert_eq!(person.snapshot(), installed, "installing twice changed {client}");
         person.run(&format!("uninstall {client} --yes"));
         assert_eq!(person.snapshot(), before, "{client}");
@@ -62,32 +64,25 @@ fn each_client_is_routed_with_its_secrets_and_comes_back_byte_for_byte() {
 }
 
 #[test]
-fn claude_codes_rules_carry_over_and_later_edits_survive_uninstalling() {
+fn claude_codes_rules_stay_and_later_edits_survive_uninstalling() {
     let person = Newcomer::new();
     let (notes, wiki) = (server(&["search", "drop_all"]), server(&["search"]));
     let servers = json!({"notes": entry(&notes, json!({})), "wiki": entry(&wiki, json!({})), "dead": {"command": "./absent"}});
-    let elsewhere = person.0.path("elsewhere").to_str().unwrap().to_owned();
-    person.write("home/.claude.json", json!({"mcpServers": servers, "projects": {elsewhere: {}}}));
+    person.write("home/.claude.json", json!({"mcpServers": servers}));
     person
         .write("home/.claude/settings.json", json!({"permissions": {"allow": ["mcp__wiki", "Bash(ls:*)"]}}));
-    person.write("elsewhere/.claude/settings.json", json!({"permissions": {"deny": ["mcp__notes__drop_*"]}}));
-    person.run("init --yes");
-    assert_holds(&person.run("install claude-code --yes --no-monitor"), "`dead` stays outside");
+    // A config as the first release wrote them, which neither infers contracts nor decides the client's own tools.
+    let tables = format!("{}{}", notes.entry().replace("any", "notes"), wiki.entry().replace("any", "wiki"));
+    person.write("intentplane.toml", tables + "[defaults]\npassthrough = ['notes.search', 'wiki.search']");
+    assert_holds(&person.run(&format!("install claude-code {PLAIN}")), "`dead` is not wrapped");
 
     let mut settings = person.json("home/.claude/settings.json");
-    assert_eq!(
-        settings["permissions"]["allow"],
-        json!(["mcp__wiki", "Bash(ls:*)", "mcp__intentplane__wiki__search"])
-    );
-    assert_eq!(
-        person.json("elsewhere/.claude/settings.json")["permissions"]["deny"][1],
-        "mcp__intentplane__drop_all"
-    );
+    assert_eq!(settings["permissions"]["allow"], json!(["mcp__wiki", "Bash(ls:*)"]));
     assert_holds(&settings["permissions"]["deny"].to_string(), "/intentplane.toml)");
     let mut state = person.json("home/.claude.json");
-    assert!(
-        person.connect(&state["mcpServers"]["intentplane"]).tool_names().contains(&"wiki__search".to_owned())
-    );
+    for name in ["notes", "wiki"] {
+        assert_eq!(person.connect(&state["mcpServers"][name]).tool_names(), ["search"]);
+    }
 
     settings["permissions"]["deny"].as_array_mut().unwrap().push("WebFetch".into());
     state["numStartups"] = 2.into();
@@ -102,22 +97,27 @@ fn claude_codes_rules_carry_over_and_later_edits_survive_uninstalling() {
 }
 
 #[test]
-fn codexs_rules_and_variables_carry_over() {
+fn codexs_rules_and_variables_stay() {
     let (person, notes) = (Newcomer::new(), server(&["search", "drop_all"]));
     let more = json!({"enabled_tools": ["search"], "default_tools_approval_mode": "approve", "env_vars": ["NOTES_KEY"]});
-    person.write(
-        "home/.codex/config.toml",
-        toml::to_string(&json!({"mcp_servers": {"notes": entry(&notes, more)}})).unwrap(),
-    );
+    person.write_toml("home/.codex/config.toml", &json!({"mcp_servers": {"notes": entry(&notes, more.clone())}}));
     person.run("init --yes");
-    person.run("install codex --yes --no-monitor");
-    let config: Value = toml::from_str(&person.read("home/.codex/config.toml")).unwrap();
-    let gateway = &config["mcp_servers"]["intentplane"];
-    assert_eq!(
-        (&gateway["disabled_tools"], &gateway["env_vars"]),
-        (&json!(["drop_all"]), &json!(["NOTES_KEY"]))
-    );
-    assert_eq!(gateway["tools"]["search"]["approval_mode"], "approve");
+    person.run(&format!("install codex {PLAIN}"));
+    let wrapped = &person.entries_of("codex", "")["notes"];
+    assert!(is_wrapped(wrapped));
+    more.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&wrapped[key], value));
+}
+
+#[test]
+fn a_server_that_only_the_config_has_gets_an_entry() {
+    let bank = Mock::stdio("bank", Lifecycle::Handshake, &["pay"]);
+    let person = Newcomer(World::with(&[&bank]));
+    person.run(&format!("install cursor {PLAIN}"));
+    let mut client = person.connect(&person.entries_of("cursor", "")["bank"]);
+    assert_ran(&client.call("pay", crate::harness::payment(50, "rent")));
+    assert_failed(&client.call("pay", json!({"iban": "GB33BUKB20201555555555", "amount": 1, "reference": ""})), "Blocked");
+    person.run("uninstall cursor --yes");
+    assert!(!person.0.path("home/.cursor").exists());
 }
 
 /// Leaves no monitor behind when a test fails.
@@ -137,7 +137,7 @@ fn a_dead_monitor_comes_back_even_on_broken_files() {
     person.run("init --yes");
     let (taken, before) = (TcpListener::bind("127.0.0.1:0").unwrap(), person.snapshot());
     let address = taken.local_addr().unwrap();
-    let install = format!("install claude-code --yes --port {}", address.port());
+    let install = format!("install claude-code --yes --no-sandbox --port {}", address.port());
     assert_holds(&person.refusal(&install), "cannot listen");
     assert_eq!(
         person.read("home/.claude.json"),
@@ -163,7 +163,8 @@ fn a_dead_monitor_comes_back_even_on_broken_files() {
     person.run("monitor stop");
     assert_holds(&person.refusal("doctor"), "the monitor is not running");
     person.write("home/.ember/agent-monitor/rules/mine.toml", "not [ TOML");
-    let hook = settings["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"].as_str().unwrap();
+    let groups = settings["hooks"]["UserPromptSubmit"].as_array().unwrap();
+    let hook = groups.last().unwrap()["hooks"][0]["command"].as_str().unwrap();
     let output = person.0.program("sh").args(["-c", hook]).output().unwrap();
     assert!(output.status.success() && output.stdout.is_empty(), "{output:?}");
     TcpStream::connect(address).unwrap();

@@ -1,8 +1,11 @@
-//! A newcomer's path: `init`, `install`, `doctor`, `policy diff` and the hook.
+//! A newcomer's path: `setup`, `status`, `init`, `install`, `doctor`, `policy diff` and the hook.
 
 mod daily;
+mod generated;
+mod in_place;
 mod init;
 mod install;
+mod laptop;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
