@@ -121,7 +121,7 @@ fn outcome(tools: &Result<ToolPlan, String>, config: &Config) -> String {
                 .unwrap_or_default();
             format!("{pack}{passing} pass through, {asking} ask")
         }
-        Err(cause) if config.infer => format!("has no tools yet: {cause}. They get inferred contracts once it runs"),
+        Err(cause) if crate::setup::infers(config) => format!("has no tools yet: {cause}. They get inferred contracts once it runs"),
         Err(cause) => format!("has no tools yet: {cause}. Then run this again"),
     }
 }

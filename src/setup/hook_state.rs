@@ -10,7 +10,7 @@ use super::clients::Layers;
 use super::{Client, SettingsFiles, UserFolders, text_of};
 use crate::clients::SettingsFile;
 use crate::host;
-use crate::text::shell_word;
+use crate::host::shell_word;
 
 /// What Codex takes for a hook's `timeout` when it has none.
 const CODEX_DEFAULT_TIMEOUT: u32 = 600;

@@ -56,3 +56,8 @@ fn program(name: &str) -> miette::Result<std::path::PathBuf> {
 fn text_of(path: &std::path::Path) -> String {
     path.to_string_lossy().into_owned()
 }
+
+/// Whether a tool that the config does not name is decided all the same.
+pub(crate) fn infers(config: &crate::config::Config) -> bool {
+    config.route("", "") == crate::config::Route::Decided
+}

@@ -17,7 +17,7 @@ use super::wrapping::{Form, Wrapper};
 use super::{Client, ServerEntry, SettingsFiles, UserFolders, model_route, offers, program, secrets, text_of, upgrade};
 use crate::clients::SettingsFile;
 use crate::config::{CLIENT, Config, Document, Literal, detection};
-use crate::text::shell_word;
+use crate::host::shell_word;
 use crate::{hook, host};
 
 /// Every server inherits these, so no client needs to pass them on.

@@ -229,7 +229,7 @@ mod tests {
             json!({"inputSchema": {"properties": properties, "required": ["to"]}, "annotations": hints});
         Proposal::of(
             "wiki",
-            &Tool { name: name.to_owned(), definition: Json::from(&definition), is_withheld: false },
+            &Tool { name: name.to_owned(), definition: Json::from(&definition) },
         )
     }
 

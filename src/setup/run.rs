@@ -44,7 +44,7 @@ impl Setup {
         let (draft, installed) = (ConfigDraft::open(config)?, Installation::all()?);
         let config = draft.config();
         let closed = why_not_edited(&config.path, true, choices).or_else(|| {
-            (!config.infer).then(|| "the config does not have it; `intentplane init` adds it".to_owned())
+            (!super::infers(config) && !super::plan::is_default_path(&config.path)).then(|| "the config does not have it; `intentplane init` adds it".to_owned())
         });
         let names = ServerNames::of(config)?;
         let mut shared = Shared { folders, config, choices, names, closed, new_servers: Vec::new(), proxy };

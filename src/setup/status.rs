@@ -17,7 +17,7 @@ use crate::mcp::INSTRUCTIONS;
 use crate::monitor::daemon::DaemonInfo;
 use crate::monitor::files::Folders;
 use crate::monitor::watcher::other_servers;
-use crate::text::shell_word;
+use crate::host::shell_word;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -97,7 +97,7 @@ pub(crate) fn of_clients(folders: &UserFolders, named: Option<&Path>) -> miette:
         all.push(ClientStatus {
             client,
             built_in_tools: survey.by_hook(|config| config.contracts().any(|contract| contract.server == CLIENT)),
-            other_servers: survey.by_hook(|config| config.infer),
+            other_servers: survey.by_hook(super::infers),
             config: installation.map(|it| it.config.clone()),
             proxy: installation.is_some_and(Installation::uses_proxy),
             command,
@@ -164,7 +164,7 @@ impl Survey<'_> {
     }
 
     fn unwrapped(&mut self, name: &str, source: String) -> ServerStatus {
-        let coverage = self.by_hook(|config| config.infer || !offers::configured(config, name).is_empty());
+        let coverage = self.by_hook(|config| super::infers(config) || !offers::configured(config, name).is_empty());
         let deployment = (coverage == Coverage::Enforced).then(|| self.deployments.get(self.config).ok()).flatten();
         ServerStatus {
             name: name.to_owned(),

@@ -27,7 +27,6 @@ pub(super) use http_body::{Events, StreamPosition};
 pub(super) use in_flight::Pending;
 pub(super) use introduction::{ServerIntroduction, without_tasks};
 pub(super) use link::{Event, Link, Question, ServerRequest};
-pub(crate) use names::shown_names;
 pub(crate) use oauth::sign_in;
 pub(crate) use offer::INSTRUCTIONS;
 pub(super) use pool::ServerPool;
