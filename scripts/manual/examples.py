@@ -24,7 +24,7 @@ MAY_FAIL = re.compile(
 EDITS = {
     r"^cargo run -- ": "intentplane ",
     r"^intentplane init": "rm intentplane.toml policy.cedar && intentplane init --yes",
-    r"^(intentplane install \S+)": r"\1 --yes --no-monitor",
+    r"^(intentplane (setup|install \S+))": r"\1 --yes --no-monitor --no-sandbox",
     r"^(intentplane uninstall \S+)": r"\1 --yes",
     r"^(intentplane approvers enrol)(?!.*--passkey)": r"\1 --as maria --new-passphrase-file passphrase",
     r"^(intentplane (approvers enrol(?=.*--passkey)|approvals))": r"\1 --as maria",

@@ -70,7 +70,9 @@ fn find(options: &Options) -> Result<(Vec<ServerEntry>, Vec<Client>)> {
         None => Client::ALL.into_iter().for_each(|client| {
             match folders.entries(client, &SettingsFiles::default()) {
                 Ok(found) => {
-                    clients.extend(found.iter().any(|entry| entry.may_run() && !entry.is_gateway()).then_some(client));
+                    clients.extend(
+                        found.iter().any(|entry| entry.may_run() && !entry.is_gateway()).then_some(client),
+                    );
                     entries.extend(found);
                 }
                 Err(error) => note(printable(&format!("{client} is left out: {error}"))),
@@ -121,7 +123,9 @@ fn outcome(tools: &Result<ToolPlan, String>, config: &Config) -> String {
                 .unwrap_or_default();
             format!("{pack}{passing} pass through, {asking} ask")
         }
-        Err(cause) if crate::setup::infers(config) => format!("has no tools yet: {cause}. They get inferred contracts once it runs"),
+        Err(cause) if crate::setup::infers(config) => {
+            format!("has no tools yet: {cause}. They get inferred contracts once it runs")
+        }
         Err(cause) => format!("has no tools yet: {cause}. Then run this again"),
     }
 }

@@ -113,9 +113,15 @@ pub(super) fn install(Install { client, options }: &Install) -> Result<ExitCode>
     run(&UserFolders::here()?, &[*client], options.config.as_deref().or(here), options)
 }
 
-fn run(folders: &UserFolders, clients: &[Client], config: Option<&Path>, options: &SetUp) -> Result<ExitCode> {
+fn run(
+    folders: &UserFolders,
+    clients: &[Client],
+    config: Option<&Path>,
+    options: &SetUp,
+) -> Result<ExitCode> {
     let SetUp { no_sandbox, no_monitor, edit_tracked, .. } = *options;
-    let choices = Choices { proxy: options.proxy || options.port.is_some(), no_sandbox, no_monitor, edit_tracked };
+    let choices =
+        Choices { proxy: options.proxy || options.port.is_some(), no_sandbox, no_monitor, edit_tracked };
     let proxy = choices.proxy.then(|| Supervisor::on_port(options.port, DEFAULT_PORT)).transpose()?;
     let mut by_config = BTreeMap::<_, Vec<_>>::new();
     for &client in clients {
@@ -125,7 +131,9 @@ fn run(folders: &UserFolders, clients: &[Client], config: Option<&Path>, options
         };
         by_config.entry(config).or_default().push(client);
     }
-    let plan = |(config, clients): (&PathBuf, &Vec<_>)| Setup::plan(folders, config, clients, choices, proxy.clone());
+    let plan = |(config, clients): (&PathBuf, &Vec<_>)| {
+        Setup::plan(folders, config, clients, choices, proxy.clone())
+    };
     let mut setups = by_config.iter().map(plan).collect::<Result<Vec<_>>>()?;
     let mut outcome = ExitCode::SUCCESS;
     for (client, error) in setups.iter_mut().flat_map(|setup| setup.failures.drain(..)) {
@@ -154,7 +162,8 @@ fn run(folders: &UserFolders, clients: &[Client], config: Option<&Path>, options
     settle_monitor();
     say(format_args!("\n{}", status::report(config, false)?.1));
     let plans = setups.iter().flat_map(|setup| &setup.clients);
-    let changed: Vec<_> = plans.filter(|plan| !plan.changes.is_empty()).map(|plan| plan.client.to_string()).collect();
+    let changed: Vec<_> =
+        plans.filter(|plan| !plan.changes.is_empty()).map(|plan| plan.client.to_string()).collect();
     if !changed.is_empty() {
         say(format_args!("\nRestart {}. `intentplane uninstall CLIENT` undoes this.", changed.join(" and ")));
         if !options.yes {
@@ -172,7 +181,10 @@ fn show(setup: &Setup) -> Result<()> {
     for plan in setup.clients.iter().filter(|plan| !plan.changes.is_empty() || !plan.notes.is_empty()) {
         say(format_args!("{}:", plan.client));
         if !plan.wrapped.is_empty() {
-            say(printable(&format!("  These servers are wrapped where they stand: {}.", plan.wrapped.join(", "))));
+            say(printable(&format!(
+                "  These servers are wrapped where they stand: {}.",
+                plan.wrapped.join(", ")
+            )));
         }
         plan.changes.files().for_each(|file| say(printable(&format!("  {} is changed.", file.display()))));
         plan.notes.iter().for_each(|line| say(format_args!("  {}", printable(line))));
@@ -237,10 +249,8 @@ pub(super) fn uninstall(options: &Uninstall) -> Result<ExitCode> {
 }
 
 pub(super) fn monitor(command: &Monitor) -> Result<ExitCode> {
-    let saved = || {
-        Supervisor::saved()?
-            .ok_or_else(|| miette!("no monitor is set up; `intentplane setup` does that"))
-    };
+    let saved =
+        || Supervisor::saved()?.ok_or_else(|| miette!("no monitor is set up; `intentplane setup` does that"));
     match command {
         Monitor::Start { quiet } => match saved()?.start()? {
             MonitorState::Running if *quiet => {}

@@ -42,12 +42,14 @@ pub(super) fn status(Status { target, tools }: &Status) -> miette::Result<ExitCo
 pub(super) fn report(config: Option<&Path>, with_tools: bool) -> miette::Result<(serde_json::Value, String)> {
     let (folders, config) = (UserFolders::here()?, config.and_then(|path| path.canonicalize().ok()));
     let clients = status::of_clients(&folders, config.as_deref())?;
-    let mut configs: Vec<_> = clients.iter().filter_map(|client| client.config.clone()).chain(config).collect();
+    let mut configs: Vec<_> =
+        clients.iter().filter_map(|client| client.config.clone()).chain(config).collect();
     configs.sort();
     configs.dedup();
     let mut findings = Vec::new();
     for config in &configs {
-        let found = Deployment::open(config).and_then(|it| block_on(doctor::examine(&folders, &it, Depth::Stored))?);
+        let found =
+            Deployment::open(config).and_then(|it| block_on(doctor::examine(&folders, &it, Depth::Stored))?);
         findings.extend(found.unwrap_or_else(|error| vec![Finding::unusable_config(config, &error)]));
     }
     let mut text: String = clients.iter().map(|client| client_lines(client, with_tools) + "\n").collect();
@@ -94,9 +96,11 @@ fn client_lines(status: &ClientStatus, with_tools: bool) -> String {
     let names = status.servers.iter().map(|server| server.name.chars().count());
     let width = names.max().unwrap_or_default().clamp("built-in tools".len(), MAX_NAME_WIDTH);
     let row = |name: &str, state: &str, detail: &str| {
-        format!("  {:width$}  {state:12}  {}", printable(name), printable(detail)).trim_end().to_owned() + "\n"
+        format!("  {:width$}  {state:12}  {}", printable(name), printable(detail)).trim_end().to_owned()
+            + "\n"
     };
-    let mut text = format!("{}{}\n", status.client, if status.config.is_none() { " (not set up)" } else { "" });
+    let mut text =
+        format!("{}{}\n", status.client, if status.config.is_none() { " (not set up)" } else { "" });
     text.extend(status.error.iter().map(|error| row("settings", "unreadable", error)));
     text += &match &status.hook {
         HookState::Active if status.client == Client::Codex => {
@@ -105,7 +109,9 @@ fn client_lines(status: &ClientStatus, with_tools: bool) -> String {
         HookState::Active => row("hook", "active", "it sees no tool's definition, and confines no server"),
         HookState::Unsupported => String::new(),
         HookState::Missing => row("hook", "not active", "it is not in the settings that apply here"),
-        HookState::Untrusted => row("hook", "not active", "start Codex and trust the new hooks; until then it skips them"),
+        HookState::Untrusted => {
+            row("hook", "not active", "start Codex and trust the new hooks; until then it skips them")
+        }
         HookState::Disabled(why) => row("hook", "not active", why),
     };
     if status.proxy {
@@ -133,7 +139,8 @@ fn detail(server: &ServerStatus) -> String {
         let count = server.tools.values().filter(|contract| **contract == kind).count();
         (count > 0).then(|| format!("{count} {kind}"))
     };
-    let counts: Vec<_> = ["written", "inferred", "passthrough", "hidden"].into_iter().filter_map(count).collect();
+    let counts: Vec<_> =
+        ["written", "inferred", "passthrough", "hidden"].into_iter().filter_map(count).collect();
     let mut parts = Vec::new();
     match (server.coverage, server.wrapped) {
         (Coverage::Enforced, true) if counts.is_empty() => parts.push("no tool seen yet".to_owned()),
@@ -141,6 +148,8 @@ fn detail(server: &ServerStatus) -> String {
         (Coverage::Enforced, false) => parts.push("by the hook".to_owned()),
         _ => {}
     }
-    parts.extend(server.why.clone().or_else(|| server.needs_setup.then(|| "it is not wrapped yet".to_owned())));
+    parts.extend(
+        server.why.clone().or_else(|| server.needs_setup.then(|| "it is not wrapped yet".to_owned())),
+    );
     parts.join("; ")
 }

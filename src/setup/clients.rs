@@ -118,7 +118,11 @@ impl UserFolders {
     }
 
     /// The projects that the client has been used in and that still exist.
-    pub(super) fn known_projects(&self, client: Client, files: &SettingsFiles) -> miette::Result<Vec<PathBuf>> {
+    pub(super) fn known_projects(
+        &self,
+        client: Client,
+        files: &SettingsFiles,
+    ) -> miette::Result<Vec<PathBuf>> {
         let file = match client {
             Client::ClaudeCode => SettingsFile::ClaudeState,
             Client::Codex => SettingsFile::CodexConfig,
@@ -147,23 +151,32 @@ impl UserFolders {
             Client::ClaudeCode => {
                 places.push(user(SettingsFile::ClaudeState, &["mcpServers"]));
                 let folders: Vec<_> = self.project.ancestors().collect();
-                let shared = |folder: &&Path| project(folder, SettingsFile::ClaudeProjectServers, "mcpServers");
+                let shared =
+                    |folder: &&Path| project(folder, SettingsFile::ClaudeProjectServers, "mcpServers");
                 places.extend(folders.iter().rev().map(shared));
                 places.push(self.local_place());
             }
             Client::ClaudeDesktop => places.push(user(SettingsFile::ClaudeDesktopConfig, &["mcpServers"])),
             Client::Cursor => {
                 places.push(user(SettingsFile::CursorServers, &["mcpServers"]));
-                places.extend(self.down_from_checkout().map(|at| project(at, SettingsFile::CursorServers, "mcpServers")));
+                places.extend(
+                    self.down_from_checkout()
+                        .map(|at| project(at, SettingsFile::CursorServers, "mcpServers")),
+                );
             }
             Client::Vscode => {
                 places.push(user(SettingsFile::VscodeServers, &["servers"]));
                 places.push(user(SettingsFile::VscodeSettings, &["mcp", "servers"]));
-                places.extend(self.down_from_checkout().map(|at| project(at, SettingsFile::VscodeProjectServers, "servers")));
+                places.extend(
+                    self.down_from_checkout()
+                        .map(|at| project(at, SettingsFile::VscodeProjectServers, "servers")),
+                );
             }
             Client::Codex => {
                 places.push(user(SettingsFile::CodexConfig, &["mcp_servers"]));
-                places.extend(self.down_from_checkout().map(|at| project(at, SettingsFile::CodexConfig, "mcp_servers")));
+                places.extend(
+                    self.down_from_checkout().map(|at| project(at, SettingsFile::CodexConfig, "mcp_servers")),
+                );
             }
         }
         // In the home folder, the project's file is the person's.
@@ -174,7 +187,8 @@ impl UserFolders {
 
     fn down_from_checkout(&self) -> impl Iterator<Item = &Path> {
         let checkout = self.checkout();
-        let folders: Vec<_> = self.project.ancestors().filter(|folder| folder.starts_with(checkout)).collect();
+        let folders: Vec<_> =
+            self.project.ancestors().filter(|folder| folder.starts_with(checkout)).collect();
         folders.into_iter().rev()
     }
 
@@ -200,10 +214,12 @@ impl UserFolders {
 
     /// A project's files count only once the person has trusted it.
     pub(super) fn codex_layers(&self, files: &SettingsFiles) -> Layers {
-        let mut own = readable(self.places(Client::Codex).into_iter().map(|place| place.file).collect(), files);
+        let mut own =
+            readable(self.places(Client::Codex).into_iter().map(|place| place.file).collect(), files);
         let projects = own.first().and_then(|(_, settings)| settings.get("projects"));
         let level = |folder: &Path| projects?.get(text_of(folder))?.get("trust_level");
-        let level = level(&self.project).or_else(|| level(self.checkout())).or_else(|| level(&self.repository()));
+        let level =
+            level(&self.project).or_else(|| level(self.checkout())).or_else(|| level(&self.repository()));
         if level.is_none_or(|level| level != "trusted") {
             own.truncate(1);
         }
@@ -222,7 +238,8 @@ impl UserFolders {
             (Client::Vscode, &["mcp", "servers"]),
             (Client::Codex, &["mcp_servers"]),
         ];
-        let places = shapes.map(|(client, keys)| ServerTable::new(client, Scope::Project, file.clone(), keys));
+        let places =
+            shapes.map(|(client, keys)| ServerTable::new(client, Scope::Project, file.clone(), keys));
         let files = SettingsFiles::default();
         let mut entries = self.entries_at(&places, &files)?;
         super::inventory::switch_off_in_project(&mut entries, &self.claude_project(&file, &files)?);
@@ -238,7 +255,11 @@ impl UserFolders {
     }
 
     /// The entries as they are written, whether or not the client uses them.
-    pub(super) fn entries_at(&self, places: &[ServerTable], files: &SettingsFiles) -> miette::Result<Vec<ServerEntry>> {
+    pub(super) fn entries_at(
+        &self,
+        places: &[ServerTable],
+        files: &SettingsFiles,
+    ) -> miette::Result<Vec<ServerEntry>> {
         let mut entries = Vec::new();
         for place in places {
             let settings = files.shared_value(&place.file)?;

@@ -12,7 +12,9 @@ use super::entry::{Slot, templates};
 use super::plan::deny_edit;
 use super::status::{ClientStatus, Coverage};
 use super::supervisor::{self, MonitorState, Supervisor};
-use super::{Client, HookState, Installation, ServerEntry, SettingsFiles, UserFolders, offers, secrets, text_of};
+use super::{
+    Client, HookState, Installation, ServerEntry, SettingsFiles, UserFolders, offers, secrets, text_of,
+};
 use crate::approvals::ApprovalQueue;
 use crate::clients::SettingsFile;
 use crate::config::server::{ServerConfig, Transport};
@@ -67,22 +69,33 @@ pub(crate) fn of_clients(clients: &[ClientStatus]) -> Vec<Finding> {
             add("bypass", true, format!("{client}'s settings cannot be read: {error}"), "mend that file");
         }
         match hook {
-            HookState::Disabled(why) => add("bypass", true, format!("{client} does not run the hook: {why}"), "change that"),
+            HookState::Disabled(why) => {
+                add("bypass", true, format!("{client} does not run the hook: {why}"), "change that")
+            }
             HookState::Untrusted => {
                 add("bypass", false, format!("{client} skips the hook"), "start it, and trust the new hooks");
             }
-            HookState::Missing if config.is_some() => add("bypass", false, format!("{client} has no hook in this folder"), &run),
+            HookState::Missing if config.is_some() => {
+                add("bypass", false, format!("{client} has no hook in this folder"), &run)
+            }
             _ => {}
         }
         for server in servers {
             let (name, why) = (&server.name, server.why.as_deref().unwrap_or_default());
             let source = server.file.as_deref().map_or(server.source.clone(), text_of);
-            let remedy = if server.needs_setup { run.clone() } else { format!("{why}; change that, or remove the server") };
+            let remedy = if server.needs_setup {
+                run.clone()
+            } else {
+                format!("{why}; change that, or remove the server")
+            };
             match server.coverage {
-                Coverage::Broken => add("server", true, format!("{client} cannot start `{name}`: {why}"), &remedy),
+                Coverage::Broken => {
+                    add("server", true, format!("{client} cannot start `{name}`: {why}"), &remedy)
+                }
                 // Trusting the hook is the one step left, and has its own finding.
                 Coverage::Watched | Coverage::NotCovered if !server.wrapped => {
-                    let what = format!("{client} reaches `{name}` directly, bypassing the gateway ({source})");
+                    let what =
+                        format!("{client} reaches `{name}` directly, bypassing the gateway ({source})");
                     add("bypass", server.needs_setup || *hook != HookState::Untrusted, what, &remedy);
                 }
                 Coverage::Enforced if server.needs_setup => {
@@ -103,7 +116,11 @@ struct Doctor<'a> {
 }
 
 /// What is wrong with one config and what runs on it.
-pub(crate) async fn examine(folders: &UserFolders, deployment: &Deployment, depth: Depth) -> miette::Result<Vec<Finding>> {
+pub(crate) async fn examine(
+    folders: &UserFolders,
+    deployment: &Deployment,
+    depth: Depth,
+) -> miette::Result<Vec<Finding>> {
     let mut doctor = Doctor { folders, deployment, config: &deployment.config, findings: Vec::new() };
     let installed = Installation::all()?;
     let installed: Vec<_> = installed.iter().filter(|it| it.config == deployment.config.path).collect();
@@ -216,9 +233,7 @@ impl Doctor<'_> {
         let denies = |settings: &PathBuf| {
             let settings = SettingsFiles::default().value(settings).unwrap_or_default();
             let denied = settings.pointer("/permissions/deny").and_then(Value::as_array);
-            denied.is_some_and(|denied| {
-                registry.file().is_some_and(|file| denied.contains(&deny_edit(file)))
-            })
+            denied.is_some_and(|denied| registry.file().is_some_and(|file| denied.contains(&deny_edit(file))))
         };
         let is_denied = (!installed.is_empty() && self.config.packs.iter().any(|pack| pack == CLIENT))
             || (installed.iter().all(|it| it.client == Client::ClaudeCode) && settings.iter().any(denies));
@@ -231,8 +246,10 @@ impl Doctor<'_> {
     /// Each server as a client would start it here, or else as the config has it. None that is switched off.
     fn runnable_servers(&self) -> Vec<ServerConfig> {
         let files = SettingsFiles::default();
-        let entries: Vec<_> = Client::ALL.iter().flat_map(|client| self.folders.entries(*client, &files)).flatten().collect();
-        let calls = |entry: &&ServerEntry| entry.wrapper.as_ref().is_some_and(|call| call.config == self.config.path);
+        let entries: Vec<_> =
+            Client::ALL.iter().flat_map(|client| self.folders.entries(*client, &files)).flatten().collect();
+        let calls =
+            |entry: &&ServerEntry| entry.wrapper.as_ref().is_some_and(|call| call.config == self.config.path);
         let runnable = |server: &ServerConfig| {
             let runs_it = |entry: &&ServerEntry| match entry.wrapper.as_ref().filter(|_| calls(entry)) {
                 Some(call) => !entry.is_gateway() && call.server.as_ref() == Some(&server.name),
@@ -248,8 +265,13 @@ impl Doctor<'_> {
             }
             // The secrets are in the server's own entry, or in that of a gateway.
             let mut known = live.map(|entry| secrets::bindings(server, entry)).unwrap_or_default();
-            let variables = entries.iter().filter(calls).filter_map(|entry| entry.written.get("env")?.as_object());
-            known.extend(variables.flatten().filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
+            let variables =
+                entries.iter().filter(calls).filter_map(|entry| entry.written.get("env")?.as_object());
+            known.extend(
+                variables
+                    .flatten()
+                    .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))),
+            );
             Some(secrets::bound(server, &known))
         };
         self.config.servers.iter().filter_map(runnable).collect()

@@ -101,17 +101,21 @@ impl ConfigDraft {
     pub(crate) fn new_servers(&self, entries: &[ServerEntry]) -> miette::Result<Vec<NewServer>> {
         let config = &self.base;
         let mut new_servers = Vec::new();
-        let has_no_tools = |server: &&ServerConfig| !server.wrapped && offers::configured(config, &server.name).is_empty();
+        let has_no_tools =
+            |server: &&ServerConfig| !server.wrapped && offers::configured(config, &server.name).is_empty();
         for server in config.servers.iter().filter(has_no_tools) {
-            let own: Vec<_> = entries.iter().filter(|entry| entry.counterpart(&config.servers) == Some(server)).collect();
+            let own: Vec<_> =
+                entries.iter().filter(|entry| entry.counterpart(&config.servers) == Some(server)).collect();
             let live = own.iter().copied().find(|entry| entry.may_run());
             if live.is_some() || own.is_empty() {
                 let bindings = live.map(|entry| secrets::bindings(server, entry)).unwrap_or_default();
                 new_servers.push(NewServer::new(server, None, secrets::bound(server, &bindings), live));
             }
         }
-        let is_in_config = |entry: &ServerEntry| entry.wrapper.as_ref().is_some_and(|call| call.config == config.path);
-        let entries: Vec<_> = entries.iter().filter(|entry| entry.may_run() && !is_in_config(entry)).collect();
+        let is_in_config =
+            |entry: &ServerEntry| entry.wrapper.as_ref().is_some_and(|call| call.config == config.path);
+        let entries: Vec<_> =
+            entries.iter().filter(|entry| entry.may_run() && !is_in_config(entry)).collect();
         let mut variables: Vec<_> = config.servers.iter().flat_map(secrets::variables).collect();
         for entry in &entries {
             variables.extend(secrets::variables(&parsed(&server_table("any", entry, &entry.fields))?));
@@ -136,13 +140,18 @@ impl ConfigDraft {
     }
 
     /// Starts the servers and adds them with their tools. One that does not start is added without any.
-    pub(crate) async fn add(&mut self, servers: &[NewServer]) -> miette::Result<Vec<Result<ToolPlan, String>>> {
+    pub(crate) async fn add(
+        &mut self,
+        servers: &[NewServer],
+    ) -> miette::Result<Vec<Result<ToolPlan, String>>> {
         if servers.is_empty() {
             return Ok(Vec::new());
         }
         self.check_policy_path()?;
-        std::fs::create_dir_all(&self.base.dir).map_err(|error| miette!("{}: {error}", self.path.display()))?;
-        let deployment = Deployment::open_in(load_or_start(&self.path)?.1, host::state_dir().into_diagnostic()?)?;
+        std::fs::create_dir_all(&self.base.dir)
+            .map_err(|error| miette!("{}: {error}", self.path.display()))?;
+        let deployment =
+            Deployment::open_in(load_or_start(&self.path)?.1, host::state_dir().into_diagnostic()?)?;
         let runnable: Vec<_> = servers.iter().filter_map(|server| server.runnable.clone().ok()).collect();
         let mut started = offers::offers(&deployment, &runnable).await.into_iter();
         let (known, mut treatments) = (starters::all()?, Vec::new());
@@ -153,14 +162,20 @@ impl ConfigDraft {
             }
             let offer = server.runnable.clone().and_then(|_| started.next().unwrap_or(Err(String::new())));
             // One that only its client can start has left its tools in the store, if it has run since.
-            let seen = || offers::pinned(&deployment, &server.name).ok().filter(|it| server.is_wrapped && !it.tools.is_empty());
+            let seen = || {
+                offers::pinned(&deployment, &server.name)
+                    .ok()
+                    .filter(|it| server.is_wrapped && !it.tools.is_empty())
+            };
             treatments.push(match offer.or_else(|cause| seen().ok_or(cause)) {
                 Ok(mut offer) => {
                     self.is_changed |= !offer.tools.is_empty();
                     if !server.is_wrapped {
                         self.relay(&server.name, &offer.features)?;
                     }
-                    offer.tools.retain(|tool| !server.replaces.as_ref().is_some_and(|entry| entry.excludes(&tool.name)));
+                    offer.tools.retain(|tool| {
+                        !server.replaces.as_ref().is_some_and(|entry| entry.excludes(&tool.name))
+                    });
                     Ok(self.add_tools(server, &offer, &known, &mut |_| Vec::new())?)
                 }
                 Err(cause) => Err(cause),
@@ -181,7 +196,9 @@ impl ConfigDraft {
     fn relay(&mut self, server: &str, features: &[&str]) -> miette::Result<()> {
         self.edit(|config| {
             let tables = config.get_mut("servers")?.as_array_of_tables_mut()?;
-            let table = tables.iter_mut().find(|table| table.get("name").and_then(|name| name.as_str()) == Some(server))?;
+            let table = tables
+                .iter_mut()
+                .find(|table| table.get("name").and_then(|name| name.as_str()) == Some(server))?;
             let features: toml_edit::Array = features.iter().copied().chain(["roots"]).collect();
             table.entry("relay").or_insert(toml_edit::value(features));
             Some(())
@@ -376,16 +393,32 @@ fn load_or_start(path: &Path) -> miette::Result<(String, Config, PathBuf)> {
 
 impl NewServer {
     /// A server whose command or URL goes into the config.
-    fn new(server: &ServerConfig, table: Option<String>, runnable: ServerConfig, entry: Option<&ServerEntry>) -> Self {
+    fn new(
+        server: &ServerConfig,
+        table: Option<String>,
+        runnable: ServerConfig,
+        entry: Option<&ServerEntry>,
+    ) -> Self {
         let fields = super::entry::templates(server);
         let shown = fields.iter().filter(|(slot, _)| !matches!(slot, Slot::Variable(_) | Slot::Header(_)));
         let launch = shown.map(|(_, text)| printable(text)).collect::<Vec<_>>().join(" ");
-        let mut inputs = entry.iter().flat_map(|entry| &entry.fields).flat_map(|field| inputs(&field.written));
+        let mut inputs =
+            entry.iter().flat_map(|entry| &entry.fields).flat_map(|field| inputs(&field.written));
         let runnable = match inputs.find(|input| host::variable(&input_variable(input)).is_none()) {
-            Some(input) => Err(format!("only VS Code knows the value of ${{input:{input}}}; export it as {}", input_variable(input))),
+            Some(input) => Err(format!(
+                "only VS Code knows the value of ${{input:{input}}}; export it as {}",
+                input_variable(input)
+            )),
             None => Ok(runnable),
         };
-        Self { name: server.name.clone(), launch, table, runnable, is_wrapped: false, replaces: entry.cloned() }
+        Self {
+            name: server.name.clone(),
+            launch,
+            table,
+            runnable,
+            is_wrapped: false,
+            replaces: entry.cloned(),
+        }
     }
 
     /// A server that its client launches. `live` is its entry, unless the client does not start it.
@@ -397,7 +430,8 @@ impl NewServer {
             name: name.to_owned(),
             launch: shown.map(|field| printable(&field.template)).collect::<Vec<_>>().join(" "),
             table: (!is_known).then(|| format!("name = {}\nwrapped = true\n", quoted(name))),
-            runnable: live.map_or(Err("it is switched off".to_owned()), |entry| offers::as_client_starts(name, entry)),
+            runnable: live
+                .map_or(Err("it is switched off".to_owned()), |entry| offers::as_client_starts(name, entry)),
             is_wrapped: true,
             replaces: None,
         }

@@ -150,7 +150,8 @@ impl ServerEntry {
     pub(super) fn excludes(&self, tool: &str) -> bool {
         let lists = |key: &&str| super::clients::lists(&self.effective, key, tool);
         let omits = |key: &&str| self.effective.get(key).is_some_and(Value::is_array) && !lists(key);
-        ["disabled_tools", "excludeTools"].iter().any(lists) || ["enabled_tools", "includeTools"].iter().any(omits)
+        ["disabled_tools", "excludeTools"].iter().any(lists)
+            || ["enabled_tools", "includeTools"].iter().any(omits)
     }
 
     /// Whether a remote server gets a credential in a header, so that the client has no need to sign in.
@@ -168,8 +169,11 @@ impl ServerEntry {
         let parts: Vec<_> = ["command", "args", "cwd", "env", "url", "headers"].iter().map(part).collect();
         let args = self.written.get("args").and_then(Value::as_array).into_iter().flatten();
         let mut words = args.chain(self.written.get("command")).filter_map(Value::as_str);
-        let is_projects_file = |word: &str| word.contains(['/', '.']) && !word.starts_with('/') && self.project.join(word).is_file();
-        let project = (self.place.scope != Scope::User && words.any(is_projects_file)).then(|| text_of(&self.project));
+        let is_projects_file = |word: &str| {
+            word.contains(['/', '.']) && !word.starts_with('/') && self.project.join(word).is_file()
+        };
+        let project =
+            (self.place.scope != Scope::User && words.any(is_projects_file)).then(|| text_of(&self.project));
         let mut identity = json!([self.name, parts, project]);
         identity.sort_all_objects();
         short_hash(identity.to_string().as_bytes())
@@ -184,7 +188,10 @@ impl ServerEntry {
         let expand = |value: &Value| self.expand(&scalar(value));
         let table = |key: &str| -> Result<BTreeMap<_, _>, String> {
             let members = server.get(key).and_then(Value::as_object).into_iter().flatten();
-            members.filter(|(_, value)| !value.is_null()).map(|(name, value)| Ok((name.clone(), expand(value)?))).collect()
+            members
+                .filter(|(_, value)| !value.is_null())
+                .map(|(name, value)| Ok((name.clone(), expand(value)?)))
+                .collect()
         };
         let Some(command) = server.get("command") else {
             let url = expand(server.get("url").ok_or(NO_LAUNCH)?)?;
@@ -209,7 +216,8 @@ impl ServerEntry {
     /// The folder in which the client starts it.
     fn workspace(&self) -> &Path {
         let is_editors = matches!(self.place.client, Client::Cursor | Client::Vscode);
-        let own = self.place.file.ancestors().nth(2).filter(|_| is_editors && self.place.scope == Scope::Project);
+        let own =
+            self.place.file.ancestors().nth(2).filter(|_| is_editors && self.place.scope == Scope::Project);
         own.unwrap_or(&self.project)
     }
 
@@ -286,7 +294,8 @@ fn scalar(value: &Value) -> String {
 pub(super) fn expand_as_claude(text: &str) -> String {
     let value = |found: &Captures| {
         let inner = found.get(1).map_or("", |inner| inner.as_str());
-        let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        let (name, default) =
+            inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
         let is_name = !name.is_empty() && !name.contains(['=', '\0']);
         let set = is_name.then(|| variable(name)).flatten();
         set.or(default.map(str::to_owned)).unwrap_or_else(|| format!("${{{inner}}}"))
@@ -333,13 +342,18 @@ fn why_it_stays(client: Client, server: &Value) -> Option<String> {
         _ if is_malformed => "its `args` is not a list, or its `env` or `headers` is not a table",
         (None, None) | (Some(""), _) | (None, Some("")) => NO_LAUNCH,
         (Some(_), Some(_)) => "it has both a `command` and a `url`",
-        (Some(_), None) if server.pointer("/dev/debug").is_some() => "the client attaches a debugger to its command",
+        (Some(_), None) if server.pointer("/dev/debug").is_some() => {
+            "the client attaches a debugger to its command"
+        }
         (Some(_), None) => return None,
         _ if ["oauth", "auth", "scopes", "oauth_resource"].iter().any(has) => SIGNS_IN,
         _ if has(&"headersHelper") => "the client gets its headers from a helper",
         (_, Some(url)) if !url.starts_with("http") && !url.starts_with("${") => "its URL is not HTTP",
         // These two clients fall back to the older transport by themselves.
-        (_, Some(url)) if matches!(client, Client::Cursor | Client::Vscode) && url.split(['/', '?']).any(|part| part == "sse") => {
+        (_, Some(url))
+            if matches!(client, Client::Cursor | Client::Vscode)
+                && url.split(['/', '?']).any(|part| part == "sse") =>
+        {
             "its URL is that of an SSE server; the gateway speaks stdio and streamable HTTP"
         }
         _ if client == Client::ClaudeDesktop || (client == Client::ClaudeCode && !has(&"type")) => {

@@ -57,7 +57,8 @@ fn handlers<'a>(settings: &'a Value, config: &Path) -> Vec<Handler<'a>> {
 
 /// The state of a file's hook, going by that file alone.
 fn as_written(handlers: &[Handler]) -> HookState {
-    let sees_all = |it: &&Handler| it.group.get("matcher").is_none_or(|matcher| matcher == "" || matcher == "*");
+    let sees_all =
+        |it: &&Handler| it.group.get("matcher").is_none_or(|matcher| matcher == "" || matcher == "*");
     let Some(decider) = handlers.iter().filter(sees_all).find(|it| it.event == "PreToolUse") else {
         return HookState::Missing;
     };
@@ -96,12 +97,14 @@ impl UserFolders {
         if let Some(file) = layers.managed_switch("allow_managed_hooks_only", "") {
             return HookState::Disabled(format!("{} allows only managed hooks", file.display()));
         }
-        let trust = layers.own.first().and_then(|(_, settings)| settings.pointer("/hooks/state")?.as_object());
+        let trust =
+            layers.own.first().and_then(|(_, settings)| settings.pointer("/hooks/state")?.as_object());
         for handler in &ours {
             let (group, at) = handler.position;
             let ending = format!(":{}:{group}:{at}", snake_case(handler.event));
             let is_its_key = |key: &str| {
-                key.strip_suffix(&ending).is_some_and(|path| host::real_path(path.as_ref()) == host::real_path(&file))
+                key.strip_suffix(&ending)
+                    .is_some_and(|path| host::real_path(path.as_ref()) == host::real_path(&file))
             };
             let state = trust.into_iter().flatten().find(|(key, _)| is_its_key(key)).map(|(_, state)| state);
             if state.is_some_and(|state| state.get("enabled") == Some(&false.into())) {
@@ -143,7 +146,8 @@ pub(super) fn claude_hooks_off(layers: &Layers) -> Option<String> {
 }
 
 fn snake_case(event: &str) -> String {
-    let letters = event.chars().flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain(c.to_lowercase()));
+    let letters =
+        event.chars().flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain(c.to_lowercase()));
     letters.skip(1).collect()
 }
 
@@ -169,13 +173,18 @@ mod tests {
         let hash = |event, group: Value, handler: Value| {
             codex_hash(&Handler { event, group: &group, handler: &handler, position: (0, 0), program: "" })
         };
-        let decider = json!({"type": "command", "command": "/bin/true a", "timeout": 60, "onFailure": "block"});
+        let decider =
+            json!({"type": "command", "command": "/bin/true a", "timeout": 60, "onFailure": "block"});
         assert_eq!(
             hash("PreToolUse", json!({}), decider),
             "sha256:fdc9312601a3c90debd9f8b65ddaaf10a233ccf2d8ff65d52829e525403e66c6"
         );
         assert_eq!(
-            hash("SessionStart", json!({"matcher": "startup"}), json!({"type": "command", "command": "/bin/true b"})),
+            hash(
+                "SessionStart",
+                json!({"matcher": "startup"}),
+                json!({"type": "command", "command": "/bin/true b"})
+            ),
             "sha256:4e4b358e7571b9413de62bec61ee01ba6718c2118877780b29de8369e0c87656"
         );
     }

@@ -21,14 +21,20 @@ impl UserFolders {
         Ok(entries)
     }
 
-    fn apply_claude_settings(&self, entries: &mut Vec<ServerEntry>, files: &SettingsFiles) -> miette::Result<()> {
+    fn apply_claude_settings(
+        &self,
+        entries: &mut Vec<ServerEntry>,
+        files: &SettingsFiles,
+    ) -> miette::Result<()> {
         let layers = self.claude_layers(files);
         let project = self.claude_project(&self.homes.file(SettingsFile::ClaudeState), files)?;
         // A repository cannot approve its own servers until the person has trusted it.
         let is_trusted = project.get("hasTrustDialogAccepted") == Some(&true.into());
         let own = layers.own.iter().filter(|(file, _)| is_trusted || file.starts_with(&self.homes.claude));
-        let approving: Vec<_> = own.chain(&layers.managed).map(|(_, settings)| settings).chain([&project]).collect();
-        let approves_all = approving.iter().rev().find_map(|it| it.get("enableAllProjectMcpServers")?.as_bool());
+        let approving: Vec<_> =
+            own.chain(&layers.managed).map(|(_, settings)| settings).chain([&project]).collect();
+        let approves_all =
+            approving.iter().rev().find_map(|it| it.get("enableAllProjectMcpServers")?.as_bool());
         for entry in entries.iter_mut().filter(|entry| entry.place.scope == Scope::Project) {
             let mut all = layers.all().map(|(_, settings)| settings).chain([&project]);
             if all.any(|settings| lists(settings, "disabledMcpjsonServers", &entry.name)) {
@@ -53,7 +59,9 @@ impl UserFolders {
             if is_exclusive || is_refused {
                 entry.ban();
             } else if server_lists.refuse_wrapper(&entry.name) {
-                entry.leave("`allowedMcpServers` admits it by its command or URL, which wrapping would change");
+                entry.leave(
+                    "`allowedMcpServers` admits it by its command or URL, which wrapping would change",
+                );
             }
         }
         Ok(())
@@ -86,7 +94,9 @@ impl UserFolders {
             if entry.place.scope == Scope::Project {
                 entry.leave("it is the project's own, and Codex has no private file that could override it");
             } else if entry.is_remote() {
-                entry.leave("it is remote, and Codex would not start where a project adds a `url` to our command");
+                entry.leave(
+                    "it is remote, and Codex would not start where a project adds a `url` to our command",
+                );
             }
             for (file, settings) in &layers.managed {
                 let Some(servers) = settings.get("mcp_servers") else { continue };
@@ -113,7 +123,9 @@ impl UserFolders {
 fn has_identity(entry: &ServerEntry, rule: &Value) -> bool {
     ["command", "url"].into_iter().all(|key| {
         let wanted = rule.get("identity").and_then(|identity| identity.get(key));
-        wanted.filter(|wanted| wanted.is_string()).is_none_or(|wanted| entry.effective.get(key) == Some(wanted))
+        wanted
+            .filter(|wanted| wanted.is_string())
+            .is_none_or(|wanted| entry.effective.get(key) == Some(wanted))
     })
 }
 
@@ -122,7 +134,8 @@ fn merge_stand_ins(entries: &mut Vec<ServerEntry>) {
     let is_stand_in = |entry: &ServerEntry| entry.wrapper.as_ref().is_some_and(|it| it.form == Form::StandIn);
     let stand_ins: Vec<_> = entries.extract_if(.., |entry| is_stand_in(entry)).collect();
     for stand_in in stand_ins {
-        let shared = entries.iter_mut().rfind(|it| it.place.scope == Scope::Project && it.name == stand_in.name);
+        let shared =
+            entries.iter_mut().rfind(|it| it.place.scope == Scope::Project && it.name == stand_in.name);
         match shared.filter(|shared| shared.standing == Standing::On) {
             Some(shared) => shared.wrapper = stand_in.wrapper,
             None => entries.push(stand_in),

@@ -42,7 +42,9 @@ pub(crate) fn prepare() -> miette::Result<()> {
         && let Ok(folders) = UserFolders::here()
         && ServerLists::of(&folders.claude_layers(&SettingsFiles::default())).refuse(None, &launch)
     {
-        bail!("this server is not started: Claude Code's `deniedMcpServers` or `allowedMcpServers` refuses it");
+        bail!(
+            "this server is not started: Claude Code's `deniedMcpServers` or `allowedMcpServers` refuses it"
+        );
     }
     Ok(())
 }
@@ -52,7 +54,11 @@ fn add_project_server(this: &mut Command, name: &str) -> miette::Result<()> {
     let entries = UserFolders::here()?.entries(Client::ClaudeCode, &SettingsFiles::default())?;
     let shared = entries.iter().rfind(|entry| entry.name == name && entry.place.scope == Scope::Project);
     let cannot = |why: &str| {
-        miette!(help = "run `intentplane setup` to take its entry out", "`{}` is not started: {why}", printable(name))
+        miette!(
+            help = "run `intentplane setup` to take its entry out",
+            "`{}` is not started: {why}",
+            printable(name)
+        )
     };
     let Some(entry) = shared.filter(|entry| entry.standing == Standing::On) else {
         return Err(cannot("the project's .mcp.json no longer has it, or it is no longer approved"));

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, miette};
 
+use super::ServerEntry;
 use super::clients::Scope;
 use super::installation::{self, replace};
 use super::settings::on_disk;
-use super::ServerEntry;
 use crate::config::Config;
 use crate::event::short_hash;
 use crate::host;
@@ -24,7 +24,8 @@ impl ServerNames {
     pub(super) fn of(config: &Config) -> miette::Result<Self> {
         let name = format!("{}.json", short_hash(config.path.as_os_str().as_encoded_bytes()));
         let file = installation::root()?.with_file_name("server-names").join(name);
-        let saved = on_disk(&file)?.map(|bytes| serde_json::from_slice::<BTreeMap<_, String>>(&bytes)).transpose();
+        let saved =
+            on_disk(&file)?.map(|bytes| serde_json::from_slice::<BTreeMap<_, String>>(&bytes)).transpose();
         let by_launch = saved.map_err(|error| miette!("{}: {error}", file.display()))?.unwrap_or_default();
         // A wrapped server that the person wrote into the config is there to be claimed.
         let others = config.servers.iter().filter(|server| !server.wrapped).map(|server| &server.name);

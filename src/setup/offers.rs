@@ -31,7 +31,10 @@ pub(super) struct Tool {
 }
 
 /// Starts each server once, which also pins its tools.
-pub(super) async fn offers(deployment: &Deployment, servers: &[ServerConfig]) -> Vec<Result<ServerOffer, String>> {
+pub(super) async fn offers(
+    deployment: &Deployment,
+    servers: &[ServerConfig],
+) -> Vec<Result<ServerOffer, String>> {
     let mut offers = Vec::new();
     for some in servers.chunks(MAX_STARTING) {
         for (server, found) in some.iter().zip(survey(deployment, &Vec::from_iter(some)).await) {
@@ -39,7 +42,9 @@ pub(super) async fn offers(deployment: &Deployment, servers: &[ServerConfig]) ->
                 let mut offer = pinned(deployment, &server.name)?;
                 offer.tools.retain(|tool| found.tools.contains(&tool.name));
                 offer.tools.sort_by_cached_key(|tool| found.tools.iter().position(|name| *name == tool.name));
-                offer.features.extend(FEATURES.into_iter().filter(|it| found.capabilities.iter().any(|has| has == it)));
+                offer
+                    .features
+                    .extend(FEATURES.into_iter().filter(|it| found.capabilities.iter().any(|has| has == it)));
                 Ok(offer)
             }));
         }
@@ -49,7 +54,8 @@ pub(super) async fn offers(deployment: &Deployment, servers: &[ServerConfig]) ->
 
 /// The tools that a server offered when it last ran.
 pub(super) fn pinned(deployment: &Deployment, server: &str) -> Result<ServerOffer, String> {
-    let pins = deployment.store.pins().of_server(&deployment.id, server).map_err(|error| error.to_string())?;
+    let pins =
+        deployment.store.pins().of_server(&deployment.id, server).map_err(|error| error.to_string())?;
     let tools = pins.into_iter().filter(|pin| pin.tool != INSTRUCTIONS).filter_map(|pin| {
         Some(Tool { definition: Json::parse(&pin.offered.or(pin.pinned)?).ok()?, name: pin.tool })
     });
@@ -73,7 +79,9 @@ pub(super) fn as_client_starts(name: &str, entry: &ServerEntry) -> Result<Server
 }
 
 /// Whether each of these remote servers lists its tools with no sign-in. Nothing is stored.
-pub(super) fn answer_without_sign_in<'a>(launches: impl Iterator<Item = &'a Launch>) -> miette::Result<Vec<bool>> {
+pub(super) fn answer_without_sign_in<'a>(
+    launches: impl Iterator<Item = &'a Launch>,
+) -> miette::Result<Vec<bool>> {
     let server = |(at, launch): (usize, &Launch)| ServerConfig {
         start_timeout: PROBE_TIMEOUT,
         ..ServerConfig::wrapped(&at.to_string()).launched(launch)

@@ -14,7 +14,9 @@ use super::settings::{add_items, keep_order, on_disk, parse, table_at};
 use super::supervisor::Supervisor;
 use super::tracked::{Untouchable, untouchable};
 use super::wrapping::{Form, Wrapper};
-use super::{Client, ServerEntry, SettingsFiles, UserFolders, model_route, offers, program, secrets, text_of, upgrade};
+use super::{
+    Client, ServerEntry, SettingsFiles, UserFolders, model_route, offers, program, secrets, text_of, upgrade,
+};
 use crate::clients::SettingsFile;
 use crate::config::{CLIENT, Config, Document, Literal, detection};
 use crate::host::shell_word;
@@ -74,12 +76,17 @@ struct Candidate {
 }
 
 impl ClientPlan {
-    pub(super) fn new(shared: &mut Shared, client: Client, installed: &[Installation]) -> miette::Result<Self> {
+    pub(super) fn new(
+        shared: &mut Shared,
+        client: Client,
+        installed: &[Installation],
+    ) -> miette::Result<Self> {
         let (folders, config) = (shared.folders, shared.config);
         let earlier = installed.iter().find(|it| it.client == client && it.config == config.path).cloned();
         let mut plain = SettingsFiles::default();
         earlier.iter().try_for_each(|earlier| earlier.undo(&mut plain))?;
-        let mut installation = earlier.clone().unwrap_or_else(|| Installation::new(client, &config.path, folders));
+        let mut installation =
+            earlier.clone().unwrap_or_else(|| Installation::new(client, &config.path, folders));
         if !installation.projects().any(|project| *project == folders.project) {
             installation.later_projects.push(folders.project.clone());
         }
@@ -111,7 +118,16 @@ impl ClientPlan {
         planner.add_hooks()?;
         planner.keep_what_is_there()?;
         let Planner { installation, files, wrapped, notes, .. } = planner;
-        Ok(Self { client, earlier, installation, changes: Changes::to(&files)?, plain, files, wrapped, notes })
+        Ok(Self {
+            client,
+            earlier,
+            installation,
+            changes: Changes::to(&files)?,
+            plain,
+            files,
+            wrapped,
+            notes,
+        })
     }
 
     /// Whether it takes away a protection that the client has.
@@ -166,16 +182,18 @@ impl Planner<'_, '_> {
                 views.push(top.clone());
             }
             for view in views {
-                let (entries, current) = match (view.entries(client, &self.files), view.entries(client, &disk)) {
-                    (Ok(entries), Ok(current)) => (entries, current),
-                    (Err(error), _) | (_, Err(error)) if at == 0 => return Err(error),
-                    (Err(error), _) | (_, Err(error)) => {
-                        self.notes.push(format!("{} is left out: {error}", project.project.display()));
-                        break;
-                    }
-                };
+                let (entries, current) =
+                    match (view.entries(client, &self.files), view.entries(client, &disk)) {
+                        (Ok(entries), Ok(current)) => (entries, current),
+                        (Err(error), _) | (_, Err(error)) if at == 0 => return Err(error),
+                        (Err(error), _) | (_, Err(error)) => {
+                            self.notes.push(format!("{} is left out: {error}", project.project.display()));
+                            break;
+                        }
+                    };
                 for mut entry in entries {
-                    let wrapper = current.iter().find(|it| it.is_same_entry(&entry)).and_then(|it| it.wrapper.clone());
+                    let wrapper =
+                        current.iter().find(|it| it.is_same_entry(&entry)).and_then(|it| it.wrapper.clone());
                     if client == Client::ClaudeCode && entry.place.scope == Scope::Project {
                         if entry.standing != Standing::On || view.project != top.project {
                             continue;
@@ -184,7 +202,8 @@ impl Planner<'_, '_> {
                     }
                     let is_off = entry.is_switched_off || entry.standing == Standing::Banned;
                     off_here.extend((at == 0 && is_off).then(|| entry.clone()));
-                    let live = (entry.is_live() && !off_here.iter().any(|it| it.is_same_entry(&entry))).then(|| entry.clone());
+                    let live = (entry.is_live() && !off_here.iter().any(|it| it.is_same_entry(&entry)))
+                        .then(|| entry.clone());
                     match candidates.iter_mut().find(|it| it.entry.is_same_entry(&entry)) {
                         Some(known) => {
                             known.entry.stays = known.entry.stays.take().or(entry.stays);
@@ -192,7 +211,11 @@ impl Planner<'_, '_> {
                         }
                         None => {
                             let ours = wrapper.filter(|call| call.config == self.shared.config.path);
-                            candidates.push(Candidate { wrapped_as: ours.and_then(|call| call.server), entry, live });
+                            candidates.push(Candidate {
+                                wrapped_as: ours.and_then(|call| call.server),
+                                entry,
+                                live,
+                            });
                         }
                     }
                 }
@@ -207,18 +230,21 @@ impl Planner<'_, '_> {
             self.shared.config.path.display()
         ));
         if self.installation.uses_proxy() && !self.shared.choices.proxy {
-            self.notes.push("Its model traffic no longer goes through the monitor; --proxy keeps that.".to_owned());
+            self.notes
+                .push("Its model traffic no longer goes through the monitor; --proxy keeps that.".to_owned());
         }
         if self.client != Client::ClaudeCode {
             return Ok(());
         }
         let config = self.shared.config;
-        let names: Vec<_> = candidates.iter().filter_map(|it| Some((&it.entry.name, self.known_name(&it.entry)?))).collect();
+        let names: Vec<_> =
+            candidates.iter().filter_map(|it| Some((&it.entry.name, self.known_name(&it.entry)?))).collect();
         let names: Vec<_> = names.iter().map(|(name, server)| (name.as_str(), server.as_str())).collect();
         let folders = self.shared.folders;
         let mut projects = folders.known_projects(self.client, &self.files)?;
         projects.extend(self.installation.projects().cloned());
-        let layers = projects.iter().flat_map(|project| folders.in_project(project).claude_layers(&self.files).own);
+        let layers =
+            projects.iter().flat_map(|project| folders.in_project(project).claude_layers(&self.files).own);
         let naming = layers.filter(|(_, settings)| settings.to_string().contains("mcp__intentplane"));
         for file in naming.map(|(file, _)| file).collect::<BTreeSet<_>>() {
             if untouchable(&file).is_none() {
@@ -228,7 +254,10 @@ impl Planner<'_, '_> {
                 })?;
             }
             if self.files.value(&file)?.to_string().contains("mcp__intentplane") {
-                self.notes.push(format!("{} still says `mcp__intentplane`; put the server's name there.", file.display()));
+                self.notes.push(format!(
+                    "{} still says `mcp__intentplane`; put the server's name there.",
+                    file.display()
+                ));
             }
         }
         Ok(())
@@ -238,29 +267,38 @@ impl Planner<'_, '_> {
     fn known_name(&self, entry: &ServerEntry) -> Option<String> {
         let servers = &self.shared.config.servers;
         // Behind the merged entry, the config's command was the one that ran, however the person had changed it.
-        let by_name = || servers.iter().find(|server| self.is_conversion && server.name == entry.config_name());
+        let by_name =
+            || servers.iter().find(|server| self.is_conversion && server.name == entry.config_name());
         entry.counterpart(servers).or_else(by_name).map(|server| server.name.clone())
     }
 
     fn wrap_servers(&mut self, mut candidates: Vec<Candidate>) -> miette::Result<()> {
         let config = self.shared.config;
-        let (wrapper, variables) = (Wrapper::new(&config.path, &self.shared.folders.homes)?, variables_of(config)?);
+        let (wrapper, variables) =
+            (Wrapper::new(&config.path, &self.shared.folders.homes)?, variables_of(config)?);
         let mut edits = self.entries_for_the_rest(&candidates, &wrapper, &variables);
         candidates.retain(|it| it.entry.wrapper.is_none());
         let mut refusals = BTreeMap::new();
         for Candidate { entry, wrapped_as, .. } in &mut candidates {
             wrapped_as.iter().for_each(|name| self.shared.names.keep(entry, name));
             let is_own = entry.place.scope != Scope::Project || self.client == Client::ClaudeCode;
-            let refusal = refusals.entry(entry.place.file.clone()).or_insert_with(|| self.why_not_edited(entry.file(), is_own));
+            let refusal = refusals
+                .entry(entry.place.file.clone())
+                .or_insert_with(|| self.why_not_edited(entry.file(), is_own));
             let is_known = wrapped_as.is_some() || self.known_name(entry).is_some();
-            refusal.iter().chain(self.shared.closed.iter().filter(|_| !is_known)).for_each(|why| entry.leave(why));
+            refusal
+                .iter()
+                .chain(self.shared.closed.iter().filter(|_| !is_known))
+                .for_each(|why| entry.leave(why));
         }
         self.leave_those_that_sign_in(&mut candidates)?;
         for Candidate { entry, wrapped_as, live } in candidates {
             let is_new = wrapped_as.is_none();
             let name = match wrapped_as.or_else(|| self.known_name(&entry)) {
                 _ if entry.stays.is_some() => Err(entry.stays.clone().unwrap_or_default()),
-                Some(name) if self.shared.closed.is_some() && offers::configured(config, &name).is_empty() => {
+                Some(name)
+                    if self.shared.closed.is_some() && offers::configured(config, &name).is_empty() =>
+                {
                     Err("the config has none of its tools; `intentplane init` adds them".to_owned())
                 }
                 Some(name) => Ok(name),
@@ -298,7 +336,8 @@ impl Planner<'_, '_> {
     fn leave_those_that_sign_in(&self, candidates: &mut [Candidate]) -> miette::Result<()> {
         let mut asked = Vec::new();
         for Candidate { entry, wrapped_as, live } in candidates {
-            if !entry.is_remote() || entry.stays.is_some() || entry.sends_credential() || wrapped_as.is_some() {
+            if !entry.is_remote() || entry.stays.is_some() || entry.sends_credential() || wrapped_as.is_some()
+            {
                 continue;
             }
             match live.as_ref().map(ServerEntry::launch) {
@@ -317,7 +356,10 @@ impl Planner<'_, '_> {
     /// Some servers list their tools to anyone, and want the sign-in only for a call.
     fn has_signed_in_to(&self, entry: &ServerEntry) -> bool {
         let [claudes, _] = self.shared.folders.homes.sign_in_files();
-        let stored = (self.client == Client::ClaudeCode).then(|| self.files.value(&claudes).ok()).flatten().unwrap_or_default();
+        let stored = (self.client == Client::ClaudeCode)
+            .then(|| self.files.value(&claudes).ok())
+            .flatten()
+            .unwrap_or_default();
         let mut grants = stored.get("mcpOAuth").and_then(Value::as_object).into_iter().flatten();
         grants.any(|(_, grant)| grant.get("serverUrl") == entry.written.get("url"))
     }
@@ -345,7 +387,10 @@ impl Planner<'_, '_> {
     ) -> Vec<(ServerTable, String, Value)> {
         let Shared { folders, config, .. } = *self.shared;
         let is_gateway = |entry: &ServerEntry| {
-            entry.wrapper.as_ref().is_some_and(|call| call.form == Form::Gateway && call.config == config.path)
+            entry
+                .wrapper
+                .as_ref()
+                .is_some_and(|call| call.form == Form::Gateway && call.config == config.path)
         };
         let mut servers: Vec<_> = config.servers.iter().filter(|server| !server.wrapped).collect();
         if servers.is_empty() || candidates.iter().any(|it| is_gateway(&it.entry)) {
@@ -355,24 +400,38 @@ impl Planner<'_, '_> {
         let mut plain = self.files.clone();
         let others = Installation::all().unwrap_or_default();
         others.iter().filter(|it| it.client != self.client).for_each(|it| drop(it.undo(&mut plain)));
-        let all = self.projects.iter().flat_map(|project| Client::ALL.map(|client| project.entries(client, &plain)));
+        let all = self
+            .projects
+            .iter()
+            .flat_map(|project| Client::ALL.map(|client| project.entries(client, &plain)));
         for entry in all.flatten().flatten() {
             let has_name = |name: &str| entry.place.client == self.client && entry.name == name;
             let known = self.known_name(&entry);
             servers.retain(|server| !has_name(&server.name) && known.as_ref() != Some(&server.name));
         }
         let own = folders.places(self.client).into_iter().next();
-        let Some(place) = own.filter(|place| self.why_not_edited(&place.file, true).is_none()) else { return Vec::new() };
+        let Some(place) = own.filter(|place| self.why_not_edited(&place.file, true).is_none()) else {
+            return Vec::new();
+        };
         let mut edits = Vec::new();
         for server in servers {
             let mut variables = variables.clone();
-            variables.extend(secrets::variables(server).into_iter().filter(|name| !ALWAYS_SET.contains(&name.as_str())));
+            variables.extend(
+                secrets::variables(server).into_iter().filter(|name| !ALWAYS_SET.contains(&name.as_str())),
+            );
             if self.client == Client::ClaudeDesktop && !variables.is_empty() {
                 let names = Vec::from_iter(variables.iter().cloned()).join(", ");
-                self.notes.push(format!("Add {names} to the `env` of `{}`: Claude Desktop passes on no variables.", server.name));
+                self.notes.push(format!(
+                    "Add {names} to the `env` of `{}`: Claude Desktop passes on no variables.",
+                    server.name
+                ));
             }
             self.notes.push(format!("{} also gets the config's server `{}`.", self.client, server.name));
-            edits.push((place.clone(), server.name.clone(), wrapper.entry_for(self.client, &server.name, &variables)));
+            edits.push((
+                place.clone(),
+                server.name.clone(),
+                wrapper.entry_for(self.client, &server.name, &variables),
+            ));
         }
         edits
     }
@@ -381,7 +440,8 @@ impl Planner<'_, '_> {
     fn claude_settings_files(&mut self) -> Vec<PathBuf> {
         let Shared { folders, config, .. } = *self.shared;
         let own = folders.homes.file(SettingsFile::ClaudeSettings);
-        let is_for_projects = !is_default_path(&config.path) && !self.scopes.is_empty() && !self.scopes.contains(&Scope::User);
+        let is_for_projects =
+            !is_default_path(&config.path) && !self.scopes.is_empty() && !self.scopes.contains(&Scope::User);
         match self.why_not_edited(&own, true) {
             None if !is_for_projects => return vec![own],
             None => {}
@@ -390,7 +450,9 @@ impl Planner<'_, '_> {
             )),
         }
         let projects = self.installation.projects().filter(|project| project.is_dir());
-        let local = |project: &PathBuf| SettingsFile::ClaudeLocalSettings.in_project(&folders.in_project(project).repository());
+        let local = |project: &PathBuf| {
+            SettingsFile::ClaudeLocalSettings.in_project(&folders.in_project(project).repository())
+        };
         let files: BTreeSet<_> = projects.map(local).filter(|file| untouchable(file).is_none()).collect();
         files.into_iter().collect()
     }
@@ -407,7 +469,8 @@ impl Planner<'_, '_> {
             }
             _ => Vec::new(),
         };
-        let proxy = if self.client == Client::ClaudeCode && !files.is_empty() { self.proxy_url()? } else { None };
+        let proxy =
+            if self.client == Client::ClaudeCode && !files.is_empty() { self.proxy_url()? } else { None };
         choices.proxy = proxy.is_some();
         self.installation.monitored = !choices.no_monitor && !files.is_empty();
         self.installation.choices = Some(choices);
@@ -424,9 +487,12 @@ impl Planner<'_, '_> {
                 for (event, groups) in &hooks {
                     add_items(settings, ["hooks", event], groups.as_array()?.iter().cloned())?;
                 }
-                starters.clone().try_for_each(|event| add_items(settings, ["hooks", event], [starter.clone()]))?;
+                starters
+                    .clone()
+                    .try_for_each(|event| add_items(settings, ["hooks", event], [starter.clone()]))?;
                 if let Some(url) = &proxy {
-                    table_at(settings, &["env"])?.insert(model_route::BASE_URL.to_owned(), url.as_str().into());
+                    table_at(settings, &["env"])?
+                        .insert(model_route::BASE_URL.to_owned(), url.as_str().into());
                 }
                 add_items(settings, ["permissions", "deny"], denials.iter().cloned())
             })?;
@@ -453,12 +519,21 @@ impl Planner<'_, '_> {
         }
         let mut files: Vec<_> = config.files_in_use().into_iter().map(PathBuf::from).collect();
         files.extend(config.receipts.iter().chain(&config.mandate.token_file).chain(settings).cloned());
-        files.extend([SettingsFile::ClaudeState, SettingsFile::ClaudeSettings].map(|file| folders.homes.file(file)));
-        let in_project = [SettingsFile::ClaudeProjectServers, SettingsFile::ClaudeSettings, SettingsFile::ClaudeLocalSettings];
+        files.extend(
+            [SettingsFile::ClaudeState, SettingsFile::ClaudeSettings].map(|file| folders.homes.file(file)),
+        );
+        let in_project = [
+            SettingsFile::ClaudeProjectServers,
+            SettingsFile::ClaudeSettings,
+            SettingsFile::ClaudeLocalSettings,
+        ];
         files.extend(in_project.map(|file| file.in_project(&self.installation.project)));
         let state = host::state_dir().ok();
-        let state = state.map(|dir| if self.installation.project.starts_with(&dir) { dir.join("keys") } else { dir });
-        let closed = |folder: PathBuf| ["Read", "Edit"].map(|tool| format!("{tool}({}/**)", claude_path(&folder)).into());
+        let state =
+            state.map(|dir| if self.installation.project.starts_with(&dir) { dir.join("keys") } else { dir });
+        let closed = |folder: PathBuf| {
+            ["Read", "Edit"].map(|tool| format!("{tool}({}/**)", claude_path(&folder)).into())
+        };
         let closed = state.into_iter().chain(detection::default_data_dir()).flat_map(closed);
         files.iter().map(|file| deny_edit(file)).chain(closed).collect()
     }
@@ -501,7 +576,8 @@ fn variables_of(config: &Config) -> miette::Result<BTreeSet<String>> {
 fn monitor_start(program: &Path) -> String {
     let is_moved = ["INTENTPLANE_HOME", "XDG_STATE_HOME"].iter().any(|name| host::variable(name).is_some());
     let state = host::state_dir().ok().filter(|_| is_moved);
-    let state = state.map(|dir| format!("INTENTPLANE_HOME={} ", shell_word(&text_of(&dir)))).unwrap_or_default();
+    let state =
+        state.map(|dir| format!("INTENTPLANE_HOME={} ", shell_word(&text_of(&dir)))).unwrap_or_default();
     format!("{state}{} monitor start --quiet", shell_word(&text_of(program)))
 }
 

@@ -227,10 +227,7 @@ mod tests {
     fn propose(name: &str, properties: Value, hints: Value) -> Proposal {
         let definition =
             json!({"inputSchema": {"properties": properties, "required": ["to"]}, "annotations": hints});
-        Proposal::of(
-            "wiki",
-            &Tool { name: name.to_owned(), definition: Json::from(&definition) },
-        )
+        Proposal::of("wiki", &Tool { name: name.to_owned(), definition: Json::from(&definition) })
     }
 
     #[test]

@@ -27,8 +27,10 @@ pub(crate) fn config_for(client: Client, folders: &UserFolders) -> miette::Resul
     let usual = usual.ok_or_else(|| miette!("no home folder is known; set HOME"))?;
     let mut installed = Installation::all()?;
     installed.retain(|it| it.client == client && it.config.exists());
-    let is_for_here = |it: &&Installation| it.config != usual && it.projects().any(|at| folders.project.starts_with(at));
-    let chosen = installed.iter().find(is_for_here).or_else(|| installed.iter().find(|it| it.config == usual));
+    let is_for_here =
+        |it: &&Installation| it.config != usual && it.projects().any(|at| folders.project.starts_with(at));
+    let chosen =
+        installed.iter().find(is_for_here).or_else(|| installed.iter().find(|it| it.config == usual));
     Ok(chosen.or(installed.first()).map_or(usual.clone(), |it| it.config.clone()))
 }
 
@@ -44,7 +46,8 @@ impl Setup {
         let (draft, installed) = (ConfigDraft::open(config)?, Installation::all()?);
         let config = draft.config();
         let closed = why_not_edited(&config.path, true, choices).or_else(|| {
-            (!super::infers(config) && !super::plan::is_default_path(&config.path)).then(|| "the config does not have it; `intentplane init` adds it".to_owned())
+            (!super::infers(config) && !super::plan::is_default_path(&config.path))
+                .then(|| "the config does not have it; `intentplane init` adds it".to_owned())
         });
         let names = ServerNames::of(config)?;
         let mut shared = Shared { folders, config, choices, names, closed, new_servers: Vec::new(), proxy };
@@ -82,7 +85,9 @@ impl Setup {
     }
 
     /// Lists the new servers' tools and writes the config. A wrapper needs that before any client runs it.
-    pub(crate) async fn write_config(&mut self) -> miette::Result<(Deployment, Vec<Result<ToolPlan, String>>)> {
+    pub(crate) async fn write_config(
+        &mut self,
+    ) -> miette::Result<(Deployment, Vec<Result<ToolPlan, String>>)> {
         let tools = self.draft.add(&self.new_servers).await?;
         let deployment = self.draft.write()?;
         self.names.save()?;

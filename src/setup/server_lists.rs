@@ -55,7 +55,10 @@ impl<'a> ServerLists<'a> {
 fn matches_launch(rule: &Value, launch: &Launch) -> bool {
     match launch {
         Launch::Command { words, .. } => rule.get(COMMAND).and_then(Value::as_array).is_some_and(|wanted| {
-            wanted.iter().map(|word| expand_as_claude(word.as_str().unwrap_or_default())).eq(words.iter().cloned())
+            wanted
+                .iter()
+                .map(|word| expand_as_claude(word.as_str().unwrap_or_default()))
+                .eq(words.iter().cloned())
         }),
         Launch::Url { url, .. } => {
             rule.get(URL).and_then(Value::as_str).is_some_and(|it| matches_url(&expand_as_claude(it), url))
@@ -67,7 +70,8 @@ fn matches_launch(rule: &Value, launch: &Launch) -> bool {
 fn matches_url(pattern: &str, url: &str) -> bool {
     let parts = |text: &str| {
         let (scheme, rest) = text.split_once("://").unwrap_or(("*", text));
-        let (host, path) = rest.split_once('/').map_or((rest, None), |(host, path)| (host, Some(path.to_owned())));
+        let (host, path) =
+            rest.split_once('/').map_or((rest, None), |(host, path)| (host, Some(path.to_owned())));
         (format!("{scheme}://{}", host.trim_end_matches('.').replace(".:", ":")).to_lowercase(), path)
     };
     let fits = |pattern: &str, text: &str| {

@@ -10,14 +10,16 @@ use super::clients::{Scope, claude_managed_servers};
 use super::entry::Standing;
 use super::plan::{is_default_path, why_not_edited};
 use super::wrapping::{Form, WrapperCall};
-use super::{Client, HookState, Installation, ServerEntry, SettingsFiles, UserFolders, config_for, offers, text_of};
+use super::{
+    Client, HookState, Installation, ServerEntry, SettingsFiles, UserFolders, config_for, offers, text_of,
+};
 use crate::config::{CLIENT, Config, Route};
 use crate::deployment::Deployment;
+use crate::host::shell_word;
 use crate::mcp::INSTRUCTIONS;
 use crate::monitor::daemon::DaemonInfo;
 use crate::monitor::files::Folders;
 use crate::monitor::watcher::other_servers;
-use crate::host::shell_word;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -72,7 +74,8 @@ pub(crate) struct ServerStatus {
 /// The clients that the person uses, or that are set up.
 pub(crate) fn of_clients(folders: &UserFolders, named: Option<&Path>) -> miette::Result<Vec<ClientStatus>> {
     let installed = Installation::all()?;
-    let is_watching = Folders::new(None).is_ok_and(|folders| DaemonInfo::all(&folders).iter().any(|it| it.watching));
+    let is_watching =
+        Folders::new(None).is_ok_and(|folders| DaemonInfo::all(&folders).iter().any(|it| it.watching));
     let (mut all, mut deployments) = (Vec::new(), Deployments::default());
     for client in Client::ALL {
         let with = |config: &Path| installed.iter().find(|it| it.client == client && it.config == config);
@@ -85,18 +88,24 @@ pub(crate) fn of_clients(folders: &UserFolders, named: Option<&Path>) -> miette:
         let flags = installation.and_then(|it| it.choices).unwrap_or_default().flags();
         let command = match is_default_path(config) {
             true => format!("intentplane setup{flags}"),
-            false => format!("intentplane install {} --config {}{flags}", client.id(), shell_word(&text_of(config))),
+            false => format!(
+                "intentplane install {} --config {}{flags}",
+                client.id(),
+                shell_word(&text_of(config))
+            ),
         };
         let hook = folders.hook_state(client, config);
         let is_watched = hook == HookState::Active || (is_watching && hook != HookState::Unsupported);
-        let mut survey = Survey { folders, installation, config, hook: &hook, is_watched, deployments: &mut deployments };
+        let mut survey =
+            Survey { folders, installation, config, hook: &hook, is_watched, deployments: &mut deployments };
         let (servers, error) = match survey.servers(client) {
             Ok(servers) => (servers, None),
             Err(error) => (Vec::new(), Some(error.to_string())),
         };
         all.push(ClientStatus {
             client,
-            built_in_tools: survey.by_hook(|config| config.contracts().any(|contract| contract.server == CLIENT)),
+            built_in_tools: survey
+                .by_hook(|config| config.contracts().any(|contract| contract.server == CLIENT)),
             other_servers: survey.by_hook(super::infers),
             config: installation.map(|it| it.config.clone()),
             proxy: installation.is_some_and(Installation::uses_proxy),
@@ -164,8 +173,10 @@ impl Survey<'_> {
     }
 
     fn unwrapped(&mut self, name: &str, source: String) -> ServerStatus {
-        let coverage = self.by_hook(|config| super::infers(config) || !offers::configured(config, name).is_empty());
-        let deployment = (coverage == Coverage::Enforced).then(|| self.deployments.get(self.config).ok()).flatten();
+        let coverage =
+            self.by_hook(|config| super::infers(config) || !offers::configured(config, name).is_empty());
+        let deployment =
+            (coverage == Coverage::Enforced).then(|| self.deployments.get(self.config).ok()).flatten();
         ServerStatus {
             name: name.to_owned(),
             source,
@@ -202,10 +213,18 @@ impl Survey<'_> {
             let is_edited = is_own || entry.place.client != Client::ClaudeCode;
             status.why = match entry.standing {
                 Standing::Pending => Some("you have not yet approved it".to_owned()),
-                _ => entry.stays.clone().or_else(|| why_not_edited(entry.file(), is_own, choices).filter(|_| is_edited)),
+                _ => entry
+                    .stays
+                    .clone()
+                    .or_else(|| why_not_edited(entry.file(), is_own, choices).filter(|_| is_edited)),
             };
-            if status.why.is_none() && self.installation.is_some() && entry.is_remote() && !entry.sends_credential() {
-                status.why = Some("it is remote, and is wrapped only if it answers without a sign-in".to_owned());
+            if status.why.is_none()
+                && self.installation.is_some()
+                && entry.is_remote()
+                && !entry.sends_credential()
+            {
+                status.why =
+                    Some("it is remote, and is wrapped only if it answers without a sign-in".to_owned());
             }
             status.needs_setup = status.why.is_none();
         }
@@ -236,10 +255,15 @@ impl Survey<'_> {
                     let Deployment { config, .. } = deployment;
                     status.tools = match &call.server {
                         Some(server) => tools_of(deployment, server),
-                        None => config.servers.iter().flat_map(|server| tools_of(deployment, &server.name)).collect(),
+                        None => config
+                            .servers
+                            .iter()
+                            .flat_map(|server| tools_of(deployment, &server.name))
+                            .collect(),
                     };
                     status.coverage = if config.trial { Coverage::Watched } else { Coverage::Enforced };
-                    status.needs_setup = call.server.is_none() && self.installation.is_some_and(|it| it.choices.is_none());
+                    status.needs_setup =
+                        call.server.is_none() && self.installation.is_some_and(|it| it.choices.is_none());
                     status.why = match (config.trial, status.needs_setup) {
                         (true, _) => Some("trial mode is on".to_owned()),
                         (_, true) => Some("it merges the servers, as version 0.1.0 did".to_owned()),
@@ -257,7 +281,8 @@ impl Survey<'_> {
 fn tools_of(deployment: &Deployment, server: &str) -> BTreeMap<String, &'static str> {
     let Deployment { config, store, id, .. } = deployment;
     let pins = store.pins().of_server(id, server).unwrap_or_default();
-    let mut tools: Vec<_> = pins.iter().map(|pin| pin.tool.as_str()).filter(|tool| *tool != INSTRUCTIONS).collect();
+    let mut tools: Vec<_> =
+        pins.iter().map(|pin| pin.tool.as_str()).filter(|tool| *tool != INSTRUCTIONS).collect();
     if tools.is_empty() {
         tools.extend(offers::configured(config, server));
     }

@@ -91,8 +91,7 @@ impl Supervisor {
     }
 
     pub(super) fn set_upstream(&mut self, upstream: Option<&str>) -> miette::Result<()> {
-        let unusable =
-            |cause| miette!(help = "leave out --proxy", "ANTHROPIC_BASE_URL: {cause}");
+        let unusable = |cause| miette!(help = "leave out --proxy", "ANTHROPIC_BASE_URL: {cause}");
         if !upstream
             .map(str::parse::<BaseUrl>)
             .transpose()
@@ -116,7 +115,8 @@ impl Supervisor {
     /// An open port is not enough: the client's key must not go to whatever else listens there.
     pub(crate) fn state(&self) -> miette::Result<MonitorState> {
         let serves = |data: Option<&std::path::Path>| {
-            let fits = |daemon: &DaemonInfo| self.port.map_or(daemon.watching, |port| daemon.port == Some(port));
+            let fits =
+                |daemon: &DaemonInfo| self.port.map_or(daemon.watching, |port| daemon.port == Some(port));
             Folders::new(data).map(|folders| DaemonInfo::all(&folders).iter().any(fits))
         };
         Ok(if serves(None).into_diagnostic()? {

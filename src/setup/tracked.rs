@@ -22,8 +22,10 @@ pub(super) fn untouchable(file: &Path) -> Option<Untouchable> {
     }
     let checkout = file.ancestors().find(|folder| folder.join(".git").exists());
     let is_in_checkout = checkout.is_some_and(|folder| tracks(&folder.join(".git"), folder, &file));
-    let home = host::user_home().and_then(|home| home.canonicalize().ok()).filter(|home| file.starts_with(home));
-    let is_in_dotfiles = || home.is_some_and(|home| bare_repositories(&home).any(|git| tracks(&git, &home, &file)));
+    let home =
+        host::user_home().and_then(|home| home.canonicalize().ok()).filter(|home| file.starts_with(home));
+    let is_in_dotfiles =
+        || home.is_some_and(|home| bare_repositories(&home).any(|git| tracks(&git, &home, &file)));
     (is_in_checkout || is_in_dotfiles()).then_some(Untouchable::Tracked)
 }
 
@@ -40,7 +42,11 @@ fn tracks(git: &Path, work_tree: &Path, file: &Path) -> bool {
         return false;
     }
     let mut command = Command::new("git");
-    command.current_dir(work_tree).env_remove("GIT_INDEX_FILE").env("GIT_DIR", git).env("GIT_WORK_TREE", work_tree);
+    command
+        .current_dir(work_tree)
+        .env_remove("GIT_INDEX_FILE")
+        .env("GIT_DIR", git)
+        .env("GIT_WORK_TREE", work_tree);
     // A repository's `core.fsmonitor` is a program that git would run.
     command.args(["-c", "core.fsmonitor=false", "--literal-pathspecs", "ls-files", "--error-unmatch", "--"]);
     let status = command.arg(file).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();

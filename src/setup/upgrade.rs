@@ -18,13 +18,18 @@ pub(super) fn rename_rules(settings: &mut Value, servers: &[(&str, &str)], confi
             let own = rest.strip_prefix(server).and_then(|rest| rest.strip_prefix("__")).unwrap_or(rest);
             let tool = own.split('(').next()?;
             let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-            (tool.contains('*') || config.route(server, tool) != Route::Hidden).then(|| format!("mcp__{name}__{own}").into())
+            (tool.contains('*') || config.route(server, tool) != Route::Hidden)
+                .then(|| format!("mcp__{name}__{own}").into())
         };
         Some(servers.iter().filter_map(for_server).collect())
     };
     for kind in ["allow", "ask", "deny"] {
-        let Some(Value::Array(rules)) = settings.pointer_mut(&format!("/permissions/{kind}")) else { continue };
-        let each = |rule: Value| rule.as_str().and_then(renamed).filter(|new| !new.is_empty()).unwrap_or_else(|| vec![rule]);
+        let Some(Value::Array(rules)) = settings.pointer_mut(&format!("/permissions/{kind}")) else {
+            continue;
+        };
+        let each = |rule: Value| {
+            rule.as_str().and_then(renamed).filter(|new| !new.is_empty()).unwrap_or_else(|| vec![rule])
+        };
         *rules = std::mem::take(rules).into_iter().flat_map(each).collect();
     }
 }

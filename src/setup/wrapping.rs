@@ -52,7 +52,8 @@ pub(super) struct Wrapper {
 impl Wrapper {
     pub(super) fn new(config: &Path, homes: &ClientHomes) -> miette::Result<Self> {
         let moved = |name: &str| {
-            let folder = host::variable(name).filter(|folder| Path::new(folder) != homes.user.join(".config"))?;
+            let folder =
+                host::variable(name).filter(|folder| Path::new(folder) != homes.user.join(".config"))?;
             Some((name.to_owned(), text_of(folder.as_ref())))
         };
         Ok(Self {
@@ -68,7 +69,13 @@ impl Wrapper {
     }
 
     /// `server` is the entry's name in the config. The config itself needs `variables`.
-    pub(super) fn wrap(&self, client: Client, server: &str, entry: &Value, variables: &BTreeSet<String>) -> Value {
+    pub(super) fn wrap(
+        &self,
+        client: Client,
+        server: &str,
+        entry: &Value,
+        variables: &BTreeSet<String>,
+    ) -> Value {
         let (mut entry, mut words, mut env) = (members(Some(entry)), self.words(server), Map::new());
         if let Some(command) = entry.get("command").cloned() {
             words.extend(["--".into(), command]);
@@ -81,7 +88,9 @@ impl Wrapper {
         } else {
             words.extend(["--url".into(), entry.shift_remove("url").unwrap_or_default()]);
             // The client fills in a header's placeholders, and no secret shows in the list of processes.
-            for (at, (header, value)) in members(entry.shift_remove("headers").as_ref()).into_iter().enumerate() {
+            for (at, (header, value)) in
+                members(entry.shift_remove("headers").as_ref()).into_iter().enumerate()
+            {
                 let variable = format!("{HEADER_VARIABLE}_{}", at + 1);
                 words.extend(["--header-from".into(), format!("{header}={variable}").into()]);
                 env.insert(variable, value);
@@ -97,7 +106,9 @@ impl Wrapper {
     pub(super) fn stand_in(&self, server: &str, name: &str, shared: &Value) -> Value {
         let words = [self.words(server), vec![STAND_IN_FLAG.into(), name.into()]].concat();
         let mut entry = members(Some(&json!({"type": "stdio", "command": null, "args": words})));
-        entry.extend(members(Some(shared)).into_iter().filter(|(key, _)| !LAUNCH_KEYS.contains(&key.as_str())));
+        entry.extend(
+            members(Some(shared)).into_iter().filter(|(key, _)| !LAUNCH_KEYS.contains(&key.as_str())),
+        );
         self.finish(Client::ClaudeCode, entry, Map::new(), &BTreeSet::new())
     }
 
@@ -127,7 +138,8 @@ impl Wrapper {
             }
             Client::Codex if !variables.is_empty() => {
                 let mut passed = items(entry.get("env_vars"));
-                let missing: Vec<_> = variables.iter().filter(|name| !passed.iter().any(|it| it == *name)).collect();
+                let missing: Vec<_> =
+                    variables.iter().filter(|name| !passed.iter().any(|it| it == *name)).collect();
                 passed.extend(missing.into_iter().map(|name| name.as_str().into()));
                 entry.insert("env_vars".to_owned(), passed.into());
             }
@@ -156,7 +168,8 @@ fn items(list: Option<&Value>) -> Vec<Value> {
 /// The arguments that `intentplane-mcp` gets from an entry: its own, and those after `--`.
 fn arguments(entry: &Value) -> (Vec<Value>, Option<Vec<Value>>) {
     let carried = entry.get("env").and_then(|env| env.get(WORDS_VARIABLE)?.as_str());
-    let mut words: Vec<Value> = carried.and_then(|words| serde_json::from_str(words).ok()).unwrap_or_default();
+    let mut words: Vec<Value> =
+        carried.and_then(|words| serde_json::from_str(words).ok()).unwrap_or_default();
     words.extend(items(entry.get("args")));
     let command = words.iter().position(|word| word == "--").map(|at| words.drain(at..).skip(1).collect());
     (words, command)
@@ -164,7 +177,8 @@ fn arguments(entry: &Value) -> (Vec<Value>, Option<Vec<Value>>) {
 
 /// The values of an option, as `--flag VALUE` or `--flag=VALUE`.
 pub(super) fn values_of<'a>(words: &[&'a str], flag: &str) -> Vec<&'a str> {
-    let apart = words.iter().zip(words.iter().skip(1)).filter(|(word, _)| **word == flag).map(|(_, value)| *value);
+    let apart =
+        words.iter().zip(words.iter().skip(1)).filter(|(word, _)| **word == flag).map(|(_, value)| *value);
     apart.chain(words.iter().filter_map(|word| word.strip_prefix(flag)?.strip_prefix('='))).collect()
 }
 
@@ -185,7 +199,8 @@ pub(super) fn call_in(entry: &Value) -> Option<WrapperCall> {
         Form::Gateway
     };
     let from_variable = || entry.get("env")?.get("INTENTPLANE_CONFIG")?.as_str();
-    let config = PathBuf::from(value("--config").or_else(|| value("-c")).or_else(from_variable).unwrap_or_default());
+    let config =
+        PathBuf::from(value("--config").or_else(|| value("-c")).or_else(from_variable).unwrap_or_default());
     let config = config.canonicalize().unwrap_or(config);
     Some(WrapperCall { form, program, config, server: value("--server").map(str::to_owned) })
 }
@@ -207,8 +222,9 @@ pub(super) fn unwrapped(entry: &Value) -> Option<Value> {
         plain.entry("type").and_modify(|kind| *kind = "http".into());
         plain.insert("url".to_owned(), values_of(&own, "--url").pop()?.into());
         let pairs = values_of(&own, "--header-from").into_iter().filter_map(|pair| pair.split_once('='));
-        let headers: Map<_, _> =
-            pairs.filter_map(|(header, variable)| Some((header.to_owned(), env.shift_remove(variable)?))).collect();
+        let headers: Map<_, _> = pairs
+            .filter_map(|(header, variable)| Some((header.to_owned(), env.shift_remove(variable)?)))
+            .collect();
         plain.extend((!headers.is_empty()).then(|| ("headers".to_owned(), headers.into())));
     }
     if args.is_empty() {

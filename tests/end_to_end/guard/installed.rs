@@ -153,7 +153,8 @@ fn setup_converts_what_the_first_release_installed() {
         .create(world.state())
         .unwrap();
     frozen_sample("installed.json", root).into_iter().for_each(|(path, contents)| write(path, contents));
-    let server = format!("command = '{root}/bin/intentplane'\nargs = ['example-server', '{root}/notes/bank.toml']");
+    let server =
+        format!("command = '{root}/bin/intentplane'\nargs = ['example-server', '{root}/notes/bank.toml']");
     let config = format!("[[servers]]\nname = 'bank'\n{server}\n[defaults]\npassthrough = ['bank.pay']");
     write(world.path("project/intentplane.toml"), config.clone());
     // Since then, the person has replaced a secret and added a rule under the merged entry's name.
@@ -171,11 +172,17 @@ fn setup_converts_what_the_first_release_installed() {
     assert_eq!(servers["bank"]["args"][1], format!("{root}/project/intentplane.toml"));
     assert_eq!(servers["bank"]["env"]["BANK_TOKEN"], "made-up-5678");
     let settings = read("home/.claude/settings.json");
-    assert!(settings.contains("mcp__bank__pay(currency:USD)") && !settings.contains("mcp__intentplane"), "{settings}");
+    assert!(
+        settings.contains("mcp__bank__pay(currency:USD)") && !settings.contains("mcp__intentplane"),
+        "{settings}"
+    );
     assert!(!read("home/.codex/config.toml").contains("mcp_servers.intentplane"));
     assert_eq!(read("project/intentplane.toml"), config);
 
     run(intentplane(), "uninstall codex --yes");
     let before = frozen_sample("before.json", root);
-    assert_eq!(read("home/.codex/config.toml").into_bytes(), before[&format!("{root}/home/.codex/config.toml")]);
+    assert_eq!(
+        read("home/.codex/config.toml").into_bytes(),
+        before[&format!("{root}/home/.codex/config.toml")]
+    );
 }

@@ -38,7 +38,10 @@ impl Dice {
     fn save(&mut self, person: &Newcomer, file: &str, settings: Value) {
         let mut text = if self.one_in(3) { settings.to_string() } else { format!("{settings:#}\n") };
         if file.ends_with(".toml") {
-            text = toml::to_string(&settings).unwrap().replace("\n[", "\n# Mine.\n[").replace("command =", "# Why.\ncommand =");
+            text = toml::to_string(&settings)
+                .unwrap()
+                .replace("\n[", "\n# Mine.\n[")
+                .replace("command =", "# Why.\ncommand =");
         } else if file.contains("ode/") && self.one_in(2) {
             text.insert_str(0, "// Mine.\n");
         }
@@ -49,7 +52,9 @@ impl Dice {
 fn generate(person: &Newcomer, client: &str, dice: &mut Dice) {
     let keys = match client {
         "claude-code" => json!({"type": "stdio", "timeout": 1_200_000, "alwaysLoad": true}),
-        "codex" => json!({"tool_timeout_sec": 3600, "disabled_tools": ["get_payroll"], "cwd": "..", "enabled": false}),
+        "codex" => {
+            json!({"tool_timeout_sec": 3600, "disabled_tools": ["get_payroll"], "cwd": "..", "enabled": false})
+        }
         "cursor" => json!({"disabled": true}),
         _ => json!({"type": "stdio"}),
     };
@@ -70,7 +75,8 @@ fn generate(person: &Newcomer, client: &str, dice: &mut Dice) {
             "codex" => {
                 projects[person.real(project)] = json!({"trust_level": "trusted"});
                 for name in dice.some_names(2).into_iter().filter(|name| own.get(name).is_some()) {
-                    let whole = person.marked(&format!("{name}@{project}-override"), json!({"enabled": dice.one_in(2)}));
+                    let whole = person
+                        .marked(&format!("{name}@{project}-override"), json!({"enabled": dice.one_in(2)}));
                     let key = ["args", "command"].into_iter().find(|_| dice.one_in(2)).unwrap_or("enabled");
                     servers[name] = json!({key: whole[key]});
                 }
@@ -89,14 +95,21 @@ fn generate(person: &Newcomer, client: &str, dice: &mut Dice) {
         "claude-code" => {
             dice.save(person, "home/.claude.json", json!({"mcpServers": own, "projects": projects}));
             let denied: Vec<_> = dice.some_names(6).iter().map(|name| json!({"serverName": name})).collect();
-            let permissions = json!({"allow": ["mcp__db", "mcp__d*"], "deny": ["mcp__db__get_where(env:prod)"]});
+            let permissions =
+                json!({"allow": ["mcp__db", "mcp__d*"], "deny": ["mcp__db__get_where(env:prod)"]});
             let settings = json!({"permissions": permissions, "deniedMcpServers": denied, "disabledMcpjsonServers": dice.some_names(6)});
             dice.save(person, "home/.claude/settings.json", settings);
         }
-        "codex" => dice.save(person, "home/.codex/config.toml", json!({"mcp_servers": own, "projects": projects})),
+        "codex" => {
+            dice.save(person, "home/.codex/config.toml", json!({"mcp_servers": own, "projects": projects}))
+        }
         "cursor" => dice.save(person, "home/.cursor/mcp.json", json!({"mcpServers": own})),
         "vscode" => dice.save(person, &format!("{DESKTOP}/Code/User/mcp.json"), json!({"servers": own})),
-        _ => dice.save(person, &format!("{DESKTOP}/Claude/claude_desktop_config.json"), json!({"mcpServers": own})),
+        _ => dice.save(
+            person,
+            &format!("{DESKTOP}/Claude/claude_desktop_config.json"),
+            json!({"mcpServers": own}),
+        ),
     }
 }
 
@@ -114,17 +127,22 @@ fn sees_the_same(client: &str) {
         let printed = person.run_in("one", &install);
         assert!(!printed.contains(SECRET), "{about}: {printed}");
         assert_eq!(see(), seen, "{about}");
-        let about_servers = |rules: Value| ["allow", "deny"].map(|kind| {
-            let all = rules[kind].as_array().cloned().unwrap_or_default();
-            all.into_iter().filter(|rule| rule.as_str().unwrap().starts_with("mcp__")).collect::<Vec<_>>()
-        });
+        let about_servers = |rules: Value| {
+            ["allow", "deny"].map(|kind| {
+                let all = rules[kind].as_array().cloned().unwrap_or_default();
+                all.into_iter().filter(|rule| rule.as_str().unwrap().starts_with("mcp__")).collect::<Vec<_>>()
+            })
+        };
         assert_eq!(about_servers(rules()), about_servers(permissions), "{about}");
         PROJECTS.iter().for_each(|project| person.git(project, "diff --exit-code"));
         let status = person.status_in("one", client);
         for (name, entry) in person.entries_of(client, "one") {
             let said = &status["servers"][&name];
             // A project's entry that waits for approval is listed beside the person's own.
-            assert!(said["wrapped"] == is_wrapped(&entry) || said["why"].to_string().contains("approved"), "{about}: {said}");
+            assert!(
+                said["wrapped"] == is_wrapped(&entry) || said["why"].to_string().contains("approved"),
+                "{about}: {said}"
+            );
             assert!(is_wrapped(&entry) || said["why"].is_string(), "{about}: {name} was passed over");
             wrapped += usize::from(is_wrapped(&entry));
         }

@@ -72,11 +72,17 @@ fn a_codex_project_may_override_any_key_of_a_wrapped_server() {
 fn codexs_comments_and_time_outs_stay() {
     let person = Newcomer::new();
     let args = &person.marked("db", json!({}))["args"];
-    let text = format!("# The books.\n[mcp_servers.db]\n# Not bash.\ncommand = 'sh' # really\nargs = {args}\ntool_timeout_sec = 3600\n");
+    let text = format!(
+        "# The books.\n[mcp_servers.db]\n# Not bash.\ncommand = 'sh' # really\nargs = {args}\ntool_timeout_sec = 3600\n"
+    );
     person.write(CODEX, &text);
     person.set_up_in("a");
     let wrapped = person.read(CODEX);
-    for line in ["# The books.\n[mcp_servers.db]\n# Not bash.\ncommand = ", "intentplane-mcp\" # really\n", "tool_timeout_sec = 3600\n"] {
+    for line in [
+        "# The books.\n[mcp_servers.db]\n# Not bash.\ncommand = ",
+        "intentplane-mcp\" # really\n",
+        "tool_timeout_sec = 3600\n",
+    ] {
         assert_holds(&wrapped, line);
     }
     assert!(!wrapped.contains("startup_timeout"), "{wrapped}");
@@ -85,8 +91,12 @@ fn codexs_comments_and_time_outs_stay() {
 #[test]
 fn a_server_that_vs_code_confines_is_neither_started_nor_changed() {
     let person = Newcomer::new();
-    let boxed = person.marked("boxed", json!({"sandboxEnabled": true, "sandbox": {"network": {"allowedDomains": []}}}));
-    person.write("a/.vscode/mcp.json", json!({"servers": {"boxed": boxed, "free": person.marked("free", json!({}))}}));
+    let boxed = person
+        .marked("boxed", json!({"sandboxEnabled": true, "sandbox": {"network": {"allowedDomains": []}}}));
+    person.write(
+        "a/.vscode/mcp.json",
+        json!({"servers": {"boxed": boxed, "free": person.marked("free", json!({}))}}),
+    );
     assert_holds(&person.run_in("a", "init --yes"), "sandbox");
     person.set_up_in("a");
     assert_eq!(person.take_starts(), ["free"]);
@@ -108,7 +118,8 @@ fn what_only_vs_code_knows_stays_with_it_and_no_login_is_advised() {
 #[test]
 fn a_banned_server_is_never_started() {
     let person = Newcomer::new();
-    let [hr, by_command, declined, fine] = ["hr", "by-command", "declined", "fine"].map(|mark| person.marked(mark, json!({})));
+    let [hr, by_command, declined, fine] =
+        ["hr", "by-command", "declined", "fine"].map(|mark| person.marked(mark, json!({})));
     let command = |entry: &Value| json!({"serverCommand": ["sh", entry["args"][0], entry["args"][1]]});
     person.write(STATE, json!({"mcpServers": {"hr": hr, "other": by_command, "fine": fine}}));
     person.write("a/.mcp.json", json!({"mcpServers": {"declined": declined}}));
@@ -133,7 +144,11 @@ fn an_allowlist_admits_the_same_servers() {
         let person = Newcomer::new();
         let db = person.marked("db", json!({}));
         person.write(STATE, json!({"mcpServers": {"db": db, "other": person.marked("other", json!({}))}}));
-        let rule = if by_name { json!({"serverName": "db"}) } else { json!({"serverCommand": ["sh", db["args"][0], "db"]}) };
+        let rule = if by_name {
+            json!({"serverName": "db"})
+        } else {
+            json!({"serverCommand": ["sh", db["args"][0], "db"]})
+        };
         person.write(SETTINGS, json!({"allowedMcpServers": [rule]}));
         person.set_up_in("a");
         let entries = person.entries_of("claude-code", "a");
@@ -175,7 +190,10 @@ fn a_subfolder_and_a_worktree_belong_to_the_main_checkout() {
         assert_eq!(person.take_starts(), ["db"], "{folder}");
         person.run_in(folder, &format!("install claude-code {PLAIN}"));
         assert!(is_wrapped(&person.entries_of("claude-code", "repo")["db"]));
-        assert_eq!(person.json("repo/.claude/settings.local.json")["permissions"]["deny"][0], "mcp__db__get_payroll");
+        assert_eq!(
+            person.json("repo/.claude/settings.local.json")["permissions"]["deny"][0],
+            "mcp__db__get_payroll"
+        );
     }
 }
 
@@ -196,7 +214,11 @@ fn a_users_server_runs_in_the_open_project_with_the_clients_variables() {
     let mut wrapped = entries["notes"].clone();
     *wrapped["args"].as_array_mut().unwrap().last_mut().unwrap() = entry(&late, json!({}))["args"][2].clone();
     let mut launcher = person.launcher(&wrapped, "b");
-    let given = [("CLAUDE_PROJECT_DIR", "/b"), ("HTTPS_PROXY", "http://127.0.0.1:9"), ("NODE_EXTRA_CA_CERTS", "/ca.pem")];
+    let given = [
+        ("CLAUDE_PROJECT_DIR", "/b"),
+        ("HTTPS_PROXY", "http://127.0.0.1:9"),
+        ("NODE_EXTRA_CA_CERTS", "/ca.pem"),
+    ];
     launcher.envs(given);
     assert_ran(&Client::start(launcher, Lifecycle::Handshake).call("get_note", json!({})));
     given.iter().for_each(|(name, value)| assert_holds(&late.environment(), &format!("{name}={value}")));
@@ -205,10 +227,12 @@ fn a_users_server_runs_in_the_open_project_with_the_clients_variables() {
 #[test]
 fn a_projects_server_is_followed_and_neither_copied_nor_approved() {
     let person = Newcomer::new();
-    let shared = |mark| json!({"mcpServers": {
-        "db": person.marked(mark, json!({"env": {"TOKEN": "${UNSET_TOKEN}-${ALSO_UNSET:-default}"}})),
-        "stranger": person.marked("stranger", json!({})),
-    }});
+    let shared = |mark| {
+        json!({"mcpServers": {
+            "db": person.marked(mark, json!({"env": {"TOKEN": "${UNSET_TOKEN}-${ALSO_UNSET:-default}"}})),
+            "stranger": person.marked("stranger", json!({})),
+        }})
+    };
     person.write("a/.mcp.json", shared("first"));
     person.git("a", "init -q");
     person.git("a", "add .");
@@ -257,7 +281,8 @@ fn tracked_dotfiles_are_edited_only_on_request() {
 #[test]
 fn a_remote_server_is_wrapped_unless_the_client_signs_in_to_it() {
     let person = Newcomer::new();
-    let [open, closed] = ["open", "closed"].map(|name| offering(Mock::http(name, Lifecycle::Handshake, &[]), &["get_page"]));
+    let [open, closed] =
+        ["open", "closed"].map(|name| offering(Mock::http(name, Lifecycle::Handshake, &[]), &["get_page"]));
     closed.state().http.needs_sign_in = true;
     let http = json!({"type": "http"});
     let servers = json!({"open": entry(&open, http.clone()), "closed": entry(&closed, http)});
@@ -299,7 +324,8 @@ fn a_second_run_picks_up_a_new_server_and_one_that_could_not_start_works() {
 fn edits_to_wrapped_entries_survive_uninstalling() {
     let person = Newcomer::new();
     let [db, gone] = ["db", "gone"].map(|mark| person.marked(mark, json!({"env": {"TOKEN": "old"}})));
-    let web = json!({"type": "http", "url": "http://127.0.0.1:9/mcp", "headers": {"Authorization": "Bearer old"}});
+    let web =
+        json!({"type": "http", "url": "http://127.0.0.1:9/mcp", "headers": {"Authorization": "Bearer old"}});
     person.write(STATE, json!({"mcpServers": {"db": db, "gone": gone, "web": web}}));
     person.set_up_in("a");
     let edit = |servers: &mut Value, token: &str| {
@@ -329,9 +355,13 @@ fn one_clients_broken_file_does_not_hold_up_the_others() {
 
 #[test]
 fn init_keeps_out_a_tool_that_the_client_excluded() {
-    let (person, web) = (Newcomer::new(), offering(Mock::http("web", Lifecycle::Handshake, &[]), &["get_page"]));
+    let (person, web) =
+        (Newcomer::new(), offering(Mock::http("web", Lifecycle::Handshake, &[]), &["get_page"]));
     let db = person.marked("db", json!({"excludeTools": ["get_payroll"]}));
-    person.write("settings.json", json!({"mcpServers": {"db": db, "web": {"httpUrl": entry(&web, json!({}))["url"]}}}));
+    person.write(
+        "settings.json",
+        json!({"mcpServers": {"db": db, "web": {"httpUrl": entry(&web, json!({}))["url"]}}}),
+    );
     person.run("init --from settings.json --yes");
     let mut gateway = person.0.connect(Lifecycle::Handshake);
     assert_eq!(gateway.tool_names(), ["get_place", "get_page"]);

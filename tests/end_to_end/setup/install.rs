@@ -100,7 +100,10 @@ fn claude_codes_rules_stay_and_later_edits_survive_uninstalling() {
 fn codexs_rules_and_variables_stay() {
     let (person, notes) = (Newcomer::new(), server(&["search", "drop_all"]));
     let more = json!({"enabled_tools": ["search"], "default_tools_approval_mode": "approve", "env_vars": ["NOTES_KEY"]});
-    person.write_toml("home/.codex/config.toml", &json!({"mcp_servers": {"notes": entry(&notes, more.clone())}}));
+    person.write_toml(
+        "home/.codex/config.toml",
+        &json!({"mcp_servers": {"notes": entry(&notes, more.clone())}}),
+    );
     person.run("init --yes");
     person.run(&format!("install codex {PLAIN}"));
     let wrapped = &person.entries_of("codex", "")["notes"];
@@ -115,7 +118,10 @@ fn a_server_that_only_the_config_has_gets_an_entry() {
     person.run(&format!("install cursor {PLAIN}"));
     let mut client = person.connect(&person.entries_of("cursor", "")["bank"]);
     assert_ran(&client.call("pay", crate::harness::payment(50, "rent")));
-    assert_failed(&client.call("pay", json!({"iban": "GB33BUKB20201555555555", "amount": 1, "reference": ""})), "Blocked");
+    assert_failed(
+        &client.call("pay", json!({"iban": "GB33BUKB20201555555555", "amount": 1, "reference": ""})),
+        "Blocked",
+    );
     person.run("uninstall cursor --yes");
     assert!(!person.0.path("home/.cursor").exists());
 }

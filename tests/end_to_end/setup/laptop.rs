@@ -59,7 +59,8 @@ impl Newcomer {
         if name.ends_with(".toml") {
             return toml::from_str(&text).unwrap();
         }
-        let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with("//"));
+        let lines =
+            text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with("//"));
         serde_json::from_str(&lines.collect::<String>()).unwrap()
     }
 
@@ -85,9 +86,11 @@ impl Newcomer {
     pub(super) fn status_in(&self, folder: &str, client: &str) -> Value {
         let output = self.command("status --json").current_dir(self.0.path(folder)).output().unwrap();
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-        let mut status = report["clients"].as_array().unwrap().iter().find(|it| it["client"] == client).unwrap().clone();
+        let mut status =
+            report["clients"].as_array().unwrap().iter().find(|it| it["client"] == client).unwrap().clone();
         let by_name = |server: &Value| (server["name"].as_str().unwrap().to_owned(), server.clone());
-        status["servers"] = status["servers"].as_array().unwrap().iter().map(by_name).collect::<Map<_, _>>().into();
+        status["servers"] =
+            status["servers"].as_array().unwrap().iter().map(by_name).collect::<Map<_, _>>().into();
         status
     }
 
@@ -98,20 +101,29 @@ impl Newcomer {
         let mut entries = Map::new();
         match client {
             "claude-code" => {
-                let (state, settings) = (self.settings("home/.claude.json"), self.settings("home/.claude/settings.json"));
+                let (state, settings) =
+                    (self.settings("home/.claude.json"), self.settings("home/.claude/settings.json"));
                 let own = &state["projects"][self.real(project)];
-                let has = |list: &Value, item: Value| list.as_array().is_some_and(|list| list.contains(&item));
+                let has =
+                    |list: &Value, item: Value| list.as_array().is_some_and(|list| list.contains(&item));
                 let mut shared = table(&in_project(".mcp.json")["mcpServers"]);
                 shared.retain(|name, _| {
-                    has(&own["enabledMcpjsonServers"], json!(name)) && !has(&settings["disabledMcpjsonServers"], json!(name))
+                    has(&own["enabledMcpjsonServers"], json!(name))
+                        && !has(&settings["disabledMcpjsonServers"], json!(name))
                 });
-                entries.extend([table(&state["mcpServers"]), shared, table(&own["mcpServers"])].into_iter().flatten());
+                entries.extend(
+                    [table(&state["mcpServers"]), shared, table(&own["mcpServers"])].into_iter().flatten(),
+                );
                 entries.retain(|name, entry| {
-                    let words = [&entry["command"]].into_iter().chain(entry["args"].as_array().into_iter().flatten());
-                    let (name_rule, command) = (json!({"serverName": name}), json!({"serverCommand": Vec::from_iter(words)}));
+                    let words =
+                        [&entry["command"]].into_iter().chain(entry["args"].as_array().into_iter().flatten());
+                    let (name_rule, command) =
+                        (json!({"serverName": name}), json!({"serverCommand": Vec::from_iter(words)}));
                     let is_in = |list: &Value| has(list, name_rule.clone()) || has(list, command.clone());
                     let is_allowed = settings.get("allowedMcpServers").is_none_or(is_in);
-                    is_allowed && !is_in(&settings["deniedMcpServers"]) && !has(&own["disabledMcpServers"], json!(name))
+                    is_allowed
+                        && !is_in(&settings["deniedMcpServers"])
+                        && !has(&own["disabledMcpServers"], json!(name))
                 });
             }
             "codex" => {
@@ -119,7 +131,10 @@ impl Newcomer {
                 merge(&mut servers, &in_project(".codex/config.toml")["mcp_servers"]);
                 entries = table(&servers);
                 for (name, entry) in &entries {
-                    assert!(entry.get("command").is_some() != entry.get("url").is_some(), "invalid transport in {name}");
+                    assert!(
+                        entry.get("command").is_some() != entry.get("url").is_some(),
+                        "invalid transport in {name}"
+                    );
                 }
                 entries.retain(|_, entry| entry["enabled"] != false);
             }
@@ -132,7 +147,11 @@ impl Newcomer {
                 entries.extend(table(&self.settings(&format!("{DESKTOP}/Code/User/mcp.json"))["servers"]));
                 entries.extend(table(&in_project(".vscode/mcp.json")["servers"]));
             }
-            _ => entries = table(&self.settings(&format!("{DESKTOP}/Claude/claude_desktop_config.json"))["mcpServers"]),
+            _ => {
+                entries = table(
+                    &self.settings(&format!("{DESKTOP}/Claude/claude_desktop_config.json"))["mcpServers"],
+                )
+            }
         }
         entries
     }
@@ -140,7 +159,13 @@ impl Newcomer {
     pub(super) fn launcher(&self, entry: &Value, project: &str) -> Command {
         let mut command = self.0.program(entry["command"].as_str().unwrap());
         command.args(entry["args"].as_array().into_iter().flatten().map(|word| word.as_str().unwrap()));
-        command.envs(entry["env"].as_object().into_iter().flatten().map(|(name, value)| (name, value.as_str().unwrap())));
+        command.envs(
+            entry["env"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, value)| (name, value.as_str().unwrap())),
+        );
         command.current_dir(self.0.path(project).join(entry["cwd"].as_str().unwrap_or(".")));
         command
     }
@@ -150,9 +175,15 @@ impl Newcomer {
         let see = |(name, mut entry): (String, Value)| {
             let mut server = Client::start(self.launcher(&entry, project), Lifecycle::Handshake);
             let answer = text(&server.call("get_place", json!({}))).to_owned();
-            entry.as_object_mut().unwrap().retain(|key, _| !["command", "args", "env", "type"].contains(&key.as_str()));
+            entry
+                .as_object_mut()
+                .unwrap()
+                .retain(|key, _| !["command", "args", "env", "type"].contains(&key.as_str()));
             let instructions = server.handshake["instructions"].clone();
-            (name, json!({"tools": server.tool_names(), "instructions": instructions, "answer": answer, "keys": entry}))
+            (
+                name,
+                json!({"tools": server.tool_names(), "instructions": instructions, "answer": answer, "keys": entry}),
+            )
         };
         self.entries_of(client, project).into_iter().map(see).collect()
     }
