@@ -16,8 +16,13 @@ const MAX_GIT_OUTPUT_BYTES: u64 = 16 * 1024 * 1024;
 /// A client that has no project starts us in the home folder or above it, and that is no reason to trust all of it.
 pub(crate) fn folders() -> Vec<PathBuf> {
     let opened = host::variable("CLAUDE_PROJECT_DIR").map(PathBuf::from).or(std::env::current_dir().ok());
+    opened.map(|opened| folders_at(&opened)).unwrap_or_default()
+}
+
+/// The same for a person who opens this folder.
+pub(crate) fn folders_at(opened: &Path) -> Vec<PathBuf> {
     let home = host::user_home().and_then(|home| host::real_path(&home));
-    opened.zip(home).map(|(opened, home)| folders_of(&opened, &home)).unwrap_or_default()
+    folders_of(opened, &home.unwrap_or_else(|| "/".into()))
 }
 
 fn folders_of(opened: &Path, home: &Path) -> Vec<PathBuf> {

@@ -6,8 +6,8 @@ use clap::{Args, Subcommand};
 use miette::{IntoDiagnostic, bail};
 use serde_json::json;
 
-use super::authorize;
 use super::main::Target;
+use super::{authorize, exceptions};
 use crate::deployment::Deployment;
 use crate::hosts::{self, Added};
 
@@ -29,12 +29,30 @@ enum Command {
         #[arg(long, requires = "name")]
         remove: bool,
     },
+    /// Stop asking about calls like the one that `why` showed
+    Call {
+        /// The number of the question's receipt
+        receipt: i64,
+        /// Whatever the call's values are
+        #[arg(long)]
+        any_values: bool,
+    },
+    /// Treat a folder as part of every project
+    Folder { folder: std::path::PathBuf },
 }
 
 pub(super) fn run(Options { command, target }: &Options) -> miette::Result<ExitCode> {
     let deployment = target.open()?;
     match command {
         Command::Host { name, remove } => host(target, &deployment, name.as_deref(), *remove),
+        Command::Call { receipt, any_values } => {
+            let done = exceptions::allow_call(&deployment, *receipt, *any_values)?;
+            target.print(&json!({"receipt": receipt, "allowed": true}), done)
+        }
+        Command::Folder { folder } => {
+            let done = exceptions::allow_folder(&deployment, folder)?;
+            target.print(&json!({"folder": folder.to_string_lossy(), "allowed": true}), done)
+        }
     }
 }
 

@@ -10,7 +10,10 @@ type Group = (&'static str, &'static [&'static str]);
 const GROUPS: &[Group] = &[
     ("Set up", &["demo", "setup", "status", "doctor", "install", "uninstall", "init", "login"]),
     ("Write and test rules", &["check", "explain", "policy", "pack", "tools"]),
-    ("Approve and stop", &["allow", "approvals", "console", "approvers", "mandate", "settle", "files"]),
+    (
+        "Approve and stop",
+        &["why", "allow", "approvals", "console", "approvers", "mandate", "settle", "files"],
+    ),
     ("Watch and audit", &["monitor", "receipts", "store"]),
     ("For other programs", &["hook", "service", "schema", "completions"]),
 ];

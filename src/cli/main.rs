@@ -38,6 +38,8 @@ enum Command {
     Explain(super::explain::Options),
     /// Run by the client before each tool call, to pass on what the person asked for and decide its own tools
     Hook(super::hook::Options),
+    /// Explain the last question or refusal, and give the command that would allow it
+    Why(Target),
     /// Show, renew, revoke or issue a mandate
     Mandate(mandate::Options),
     /// Answer the calls and new values that wait for an approver
@@ -190,6 +192,7 @@ pub(super) fn run() -> ExitCode {
         Command::Check(options) => check::run(&options),
         Command::Hook(options) => super::hook::run(&options),
         Command::Explain(options) => super::explain::run(&options),
+        Command::Why(target) => super::why::run(&target),
         Command::Mandate(options) => mandate::run(&options),
         Command::Approvals(options) => approvals::run(&options),
         Command::Allow(options) => super::allow::run(&options),

@@ -8,6 +8,7 @@ mod check;
 mod console;
 mod demo;
 mod example_server;
+mod exceptions;
 mod explain;
 mod files;
 mod generate;
@@ -33,6 +34,7 @@ mod spreadsheet;
 mod status;
 mod store;
 mod tools;
+mod why;
 
 use std::process::ExitCode;
 

@@ -23,7 +23,7 @@ pub(crate) use crate::decide::verify::*;
 pub(crate) use bundle::MAX_LINE_BYTES;
 pub(crate) use chain::{Break, Chain};
 pub(crate) use cipher::Cipher;
-pub(crate) use decision_receipt::{DecisionReceipt, DecisionValues, RecordedVerdict};
+pub(crate) use decision_receipt::{DecisionReceipt, DecisionValues, RecordedVerdict, Remedy};
 pub(crate) use keys::Keys;
 pub(crate) use passphrase::{ApproverKey, check_passphrase};
 pub(crate) use receipt::{Checkpoint, Draft, Head, Receipt};

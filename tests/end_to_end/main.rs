@@ -24,6 +24,7 @@ mod library;
 mod mcp;
 mod monitor;
 mod packs;
+mod project;
 mod scenarios;
 mod setup;
 mod stored;
