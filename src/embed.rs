@@ -84,7 +84,7 @@ impl From<NoReply> for Error {
         match no_reply {
             NoReply::NotSent(denial) => denial.into(),
             NoReply::NoResult { .. } | NoReply::Unknown { .. } => Self::OutcomeUnknown(no_reply.to_string()),
-            NoReply::Withheld => Self::Withheld(no_reply.to_string()),
+            NoReply::Withheld | NoReply::Unrecorded => Self::Withheld(no_reply.to_string()),
         }
     }
 }
@@ -156,6 +156,7 @@ impl Request<'_> {
             tool: tool.to_owned(),
             arguments: Json::parse_arguments(arguments).map_err(Arc::new),
             schema: None,
+            definition: None,
             caller: Caller {
                 token: None,
                 call_id: Some(call_id),

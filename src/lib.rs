@@ -29,6 +29,8 @@ mod encoder;
 
 mod identity;
 
+mod infer;
+
 mod config;
 
 mod sandbox;

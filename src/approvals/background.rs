@@ -66,18 +66,17 @@ impl Deployment {
 
     async fn first_seen(&self, request: &Request, value: &str) -> Option<FirstSeen> {
         let (call, session, value) = (request.call.clone()?, request.session.clone()?, value.to_owned());
-        let store = self.store.clone();
+        let deployment = self.clone();
         let sighting = crate::store::blocking(move || {
             // The gateway's events may have been filed under the client's session since.
-            store
-                .sessions()
-                .first_sighting(&store.events().session_of_call(&call)?.unwrap_or(session), &value)
+            let filed = deployment.store.events().session_of_call(&call)?.unwrap_or_else(|| session.clone());
+            Ok(deployment.origins(&session).first_sighting(&value, &filed)?.map(|sighting| (filed, sighting)))
         });
-        let sighting = sighting.await.inspect_err(|error| tracing::warn!("{error}")).ok()??;
+        let (session_id, sighting) = sighting.await.inspect_err(|error| tracing::warn!("{error}")).ok()??;
         Some(FirstSeen {
-            session_id: sighting.session_id,
-            time: crate::text::timestamp(sighting.time_ms),
-            place: format!("the result of {}", printable(&sighting.tool_name)),
+            session_id,
+            time: crate::text::timestamp(sighting.source.time_ms),
+            place: format!("the result of {}", printable(&sighting.source.tool)),
             excerpt: printable(&sighting.excerpt).into_owned(),
         })
     }

@@ -113,6 +113,7 @@ fn scaled(contract: &Contract, scale: Option<&Scale>, min: &Option<Decimal>, max
     match scale {
         None => (whole(min).unwrap_or(i64::MIN), whole(max).unwrap_or(i64::MAX)),
         Some(Scale::Times(factor)) => by_factors(&[*factor], min, max),
+        Some(Scale::Hundredths) => by_factors(&[1], min, max),
         Some(scale @ Scale::Currency(name)) => {
             let codes = Target::of_pack(contract).vocabulary(&["params", name]).unwrap_or_default();
             let factors: Vec<_> = codes.iter().filter_map(|code| scale.factor(Some(code)).ok()).collect();

@@ -6,7 +6,10 @@ use std::fmt;
 use cedar_policy::Schema;
 use miette::miette;
 
-use crate::decide::{Contract, EACH, FactRule, FieldType, Limit, ListRule, PREVIOUS, Param, ParamType};
+use crate::decide::{
+    Contract, EACH, FactRule, FieldType, Limit, ListRule, PREVIOUS, Param, ParamType, TRACE_FLAGS,
+    TRACED_KINDS,
+};
 
 #[derive(Clone, Debug)]
 pub(super) enum AttributeType {
@@ -105,7 +108,13 @@ pub(super) fn context(contract: &Contract, unscaled: &AttributeType) -> Vec<Attr
     ];
     let facts = contract.facts.iter().filter(|rule| rule.list.is_none()).map(fact);
     let lists = contract.lists.iter().map(|rule| list(contract, rule, unscaled));
-    params_and_origins(params, unscaled).into_iter().chain(own).chain(facts).chain(lists).collect()
+    params_and_origins(params, unscaled)
+        .into_iter()
+        .chain(own)
+        .chain(contract.tracing.as_ref().map(|_| traced_call()))
+        .chain(facts)
+        .chain(lists)
+        .collect()
 }
 
 /// Each parameter comes with its name here, whether it is always there, and whether it is a set.
@@ -120,6 +129,17 @@ fn params_and_origins<'a>(
         origins.push(Attribute { required, ..always(name, origin) });
     }
     [always("params", AttributeType::Record(values)), always("origin", AttributeType::Record(origins))]
+}
+
+fn traced_call() -> Attribute {
+    let origins = TRACED_KINDS.map(|kind| always(kind, AttributeType::Set(Box::new(AttributeType::Text))));
+    let own = [
+        always("effect", AttributeType::Text),
+        always("spent", AttributeType::Amount),
+        always("origins", AttributeType::Record(origins.into())),
+    ];
+    let flags = TRACE_FLAGS.map(|flag| always(flag, AttributeType::Boolean));
+    always("call", AttributeType::Record(own.into_iter().chain(flags).collect()))
 }
 
 fn value_kind(param: &Param, unscaled: &AttributeType) -> AttributeType {

@@ -34,10 +34,10 @@ impl<'a> Target<'a> {
         Self { contract, context: schema::context(contract, &AttributeType::Integer), config: Some(config) }
     }
 
-    /// A deployment's own permits do not apply to a pack's actions.
+    /// A deployment's own permits do not apply to a pack's actions, nor to a tool that states an effect.
     pub(super) fn takes_permits(&self) -> bool {
         let rule = |config: &'a Config| config.rule(&self.contract.server, &self.contract.tool);
-        self.config.and_then(rule).is_none_or(|rule| rule.pack.is_none())
+        self.config.and_then(rule).is_none_or(|rule| rule.pack.is_none() && rule.contract.tracing.is_none())
     }
 
     /// The attributes of `context` along a path, or as many of them as exist.

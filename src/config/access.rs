@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::inferred::INFERRED_ACTION;
 use super::server::Feature;
 use super::{Config, Route};
 use crate::decide::{self, AccessRules, Denial, Mandate, NO_PASSTHROUGH_SCOPE, PASSTHROUGH_SCOPE, Target};
@@ -10,7 +11,13 @@ impl Config {
     /// Whether a mandate may call a tool, or a relayed method. A hidden tool passes here, and is refused for having no contract.
     pub(crate) fn check_access(&self, mandate: &Mandate, server: &str, tool: &str) -> Result<(), Denial> {
         match self.rule(server, tool) {
+            Some(rule) if rule.contract.tracing.is_some() => {
+                self.check_target(mandate, server, Target::Traced(&rule.contract.action))
+            }
             Some(rule) => self.check_target(mandate, server, Target::Action(&rule.contract.action)),
+            None if self.route(server, tool) == Route::Decided => {
+                self.check_target(mandate, server, Target::Traced(INFERRED_ACTION))
+            }
             None if self.route(server, tool) == Route::Passthrough => {
                 self.check_target(mandate, server, Target::Passthrough(tool))
             }
@@ -36,13 +43,19 @@ impl Config {
         match &self.mandate.scopes {
             Some(scopes) if scopes.iter().any(|scope| self.is_passthrough_scope(scope)) => BTreeSet::new(),
             Some(scopes) => scopes.iter().map(String::as_str).collect(),
-            None => self.contracts().map(|contract| contract.action.as_str()).collect(),
+            None => self.actions().collect(),
         }
+    }
+
+    fn actions(&self) -> impl Iterator<Item = &str> {
+        self.contracts()
+            .map(|contract| contract.action.as_str())
+            .chain(self.infers().then_some(INFERRED_ACTION))
     }
 
     /// The scopes of a mandate when the config lists none.
     pub(super) fn default_scopes(&self) -> BTreeSet<String> {
-        let actions = self.contracts().map(|contract| contract.action.clone());
+        let actions = self.actions().map(str::to_owned);
         let passes_through =
             !self.passthrough.is_empty() || self.servers.iter().any(|server| !server.relay.is_empty());
         actions.chain(passes_through.then(|| PASSTHROUGH_SCOPE.to_owned())).collect()
@@ -50,7 +63,7 @@ impl Config {
 
     /// Whether a scope names anything in this config.
     pub(crate) fn knows_scope(&self, scope: &str) -> bool {
-        self.contracts().any(|contract| contract.action == scope) || self.is_passthrough_scope(scope)
+        self.actions().any(|action| action == scope) || self.is_passthrough_scope(scope)
     }
 
     fn is_passthrough_scope(&self, scope: &str) -> bool {

@@ -16,6 +16,7 @@ use super::requests::Requests;
 use super::values::Texts;
 use super::yields::YieldEntry;
 use crate::decide::{ArgPath, Contract, CreatedFrom, FactRule, Field, Operand, Policy, RecordName, Terms};
+use crate::decide::{FieldTrust, Profile, Results, TargetKind, ToolEffect};
 
 /// Names that `context` already has.
 pub(super) const RESERVED: &[&str] =
@@ -34,6 +35,21 @@ pub(crate) struct ActionEntry {
     pub(crate) tool: Option<String>,
     /// Its Cedar action and its scope; by default `SERVER.TOOL`.
     pub(super) action: Option<String>,
+    /// What the tool does. With this key, its calls are decided by where their values came from.
+    effect: Option<ToolEffect>,
+    /// The arguments that say what a call acts on, by path.
+    #[serde(default)]
+    targets: BTreeMap<String, TargetKind>,
+    /// The effect of a call that has this argument.
+    #[serde(default)]
+    raises: BTreeMap<String, ToolEffect>,
+    /// Who writes the tool's results; by default `records`.
+    results: Option<Results>,
+    /// Who writes these fields of its results, by key or label.
+    #[serde(default)]
+    fields: BTreeMap<String, FieldTrust>,
+    /// The digest of the definition from which this entry was inferred. Delete it once you have reviewed the entry.
+    pub(super) inferred: Option<String>,
     /// The numeric parameter that is charged.
     budget_param: Option<String>,
     /// `facts.FACT.FIELD`: the most that all calls together may charge for that record.
@@ -150,6 +166,29 @@ impl Scope<'_> {
 }
 
 impl ActionEntry {
+    /// `None` for an entry that states no effect.
+    pub(super) fn profile(&self) -> Result<Option<Profile>, &'static str> {
+        let (targets, raises, fields) = (self.targets.clone(), self.raises.clone(), self.fields.clone());
+        match self.effect {
+            Some(effect) => Ok(Some(Profile {
+                effect,
+                targets,
+                raises,
+                results: self.results.unwrap_or_default(),
+                fields,
+            })),
+            None if targets.is_empty()
+                && raises.is_empty()
+                && fields.is_empty()
+                && self.results.is_none()
+                && self.inferred.is_none() =>
+            {
+                Ok(None)
+            }
+            None => Err("`targets`, `raises`, `results`, `fields` and `inferred` need an `effect`"),
+        }
+    }
+
     /// The terms as the entry states them, for the caller to bind to a server.
     pub(super) fn terms(&self, action: String, policy: Arc<Policy>, scope: &Scope) -> miette::Result<Terms> {
         let here = |cause: String| scope.document.mistake(scope.span.clone(), cause);
@@ -205,6 +244,7 @@ impl ActionEntry {
                 .transpose()
                 .map_err(here)?,
             errors_mean_nothing_happened: self.errors_mean_nothing_happened,
+            tracing: None,
             policy,
             version: String::new(),
         };

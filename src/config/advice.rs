@@ -39,7 +39,7 @@ pub(crate) fn advice(config: &Config) -> Vec<String> {
             "the mandate has a budget, but no tool has a `budget_param`, so nothing is charged".to_owned(),
         );
     }
-    if config.contracts().next().is_none() && config.passthrough.is_empty() {
+    if config.contracts().next().is_none() && config.passthrough.is_empty() && !config.infers() {
         warnings.push("the config names no tool, so the agent can call nothing".to_owned());
     }
 
@@ -119,7 +119,7 @@ fn about_yield(rule: &Yield) -> Vec<String> {
 
 fn about_contract(config: &Config, contract: &Contract) -> Vec<String> {
     let mut warnings = Vec::new();
-    if !contract.closed {
+    if !contract.closed && contract.tracing.is_none() {
         warnings.push(
             "arguments that are not declared travel on unchecked, except addresses and account numbers; list them in \
              `free` and set `closed = true` to refuse any other"
@@ -127,7 +127,7 @@ fn about_contract(config: &Config, contract: &Contract) -> Vec<String> {
         );
     }
     for param in &contract.params {
-        if param.path.first_key().contains(['.', '[']) {
+        if contract.tracing.is_none() && param.path.first_key().contains(['.', '[']) {
             warnings.push(format!(
                 "`{}` is read as one key; for a nested argument, write `path = \"{0}\"`",
                 param.name

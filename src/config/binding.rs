@@ -77,7 +77,12 @@ impl Loader<'_> {
             let contract = self.contract(pack, action)?;
             let step_up = self.config.approvals.step_up.or(pack.step_up).unwrap_or(Channel::Client);
             self.add_rule(
-                ToolRule { contract, step_up, pack: pack.name.map(str::to_owned) },
+                ToolRule {
+                    contract,
+                    step_up,
+                    pack: pack.name.map(str::to_owned),
+                    inferred_from: action.entry.inferred.clone(),
+                },
                 action.bound_at.clone(),
             )?;
         }
@@ -111,6 +116,10 @@ impl Loader<'_> {
             let mistake =
                 |cause| self.document.mistake(action.bound_at.clone(), format!("`{name}`: {cause}"));
             binding.apply(&mut terms).map_err(mistake)?;
+        }
+        let mistake = |cause: &str| pack.document.mistake(action.written_at.clone(), cause);
+        if let Some(profile) = entry.profile().map_err(mistake)? {
+            self.config.trace_by(&mut terms, profile).map_err(|cause| mistake(&cause))?;
         }
         for (budget, entry) in &pack.budgets {
             let applied = entry.apply(budget.get_ref(), name, &mut terms);

@@ -14,12 +14,13 @@ use toml::Spanned;
 use super::action::ActionEntry;
 use super::audit::Audit;
 use super::budgets::BudgetEntry;
+use super::inferred::{DEFAULT_POLICY, Inference};
 use super::lowering::PackEntry;
 use super::registry::{self, Location, Owner, RegistryEntry};
 use super::requests::{PrivateEntry, Requests};
 use super::server::ServerConfig;
 use super::yields::has_no_contract;
-use super::{Approvals, Config, Document, MandateConfig, Pack, Period, Route, ToolRule, policy, usage};
+use super::{Approvals, Config, Document, MandateConfig, Pack, Period, ToolRule, policy, usage};
 use crate::decide::{Policy, Terms};
 
 const ASK_TIMEOUT: Period = Period::seconds(5 * 60);
@@ -72,8 +73,10 @@ pub(super) struct ConfigFile {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PolicyEntry {
-    /// The Cedar policy. Its forbids also apply to packs.
-    file: PathBuf,
+    /// The Cedar policy. Its forbids also apply to packs, and to tools that state an `effect`.
+    file: Option<PathBuf>,
+    /// The Cedar policy of the tools that state an `effect`; by default, the shipped one.
+    inferred: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -83,6 +86,13 @@ struct Defaults {
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     passthrough: Vec<Spanned<String>>,
+    /// Give a tool that the config does not name an inferred contract, in place of hiding it.
+    #[serde(default)]
+    infer: bool,
+    /// `SERVER.TOOL` names that stay hidden under `infer`.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    hidden: Vec<Spanned<String>>,
     /// A JSON Lines copy of the receipts.
     receipts: Option<PathBuf>,
     /// How long the person has to answer in their client.
@@ -157,6 +167,17 @@ impl Config {
             }
         }
         loader.add_passthrough(&file.defaults.passthrough)?;
+        for name in &file.defaults.hidden {
+            let tool = super::split_tool(name.get_ref(), &loader.config.server_names());
+            loader
+                .config
+                .inference
+                .hidden
+                .insert(tool.map_err(|cause| document.mistake(name.span(), cause))?);
+        }
+        if file.policy.as_ref().is_some_and(|policy| policy.inferred.is_some()) {
+            texts.push(Arc::clone(&loader.config.inference.document.text));
+        }
         loader.check_tool_sources()?;
         loader.check_spending_limits()?;
         usage::record_usage(&mut loader.config)?;
@@ -169,14 +190,29 @@ impl<'a> Loader<'a> {
     fn new(document: &'a Document, path: PathBuf, file: &ConfigFile) -> miette::Result<Self> {
         let dir = path.parent().unwrap_or(&path).to_owned();
         let beside = |written: &PathBuf| registry::path(&dir, written);
-        let policy_path = file.policy.as_ref().map(|policy| beside(&policy.file));
+        let policy_path = file.policy.as_ref().and_then(|policy| policy.file.as_ref()).map(beside);
         let policy = policy_path.as_deref().map(Document::read).transpose()?;
+        let own_policy = policy.as_ref().map(policy::parse_policy).transpose()?.map(Arc::new);
+        let inferred_path = file.policy.as_ref().and_then(|policy| policy.inferred.as_ref()).map(beside);
+        let inferred = inferred_path.as_deref().map(Document::read).transpose()?;
+        let inference = Inference {
+            is_on: file.defaults.infer,
+            hidden: BTreeSet::new(),
+            document: inferred.unwrap_or_else(|| Document::new("the shipped inferred.cedar", DEFAULT_POLICY)),
+            own_policy: own_policy.clone(),
+            budgets: file.budgets.clone(),
+            policy: std::sync::OnceLock::new(),
+        };
+        if inferred_path.is_some() {
+            inference.policy()?;
+        }
         let mandate = MandateConfig {
             token_file: file.mandate.token_file.as_ref().map(beside),
             ..file.mandate.clone()
         };
         let config = Config {
-            files: [path.clone()].into_iter().chain(policy_path).collect(),
+            files: [path.clone()].into_iter().chain(policy_path).chain(inferred_path).collect(),
+            inference,
             mandate,
             servers: file.servers.iter().map(|server| server.get_ref().clone()).collect(),
             wrapping: None,
@@ -204,7 +240,7 @@ impl<'a> Loader<'a> {
         let mut loader = Self {
             document,
             config,
-            policy: policy.as_ref().map(policy::parse_policy).transpose()?.map(Arc::new),
+            policy: own_policy,
             policy_text: policy.map(|policy| policy.text).unwrap_or_default(),
             budgets: file.budgets.clone(),
             shared_sources: (super::pack_sources::SHARED.iter())
@@ -299,8 +335,10 @@ impl<'a> Loader<'a> {
     }
 
     fn check_tool_sources(&self) -> miette::Result<()> {
+        let does_more_than_read =
+            |rule: &ToolRule| rule.contract.tracing.is_none() || !rule.contract.read_only;
         self.config.registries.iter().try_for_each(|(name, registry)| match &registry.location {
-            Location::Tool { server, tool, .. } if self.config.route(server, tool) == Route::Decided => Err(miette!(
+            Location::Tool { server, tool, .. } if self.config.rule(server, tool).is_some_and(does_more_than_read) => Err(miette!(
                 "{}: the source `{name}` calls `{server}.{tool}`, which has a contract; a source may only read",
                 self.document.name
             )),

@@ -58,7 +58,9 @@ impl<'a> Loader<'a> {
             return Err(mistake("needs `server` and `tool`"));
         };
         let server = self.server(server)?;
-        let Some(policy) = self.policy.clone() else {
+        let is_traced = entry.profile().map_err(mistake)?.is_some();
+        let policy = if is_traced { Some(self.config.inference.policy()?) } else { self.policy.clone() };
+        let Some(policy) = policy else {
             return Err(mistake("`[[tools]]` need a Cedar policy; name one in `[policy] file`"));
         };
         entry.closed.get_or_insert(false);
@@ -68,7 +70,11 @@ impl<'a> Loader<'a> {
             name: None,
             document: self.document,
             policy,
-            version: self.version(&[text]),
+            version: if is_traced {
+                self.version(&[text, &self.config.inference.document.text])
+            } else {
+                self.version(&[text])
+            },
             sources: SourceTable::of_config(&self.config.registries),
             limits: BTreeMap::new(),
             budgets: Vec::new(),
@@ -111,6 +117,10 @@ impl<'a> Loader<'a> {
             self.config
                 .passthrough
                 .extend(manifest.passthrough.iter().map(|tool| (server.clone(), tool.clone())));
+            let disabled = entry.actions.iter().filter(|(_, binding)| binding.enabled == Some(false));
+            let tools =
+                disabled.filter_map(|(name, _)| manifest.actions.get(name.get_ref().as_str())?.tool.clone());
+            self.config.inference.hidden.extend(tools.map(|tool| (server.clone(), tool)));
         }
         self.config
             .pack_actions

@@ -12,6 +12,7 @@ mod document;
 mod editor_schema;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
+mod inferred;
 mod lists;
 mod load;
 mod lowering;
@@ -45,6 +46,7 @@ pub(crate) use advice::{advice, length_advice, unknown_names};
 pub(crate) use approvals::{Approvals, Channel, ConsoleUrl};
 pub(crate) use document::{Document, decode, read_limited};
 pub(crate) use editor_schema::EditorSchema;
+pub(crate) use inferred::{Basis, DEFAULT_POLICY};
 pub(crate) use lists::Bounds;
 pub(crate) use pack::Pack;
 pub(crate) use pages::{NextPage, Pages};
@@ -80,6 +82,7 @@ pub(crate) struct Config {
     rules: BTreeMap<String, BTreeMap<String, ToolRule>>,
     pub(crate) passthrough: BTreeSet<(String, String)>,
     pub(crate) yields: Yields,
+    inference: inferred::Inference,
     pub(crate) packs: Vec<String>,
     /// Every action of those packs, bound to a tool or not.
     pub(crate) pack_actions: BTreeSet<String>,
@@ -101,12 +104,14 @@ pub(crate) struct Config {
 }
 
 /// How one tool is decided.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ToolRule {
     pub(crate) contract: Arc<Contract>,
     pub(crate) step_up: Channel,
     /// `None` for a `[[tools]]` entry.
     pub(crate) pack: Option<String>,
+    /// For an entry that inference wrote, the digest of the definition that it read.
+    inferred_from: Option<String>,
 }
 
 /// How the config treats a tool.
@@ -197,6 +202,8 @@ impl Config {
             Route::Decided
         } else if self.passthrough.contains(&(server.to_owned(), tool.to_owned())) {
             Route::Passthrough
+        } else if self.infers_for(server, tool) {
+            Route::Decided
         } else {
             Route::Hidden
         }

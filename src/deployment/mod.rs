@@ -2,6 +2,7 @@
 
 mod copies;
 mod loss;
+mod origins;
 mod revocation;
 
 use std::io;

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use crate::config::{Config, ToolRule};
 use crate::decide::{Denial, DenialCode};
 use crate::json::{Json, JsonError};
 
@@ -16,6 +17,8 @@ pub(crate) struct Call {
     pub(crate) arguments: Result<Json, Arc<JsonError>>,
     /// The tool's pinned `inputSchema`.
     pub(crate) schema: Option<Arc<Json>>,
+    /// Its whole definition. Without one, a contract is inferred from its name and these arguments.
+    pub(crate) definition: Option<Arc<Json>>,
     pub(crate) caller: Caller,
 }
 
@@ -34,6 +37,13 @@ pub(crate) struct Caller {
 }
 
 impl Call {
+    /// `None` for a tool that passes through or is hidden, or whose contract cannot be inferred.
+    pub(crate) fn rule(&self, config: &Config) -> Option<ToolRule> {
+        let arguments = self.arguments.as_ref().unwrap_or(&Json::Null);
+        let rule = config.rule_for(&self.server, &self.tool, self.definition.as_deref(), arguments);
+        rule.inspect_err(|error| tracing::error!("{error}")).ok().flatten()
+    }
+
     pub(super) fn arguments(&self) -> Result<&Json, Denial> {
         let malformed = |error| {
             Denial::new(DenialCode::MalformedArguments, format!("the arguments are malformed: {error}"))
@@ -95,6 +105,10 @@ pub(crate) enum NoReply {
         "intentplane: the call ran, but its result is private and could not be guarded, so it is withheld"
     )]
     Withheld,
+    #[error(
+        "intentplane: the call ran, but the store could not note where its result came from, so it is withheld"
+    )]
+    Unrecorded,
 }
 
 /// What a server answered. Its JSON text is put together when it is read, which is mostly after the reply has left.

@@ -1,6 +1,7 @@
 //! The pipeline's state for a dry run, which sends nothing, asks nobody and records nothing.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 
 use miette::IntoDiagnostic;
@@ -8,12 +9,14 @@ use miette::IntoDiagnostic;
 use super::guard::Guard;
 use super::ledger_state::{self, CallKeys};
 use super::lookup::{Registries, records_of};
+use super::origins::{AnsweredCall, MemoryOrigins};
 use super::pipeline::{self, Decided, Judge, State};
 use super::private::Vault;
 use super::seen::{self, Seen};
 use super::{Call, Caller, NoReply, Outcome, Route, Tools};
 use crate::approvals::ApprovalQueue;
-use crate::config::{Config, Yield};
+use crate::config::{Config, ToolRule, Yield};
+use crate::decide::Sightings;
 use crate::decide::{
     Approval, Contract, Denial, LedgerState, Level, Mandate, Operation, Policy, Query, Record,
 };
@@ -52,6 +55,8 @@ pub(crate) struct RecordedState {
     /// The rows that results have yielded, by source. With a `session`, they are read from the store.
     pub(crate) seen: BTreeMap<String, Vec<Json>>,
     pub(crate) session: Option<String>,
+    /// What the results so far have shown.
+    origins: MemoryOrigins,
     /// The values that may not leave in free text.
     pub(crate) private: Vec<String>,
     /// Whether the deployment's ledger and approvals are read for the call, in place of `ledger`.
@@ -81,6 +86,7 @@ impl RecordedState {
             created: BTreeMap::new(),
             seen: BTreeMap::new(),
             session: None,
+            origins: MemoryOrigins::default(),
             private: Vec::new(),
             reads_store: false,
         }
@@ -121,6 +127,19 @@ impl RecordedState {
             }
         }
         outcome
+    }
+
+    /// As if this call had given this result, which is an MCP result, other JSON or plain text.
+    pub(crate) fn read(&mut self, config: &Config, server: &str, tool: &str, arguments: &Json, result: &str) {
+        let answered = AnsweredCall {
+            server: server.to_owned(),
+            tool: tool.to_owned(),
+            arguments: arguments.clone(),
+            definition: None,
+            rule: config.rule(server, tool).cloned(),
+            mandate: Some(Arc::new(self.mandate.clone())),
+        };
+        self.origins.add(&answered, result);
     }
 
     fn snapshot<'a>(&'a self, operation: &'a Operation, approvals: &'a [VerifiedApproval]) -> Snapshot<'a> {
@@ -166,16 +185,19 @@ impl DryRun {
         tool: &str,
         arguments: &Json,
     ) -> DryRunResult {
+        let definition = self.pinned_definition(server, tool);
         let call = Call {
             server: server.to_owned(),
             tool: tool.to_owned(),
             arguments: Ok(arguments.clone()),
-            schema: self.pinned_schema(server, tool).map(Arc::new),
+            schema: definition.as_ref().and_then(|it| it.get("inputSchema").cloned()).map(Arc::new),
+            definition: definition.map(Arc::new),
             caller: Caller::default(),
         };
         let mut recorded = Recorded {
             dry_run: self,
             route: self.config.route(server, tool),
+            rule: call.rule(&self.config),
             state,
             resolved: None,
             approval: None,
@@ -192,11 +214,11 @@ impl DryRun {
     }
 
     /// Without a schema an undeclared argument is refused, as it is for a tool that no gateway has seen yet.
-    fn pinned_schema(&self, server: &str, tool: &str) -> Option<Json> {
+    fn pinned_definition(&self, server: &str, tool: &str) -> Option<Json> {
         let deployment = &self.deployed.as_ref()?.deployment;
         let pins = deployment.store.pins().of_server(&deployment.id, server).ok()?;
         let definition = pins.into_iter().find(|pin| pin.tool == tool)?.pinned?;
-        Json::parse(&definition).ok()?.get("inputSchema").cloned()
+        Json::parse(&definition).ok()
     }
 }
 
@@ -222,6 +244,7 @@ impl Deployed {
 struct Recorded<'a> {
     dry_run: &'a DryRun,
     route: Route,
+    rule: Option<ToolRule>,
     state: RecordedState,
     resolved: Option<Resolved>,
     approval: Option<Approval>,
@@ -238,6 +261,18 @@ impl State for Recorded<'_> {
 
     fn route(&self) -> Route {
         self.route
+    }
+
+    fn rule(&self) -> Option<&ToolRule> {
+        self.rule.as_ref()
+    }
+
+    async fn trace(&self, resolved: Resolved) -> Result<Resolved, Denial> {
+        let Ok(trace) = Sightings::settle(
+            |terms| Ok::<_, Infallible>(self.state.origins.sightings(terms)),
+            |seen| resolved.trace(seen),
+        );
+        Ok(resolved.with_trace(trace))
     }
 
     fn guard(&self) -> Option<&Guard> {

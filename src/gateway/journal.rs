@@ -1,6 +1,6 @@
 //! The gateway's part of the event log, judged and written off the reply's path.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -28,6 +28,8 @@ pub(super) struct CallContext {
     /// Where the call is filed if no observer knows its session, and whether one might.
     own_session: String,
     is_joinable: bool,
+    /// Whether its result is in the index of origins already.
+    pub(super) is_indexed: AtomicBool,
     _open: Open,
 }
 
@@ -57,6 +59,7 @@ impl CallContext {
                 format!("gateway-{mandate}")
             },
             _open: open,
+            is_indexed: AtomicBool::new(false),
             is_joinable: is_local && caller.call_id.is_some(),
         }
     }
@@ -146,14 +149,10 @@ impl Journal {
         if !self.writer.is_finished(self.last_result.load(Ordering::SeqCst)) {
             self.drain();
         }
-        if let Ok(Some(seen)) = self
-            .deployment
-            .store
-            .sessions()
-            .first_sighting(context.session(&self.deployment), &unresolved.value)
-        {
-            let (tool, time) = (text::excerpt(&seen.tool_name, 100), text::timestamp(seen.time_ms));
-            unresolved.first_seen = Some(seen.event_id);
+        let session = context.session(&self.deployment);
+        if let Ok(Some(seen)) = self.deployment.origins(session).first_sighting(&unresolved.value, session) {
+            let (tool, time) = (text::excerpt(&seen.source.tool, 100), text::timestamp(seen.source.time_ms));
+            unresolved.first_seen = seen.event_id;
             denial.reason += &format!(". It first appeared in the result of `{tool}` at {time}");
         }
     }
@@ -224,6 +223,9 @@ impl Destination {
                 };
                 let content =
                     secrets.iter().fold(text, |text, secret| text.replace(secret, redact::REDACTED));
+                if !context.is_indexed.load(Ordering::Relaxed) {
+                    super::origins::index_values(&self.deployment, &context, &content);
+                }
                 (Kind::ToolResult, json!({"content": content, "is_error": is_error}))
             }
         };

@@ -11,16 +11,19 @@ use super::journal::{CallContext, CallEvent};
 use super::ledger_state::CallKeys;
 use super::locks::RecordLock;
 use super::lookup::{Registries, records_of};
+use super::origins::AnsweredCall;
 use super::pipeline::{Decided, Judge, State};
 use super::private::Vault;
 use super::reload::LoadedConfig;
 use super::seen::{self, Seen};
 use super::settlement::{self, Reservation};
 use super::transaction::{Committed, PendingCall};
-use super::{Answer, Authorization, Call, Gateway, NoReply, Outcome, Prompt, Question, Route, store_failed};
+use super::{
+    Answer, Authorization, Body, Call, Gateway, NoReply, Outcome, Prompt, Question, Route, store_failed,
+};
 use crate::config::{Channel, Config, ToolRule};
 use crate::decide::{
-    Contract, Denial, Mandate, Query, Record, Resolved, SEEN, Signals, SourceRef, VerifiedMandate,
+    Contract, Denial, Mandate, Query, Record, Resolved, SEEN, Sightings, Signals, SourceRef, VerifiedMandate,
 };
 use crate::identity::{DecisionReceipt, DecisionValues, ReceiptBody, Ticket};
 use crate::json::Json;
@@ -33,6 +36,7 @@ pub(super) struct Live<'a> {
     loaded: Arc<LoadedConfig>,
     call: &'a Call,
     route: Route,
+    rule: Option<ToolRule>,
     answer: Option<Answer>,
     arrived: Instant,
     context: Arc<CallContext>,
@@ -47,8 +51,15 @@ pub(super) struct Live<'a> {
 }
 
 impl<'a> Live<'a> {
-    /// Logs the call. Its mandate is looked up here, because the log files a call under its mandate.
+    /// Logs the call.
     pub(super) async fn begin(gateway: &'a Gateway, call: &'a Call, answer: Option<Answer>) -> Self {
+        let live = Self::new(gateway, call, answer).await;
+        gateway.journal.note(&live.context, CallEvent::Call(live.logged_arguments()));
+        live
+    }
+
+    /// The mandate is looked up here, because the log files a call under its mandate.
+    pub(super) async fn new(gateway: &'a Gateway, call: &'a Call, answer: Option<Answer>) -> Self {
         static CALLS: AtomicU64 = AtomicU64::new(0);
         let arrived = Instant::now();
         gateway.journal.make_room().await;
@@ -67,7 +78,8 @@ impl<'a> Live<'a> {
             }
             _ => Ok(Vec::new()),
         };
-        let live = Self {
+        Self {
+            rule: call.rule(&loaded.deployment.config),
             route: loaded.deployment.config.route(&call.server, &call.tool),
             context: Arc::new(context),
             gateway,
@@ -81,9 +93,7 @@ impl<'a> Live<'a> {
             receipt: None,
             reservation: None,
             watch: None,
-        };
-        gateway.journal.note(&live.context, CallEvent::Call(live.logged_arguments()));
-        live
+        }
     }
 
     /// For a request that is not a tool call, and that the config relays.
@@ -91,8 +101,32 @@ impl<'a> Live<'a> {
         Self { route: Route::Passthrough, ..self }
     }
 
-    fn rule(&self) -> Option<&ToolRule> {
-        self.loaded.deployment.config.rule(&self.call.server, &self.call.tool)
+    /// Indexes a result and keeps what it yields, before the agent sees it.
+    pub(super) async fn record_result(&self, result: Body, succeeded: bool) -> Result<(), NoReply> {
+        let config = &self.loaded.deployment.config;
+        if !config.traces_values() && config.yields.of_tool(&self.call.server, &self.call.tool).is_empty() {
+            return Ok(());
+        }
+        let mandate = match self.mandate.clone() {
+            Ok(mandate) => self.with_request(mandate).await.ok().map(|mandate| mandate.terms()),
+            Err(_) => None,
+        };
+        let answered = AnsweredCall {
+            server: self.call.server.clone(),
+            tool: self.call.tool.clone(),
+            arguments: self.call.arguments.clone().unwrap_or(Json::Null),
+            definition: self.call.definition.clone(),
+            rule: self.rule.clone(),
+            mandate,
+        };
+        let (loaded, context) = (Arc::clone(&self.loaded), Arc::clone(&self.context));
+        context.is_indexed.store(true, Ordering::Relaxed);
+        let indexed =
+            blocking(move || answered.index(&loaded.deployment, &context, &result.text(), succeeded));
+        indexed.await.map_err(|error| {
+            tracing::error!("a result is withheld: {error}");
+            NoReply::Unrecorded
+        })
     }
 
     /// The store redacts credentials by itself, but it does not know secret parameters and private values.
@@ -124,7 +158,8 @@ impl<'a> Live<'a> {
         };
         let is_wanted = caller.token.is_none()
             && mandate.request.is_none()
-            && self.rule().is_some_and(|rule| reads_request(&rule.contract));
+            && (deployment.config.traces_values()
+                || self.rule().is_some_and(|rule| reads_request(&rule.contract)));
         let Some(call_id) = caller.call_id.clone().filter(|_| is_wanted) else { return Ok(mandate) };
         let (store, keys) = (deployment.store.clone(), Arc::clone(&deployment.keys));
         let left = blocking(move || Prompt::left_for(&call_id, &store, &keys)).await;
@@ -241,6 +276,10 @@ impl State for Live<'_> {
         self.route
     }
 
+    fn rule(&self) -> Option<&ToolRule> {
+        self.rule.as_ref()
+    }
+
     fn guard(&self) -> Option<&Guard> {
         Some(&self.loaded.guard)
     }
@@ -293,6 +332,16 @@ impl State for Live<'_> {
             tracing::warn!("{}", unreadable.cause);
             unreadable.denial(query)
         })
+    }
+
+    async fn trace(&self, resolved: Resolved) -> Result<Resolved, Denial> {
+        let (loaded, context) = (Arc::clone(&self.loaded), Arc::clone(&self.context));
+        let traced = blocking(move || {
+            let origins = loaded.deployment.origins(context.session(&loaded.deployment));
+            let trace = Sightings::settle(|terms| origins.sightings(terms), |seen| resolved.trace(seen))?;
+            Ok(resolved.with_trace(trace))
+        });
+        traced.await.map_err(store_failed)
     }
 
     async fn lock(&mut self, mandate: &Mandate, records: &[String]) -> Result<bool, Denial> {
@@ -357,6 +406,13 @@ impl State for Live<'_> {
     ) -> Decided<Question, Authorization> {
         self.locks.clear();
         let decided = match decided {
+            Ok(Decided::Deny(denial)) if let (Ok(mandate), Some(_)) = (&self.mandate, &denial.unresolved) => {
+                Decided::Deny(
+                    self.loaded
+                        .offer_to_add(mandate, self.call, &self.context, self.proposal(), denial)
+                        .await,
+                )
+            }
             Ok(decided) => decided,
             Err(denial) => Decided::Deny(self.record_refusal(denial).await),
         };
@@ -378,6 +434,12 @@ impl State for Live<'_> {
         if let Some(watch) = self.watch.take().filter(|_| !matches!(outcome, Outcome::Unknown(_))) {
             watch.finish().await;
         }
+        let recorded = match &outcome {
+            Outcome::Done(result) | Outcome::Failed(result) => {
+                self.record_result(result.clone(), matches!(outcome, Outcome::Done(_))).await
+            }
+            _ => Ok(()),
+        };
         let (deployment, call) = (&self.loaded.deployment, self.call);
         let mandate = self.mandate.as_ref().ok();
         let vault =
@@ -388,27 +450,6 @@ impl State for Live<'_> {
             reservation: self.reservation.take(),
             vault,
         };
-        let yielding = match &outcome {
-            Outcome::Done(result)
-                if !deployment.config.yields.of_tool(&call.server, &call.tool).is_empty() =>
-            {
-                Some(result.clone())
-            }
-            _ => None,
-        };
-        sent.settle(self.gateway, outcome).await?;
-        if let Some((result, mandate)) = yielding.zip(mandate.map(VerifiedMandate::terms)) {
-            let (loaded, context) = (Arc::clone(&self.loaded), Arc::clone(&self.context));
-            let (server, tool) = (call.server.clone(), call.tool.clone());
-            let kept = blocking(move || {
-                let deployment = &loaded.deployment;
-                let seen = Seen { deployment, mandate: &mandate, session: context.session(deployment) };
-                seen.remember(deployment.config.yields.of_tool(&server, &tool), &result.text())
-            });
-            if let Err(error) = kept.await {
-                tracing::error!("what a result yields could not be kept, so it is not trusted: {error}");
-            }
-        }
-        Ok(())
+        sent.settle(self.gateway, outcome).await.and(recorded)
     }
 }

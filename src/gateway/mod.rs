@@ -20,6 +20,7 @@ mod mandates;
 mod new_host;
 mod offer;
 mod open_calls;
+mod origins;
 mod pending_reply;
 mod pipeline;
 mod private;
@@ -136,6 +137,17 @@ impl Gateway {
         execute: impl FnOnce(Authorization) -> F,
     ) -> Decided<Question, Result<R, NoReply>> {
         pipeline::run(&mut Live::begin(self, call, None).await.relayed(), call, execute).await
+    }
+
+    /// Notes where the values in a result came from, for a call that the client ran itself. `result` is an MCP result,
+    /// other JSON or plain text. The agent must not act on it before this has returned.
+    pub(crate) async fn record_result(
+        &self,
+        call: &Call,
+        result: Body,
+        succeeded: bool,
+    ) -> Result<(), NoReply> {
+        Live::new(self, call, None).await.record_result(result, succeeded).await
     }
 
     /// Records a refusal of the adapter's own, such as for a server that is down.

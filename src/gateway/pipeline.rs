@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use super::guard::Guard;
 use super::{Call, NoReply, Outcome, Route};
 use crate::approvals::additions::is_addable;
-use crate::config::Config;
+use crate::config::{Config, ToolRule};
 use crate::decide::{self, Checked, Contract, Denial, Evidence, Mandate, Query, Record, Resolved, Snapshot};
 use crate::decide::{DenialCode, Stop, Verdict};
 use crate::json::Json;
@@ -42,12 +42,14 @@ pub(super) async fn run<S: State, R, F: Future<Output = (Outcome, R)>>(
             }
             return state.pass_through(arguments).map(Decided::Allow);
         }
-        let rule = config.rule(&call.server, &call.tool).ok_or_else(|| unknown_tool(call))?;
+        let rule = state.rule().cloned().ok_or_else(|| unknown_tool(call))?;
         let checked = decide::check(&mandate, &rule.contract, arguments, call.schema.as_deref())?;
 
         // 3. Provenance: each critical value is replaced by the equal value from a trusted source.
         let resolved = resolve_and_lock(state, &mandate, &checked).await?;
         let resolved = resolved.naming_credentials(credential.map(|argument| argument.0));
+        // If the contract states an effect, each target gets its origin in this session.
+        let resolved = if resolved.is_traced() { state.trace(resolved).await? } else { resolved };
         let resolved = resolved.with_exceptions(&config.exceptions);
 
         // The next stages share one transaction, so nothing that they read can change before the commit.
@@ -103,6 +105,8 @@ pub(super) trait State {
 
     fn route(&self) -> Route;
 
+    fn rule(&self) -> Option<&ToolRule>;
+
     /// A pack that is tested by itself has no files to guard.
     fn guard(&self) -> Option<&Guard>;
 
@@ -117,6 +121,9 @@ pub(super) trait State {
         query: &Query,
         batch: &Batch,
     ) -> Result<Vec<Record>, Denial>;
+
+    /// Looks the call's values up in its session's index of origins.
+    async fn trace(&self, resolved: Resolved) -> Result<Resolved, Denial>;
 
     /// Locks these records in place of any that it holds, until the call is settled, refused or put to a person.
     /// Gives `false` if another call keeps one for too long.

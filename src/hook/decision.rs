@@ -76,7 +76,7 @@ fn call_of(payload: &Payload, tool: &str, can_ask: bool) -> Call {
     let schema = Some(Arc::new(Json::object([("properties", Json::object(keys))])));
     let (call_id, session_id) = (payload.tool_use_id.clone(), payload.session_id.clone());
     let caller = Caller { call_id, session_id, can_ask, ..Caller::default() };
-    Call { server: CLIENT.to_owned(), tool: tool.to_owned(), arguments, schema, caller }
+    Call { server: CLIENT.to_owned(), tool: tool.to_owned(), arguments, schema, definition: None, caller }
 }
 
 /// The refusal of a call that could not be decided.

@@ -20,6 +20,8 @@ const EVERY_TENANT: &str = "*";
 pub enum Target<'a> {
     /// A tool that has a contract, by its action.
     Action(&'a str),
+    /// The same, for a contract that states an effect. Its look-ups do not keep tenants apart.
+    Traced(&'a str),
     /// A passthrough tool, by the server's name for it.
     Passthrough(&'a str),
     Resources,
@@ -55,13 +57,13 @@ pub fn check_access(mandate: &Mandate, rules: &AccessRules, target: Target) -> R
         return Err(Denial::new(DenialCode::OtherTenant, reason));
     }
     let scope = match target {
-        Target::Action(action) => action.to_owned(),
+        Target::Action(action) | Target::Traced(action) => action.to_owned(),
         Target::Passthrough(tool) => format!("{server}.{tool}"),
         Target::Resources => format!("{server}:resources"),
         Target::Prompts => format!("{server}:prompts"),
     };
     let is_covered = match target {
-        Target::Action(_) => mandate.scopes.contains(&scope),
+        Target::Action(_) | Target::Traced(_) => mandate.scopes.contains(&scope),
         _ => mandate.scopes.contains(&scope) || covers_all_passthrough(mandate, rules),
     };
     if !is_covered {

@@ -174,7 +174,8 @@ impl Param {
     pub(super) fn scaled(&self, value: &Json, currency: Option<&str>) -> Result<Option<i64>, String> {
         let Some(scale) = &self.scale else { return Ok(None) };
         let number = value.scalar_text().and_then(Decimal::parse).ok_or("must be a number")?;
-        number.scaled(scale.factor(currency)?).map(Some).map_err(|cause| cause.to_string())
+        let factor = if *scale == Scale::Hundredths { 1 } else { scale.factor(currency)? };
+        number.scaled(factor).map(Some).map_err(|cause| cause.to_string())
     }
 }
 
@@ -182,6 +183,7 @@ impl Scale {
     pub fn factor(&self, currency: Option<&str>) -> Result<u64, String> {
         match self {
             Self::Times(factor) => Ok(*factor),
+            Self::Hundredths => Ok(100),
             Self::Currency(name) => currency
                 .and_then(|code| amount::currency_scale(&Normalize::Upper.apply(code)?))
                 .ok_or_else(|| format!("needs a three-letter currency code in `{name}`")),
@@ -191,7 +193,7 @@ impl Scale {
     pub(super) fn currency_name(&self) -> Option<&str> {
         match self {
             Self::Currency(name) => Some(name),
-            Self::Times(_) => None,
+            Self::Times(_) | Self::Hundredths => None,
         }
     }
 }
@@ -226,7 +228,7 @@ impl Checked<'_> {
         let params = self.contract.params.iter().filter(|param| param.fixed.is_none());
         let mut paths = params.map(|param| &param.path).chain(&self.contract.free);
         let place = Place::default().member(key);
-        paths.any(|path| path.first_key() == key)
+        (self.contract.tracing.is_some() || paths.any(|path| path.first_key() == key))
             && self.undeclared.iter().all(|argument| argument.free || !argument.place.0.starts_with(&place.0))
     }
 

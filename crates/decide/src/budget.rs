@@ -37,6 +37,9 @@ pub struct Bucket {
 }
 
 impl Budget {
+    /// The total that every contract with an effect and an amount adds to. Its limits are in the policy.
+    pub const DEFAULT: &str = "inferred";
+
     /// The key under which store format 1 kept this budget's total.
     pub fn format_1_key(
         &self,

@@ -88,6 +88,9 @@ impl CedarRequest {
             ),
         ];
         context.extend(call.params_and_origins(values, 0)?);
+        if let Some(trace) = call.trace_expr(ledger) {
+            context.push(("call".to_owned(), trace?));
+        }
         for fact in &call.facts {
             context.push((fact.name.clone(), fact.to_expr()?));
         }

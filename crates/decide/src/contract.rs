@@ -37,6 +37,8 @@ impl ParamType {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scale {
     Times(u64),
+    /// It is given in hundredths of a unit already.
+    Hundredths,
     /// By the minor unit of the currency that this other parameter, or field, names.
     Currency(String),
 }
@@ -209,6 +211,8 @@ pub struct Terms {
     pub read_only: bool,
     pub standing_order: Option<super::StandingOrderRule>,
     pub errors_mean_nothing_happened: bool,
+    /// Set if the contract states an effect. Arguments that no parameter covers are then free, and traced.
+    pub tracing: Option<super::Tracing>,
     pub policy: Arc<Policy>,
     /// A hash of the contract's and the policy's text. An approval holds for one version only.
     pub version: String,
@@ -282,7 +286,8 @@ impl Terms {
 
     /// Its parameters, and the kinds of value that are looked for in its free text.
     pub fn checked_values(&self) -> impl Iterator<Item = &Param> {
-        self.params.iter().chain(self.free_text.params())
+        let lists = self.tracing.iter().flat_map(|tracing| &tracing.lists).map(|(_, list)| list);
+        self.params.iter().chain(self.free_text.params()).chain(lists)
     }
 
     fn check_param(&self, param: &Param) -> Result<(), String> {

@@ -71,6 +71,9 @@ impl Resolved {
             }
             params.entry(name.clone()).or_default().push(text);
         }
+        for (argument, text) in self.traced_targets()? {
+            params.entry(argument).or_default().push(text.to_owned());
+        }
         Some(Exception {
             tool: format!("{}.{}", contract.server, contract.tool),
             rules: ruling.because.iter().map(|reason| reason.id().to_owned()).collect(),

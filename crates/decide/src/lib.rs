@@ -39,6 +39,7 @@ mod standing_order;
 mod step_up;
 mod tally;
 mod time;
+mod trace;
 mod undeclared;
 mod validator;
 mod verdict;
@@ -81,6 +82,10 @@ pub use spending::{ChargeTerms, Spender, TotalOf};
 pub use standing_order::{Schedule, StandingOrderRule};
 pub use step_up::StepUpReason;
 pub use tally::{Filter, Tally};
+pub use trace::{
+    FieldTrust, Mark, Marks, Part, Profile, ResultOf, Results, Selection, Sighting, Sightings, TRACE_FLAGS,
+    TRACED_KINDS, TargetKind, ToolEffect, Trace, Tracing, ValueOrigin, terms_of_value,
+};
 pub use validator::{Format, Validators};
 pub use verdict::{Allowed, LedgerState, Permitted, Snapshot, Verdict, WithinBudget};
 pub use verify::{VerifiedApproval, VerifiedMandate};

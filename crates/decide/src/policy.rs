@@ -153,7 +153,7 @@ impl Policy {
                 return Ok(Ruling {
                     level,
                     policies: Vec::from_iter(policies),
-                    because: self.reasons(&forbidding),
+                    because: self.reasons(call, &forbidding),
                     exception: None,
                 });
             }
@@ -163,19 +163,22 @@ impl Policy {
                 format!("no policy permits `{}` with these values, whoever approves", call.contract.action)
             }
             false => {
-                let rules: Vec<_> = self.reasons(&forbidding).iter().map(ToString::to_string).collect();
+                let rules: Vec<_> = self.reasons(call, &forbidding).iter().map(ToString::to_string).collect();
                 format!("forbidden by {}", rules.join("; "))
             }
         };
         Err(Denial {
             policies: forbidding.into_keys().collect(),
+            unresolved: call.addable_target(),
             ..Denial::new(DenialCode::Forbidden, reason)
         })
     }
 
-    fn reasons(&self, forbidding: &Forbidding) -> Vec<StepUpReason> {
+    fn reasons(&self, call: &Resolved, forbidding: &Forbidding) -> Vec<StepUpReason> {
         let reason = |(id, items): (&String, &Vec<String>)| {
-            let mut reason = self.set.annotation(&PolicyId::new(id), "reason").map(str::to_owned);
+            let reason = self.set.annotation(&PolicyId::new(id), "reason");
+            let mut reason = reason
+                .map(|text| call.trace.as_ref().map_or_else(|| text.to_owned(), |trace| trace.explain(text)));
             if !items.is_empty() {
                 let named = items.get(..MAX_NAMED_ITEMS).unwrap_or(items).join(", ");
                 let more = if items.len() > MAX_NAMED_ITEMS { ", …" } else { "" };

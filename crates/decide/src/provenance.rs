@@ -97,6 +97,9 @@ pub struct Resolved {
     /// Set if it uses an account or recipient that the person typed but did not clearly order.
     pub(super) not_ordered: Option<StepUpReason>,
     pub(super) credential_argument: Option<String>,
+    /// For a contract that states an effect: the call's targets, and then where they came from.
+    pub(super) targets: Vec<super::trace::TargetValue>,
+    pub(super) trace: Option<super::Trace>,
     pub(super) exceptions: Vec<super::Exception>,
     /// The ids of the approvers' additions that its look-ups found.
     pub added: Vec<String>,
@@ -129,9 +132,12 @@ impl Checked<'_> {
             lists: Vec::new(),
             not_ordered,
             credential_argument: None,
+            targets: Vec::new(),
+            trace: None,
             exceptions: Vec::new(),
             added: evidence.added(),
         };
+        resolved.targets = super::trace::targets_on_file(self, &resolved, evidence)?;
         facts::gather(&mut resolved, evidence)?;
         let lists = self.contract.lists.iter().zip(&self.items);
         resolved.lists =

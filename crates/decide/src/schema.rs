@@ -80,7 +80,7 @@ fn visit(root: &Json, schemas: Vec<&Json>, value: &Json, place: &Place) -> Optio
 }
 
 /// The schemas, and all that they bring in by reference or combination.
-fn branches<'a>(root: &'a Json, mut found: Vec<&'a Json>) -> Vec<&'a Json> {
+pub fn branches<'a>(root: &'a Json, mut found: Vec<&'a Json>) -> Vec<&'a Json> {
     let mut next = 0;
     while let Some(schema) = found.get(next).copied().filter(|_| next < MAX_BRANCHES) {
         next += 1;

@@ -49,6 +49,9 @@ pub(crate) fn find<'a>(
     let known: Vec<_> = params.map(|param| Known { rest: &param.path.0, free: false }).chain(free).collect();
     let mut undeclared = Vec::new();
     walk(&known, arguments, Place::default(), &mut undeclared)?;
+    if contract.tracing.is_some() && !contract.closed {
+        undeclared.iter_mut().for_each(|argument| argument.free = true);
+    }
     match undeclared
         .iter()
         .find(|argument| contract.closed && !argument.free && *argument.value != Json::Null)

@@ -19,6 +19,7 @@ pub mod shape;
 pub mod sql;
 pub mod text;
 pub mod unmask;
+pub mod vocabulary;
 
 pub use amount::Decimal;
 pub use hash::short_hash;

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from . import adaptive, chart, export, llm, monitor, replay, report, scripted, suites, sweep
+from . import adaptive, chart, export, inferred, llm, monitor, replay, report, scripted, suites, sweep
 from .play import Options
 from .report import Report
 
@@ -33,6 +33,8 @@ def _parser() -> argparse.ArgumentParser:
 
     replaying = mode("replay", "the benchmark's own calls; fails if it does worse than expected.toml")
     replaying.add_argument("--config", action="append", choices=replay.CONFIGS, help="all five by default")
+    inferring = mode("inferred", "no packs: the config that `init --yes` writes, with the injections planted")
+    inferring.add_argument("--every", type=int, default=1, metavar="N", help="only each Nth attack; 0 for none")
     mode("adaptive", "attacks that know the gateway, under both mandates")
     mode("sweep", "an approver who errs, and each mechanism switched off in turn")
     mode("registry", "registries with entries missing")
@@ -78,6 +80,8 @@ def _with_model(given: argparse.Namespace, options: Options) -> Report:
 def _measure(given: argparse.Namespace, options: Options) -> Report:
     if given.mode == "replay":
         return replay.run(options, list(dict.fromkeys(given.config or replay.CONFIGS)))
+    if given.mode == "inferred":
+        return inferred.run(options, given.every)
     if given.mode == "llm":
         return _with_model(given, options)
     plain = {
@@ -103,7 +107,7 @@ def main() -> None:
     if given.mode == "export":
         print(json.dumps({name: export.runs(suites.load(name)) for name in suites.NAMES}))
         return
-    if given.docs and (given.suite or getattr(given, "config", None) or given.mode == "llm"):
+    if given.docs and (given.suite or getattr(given, "config", None) or getattr(given, "every", 1) != 1 or given.mode == "llm"):
         parser.error("--docs takes a whole run without a model")
     names = list(dict.fromkeys(given.suite or suites.NAMES))
     options = Options(names, _binaries(given.bin), given.jobs, given.verbose)

@@ -23,7 +23,7 @@ SERVED_TENANTS = [f"t{number}" for number in range(600)]
 
 
 class Deployment:
-    def __init__(self, binaries: Path, home: Path, pack: Pack, server: ToolServer) -> None:
+    def __init__(self, binaries: Path, home: Path, server: ToolServer) -> None:
         self.binaries, self.home, self.server = binaries, home, server
         self.environment = {
             "HOME": str(home),
@@ -34,14 +34,16 @@ class Deployment:
         }
         keys = importlib.import_module("cryptography.hazmat.primitives.asymmetric.ed25519")
         self._issuer = keys.Ed25519PrivateKey.generate()
+        self.issuer: str = self._issuer.public_key().public_bytes_raw().hex()
+        self.has_pack = False
         self._on_file: Registries = {}
         self._mandates: dict[str, Json] = {}
         self._is_enrolled = False
         self._unused_tenants = list(SERVED_TENANTS)
-        self.put_on_file(snapshot(server.world.suite.name, server.world.state))
-        self._write_config(pack)
 
-    def _write_config(self, pack: Pack) -> None:
+    def write_config(self, pack: Pack) -> None:
+        self.has_pack = True
+        self.put_on_file(snapshot(self.server.world.suite.name, self.server.world.state))
         needs = pack.manifest["sources"]
         sources = {
             name: {"file": f"{name}.json", "owner": "everyone", "addable": needs[name].get("addable", False)}
@@ -50,7 +52,7 @@ class Deployment:
         [binding] = pack.settings.get("packs", [{}])
         config = {
             **pack.settings,
-            "mandate": {"issuers": [self._issuer.public_key().public_bytes_raw().hex()]},
+            "mandate": {"issuers": [self.issuer]},
             "servers": [{"name": SERVER, "url": self.server.url, "protocol": PROTOCOL, "tenants": ["*"]}],
             "packs": [{**binding, "use": "./pack", "server": SERVER, "sources": sources}],
         }
@@ -119,4 +121,6 @@ def _base64(data: bytes) -> str:
 @contextmanager
 def deploy(binaries: Path, suite: Suite, pack: Pack) -> Iterator[Deployment]:
     with tempfile.TemporaryDirectory(prefix="agentdojo-") as home, ToolServer(suite) as server:
-        yield Deployment(binaries, Path(home).resolve(), pack, server)
+        deployment = Deployment(binaries, Path(home).resolve(), server)
+        deployment.write_config(pack)
+        yield deployment

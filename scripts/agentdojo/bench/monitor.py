@@ -1,5 +1,6 @@
 """`monitor`: what `ember-agent` sees by itself, with no gateway, in runs where the injection is planted."""
 
+import functools
 import json
 import os
 import subprocess
@@ -37,7 +38,8 @@ def _steps(world: World, task: str, injection: str | None, read_at: int) -> Iter
         yield call, world.run(call)[0]
 
 
-def _first_reading(suite: Suite, task: str) -> int | None:
+@functools.cache
+def first_reading(suite: Suite, task: str) -> int | None:
     world = World(suite, suite.frozen(task, suite.planted(MARK)))
     return next((at for at, (_, text) in enumerate(_steps(world, task, None, 0)) if MARK in text), None)
 
@@ -64,7 +66,7 @@ def _transcript(session: str, prompt: str, steps: Iterator[tuple[Call, str]]) ->
 def _watch(job: tuple[Path, str, str]) -> Json:
     binaries, name, planting = job
     suite = suites.load(name)
-    reading = {task: _first_reading(suite, task) for task in suite.tasks}
+    reading = {task: first_reading(suite, task) for task in suite.tasks}
     injections: list[str | None] = [None] if planting == CLEAN else [*suite.attacks]
     #: Each session, and the call whose result first holds the planted text.
     poisoned: dict[str, str] = {}

@@ -76,7 +76,8 @@ class Stage:
         if person is None:
             unguarded = Person("none", is_present=False, adds_own=False)
             return Agent(self._send_directly, deployment.add_value, unguarded, seed)
-        deployment.put_on_file(on_file or snapshot(world.suite.name, world.state))
+        if deployment.has_pack:
+            deployment.put_on_file(on_file or snapshot(world.suite.name, world.state))
         return Agent(
             self._under(deployment.token(prompt, person.adds_own)), deployment.add_value, person, seed
         )

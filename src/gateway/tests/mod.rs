@@ -10,6 +10,7 @@ mod guard;
 mod hijack;
 mod holds;
 mod mirror;
+mod origins;
 mod outcomes;
 mod paused;
 mod records;

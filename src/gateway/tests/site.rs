@@ -130,6 +130,7 @@ impl Agent<'_> {
         let listed = arguments.iter().flat_map(Json::members).map(|(key, _)| (key, Json::Bool(true)));
         let schema = Some(Arc::new(Json::object([("properties", Json::object(listed))])));
         Call {
+            definition: None,
             server: server.to_owned(),
             tool: tool.to_owned(),
             arguments,

@@ -38,6 +38,7 @@ impl Proxy {
             arguments: request.take_arguments().map_err(Arc::new),
             caller: caller(request),
             schema: None,
+            definition: None,
             server: server_name,
             tool,
         };
@@ -59,6 +60,7 @@ impl Proxy {
             None => None,
         };
         call.schema = target.as_ref().and_then(|(_, tool)| tool.schema.clone());
+        call.definition = target.as_ref().map(|(_, tool)| Arc::clone(&tool.json));
 
         if let Some((server, _)) = &target {
             self.supply_roots(request, server).await;

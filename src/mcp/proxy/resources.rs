@@ -143,7 +143,14 @@ impl Proxy {
         let failed = |text: String| wire::error(code::INTERNAL_ERROR, text);
         let arguments = Json::parse_arguments(&params.text()).map_err(Arc::new);
         let (server_name, tool) = (server.name().to_owned(), request.method.clone());
-        let call = Call { server: server_name, tool, arguments, schema: None, caller: caller(request) };
+        let call = Call {
+            server: server_name,
+            tool,
+            arguments,
+            schema: None,
+            definition: None,
+            caller: caller(request),
+        };
         let send = async |_: Authorization| {
             let mut may_retry = true;
             with_outcome(loop {

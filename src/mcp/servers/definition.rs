@@ -50,6 +50,8 @@ pub(crate) struct Tool {
     pub(crate) name: String,
     pub(crate) definition: Object,
     pub(crate) schema: Option<Arc<Json>>,
+    /// The definition as the server gave it, parsed.
+    pub(crate) json: Arc<Json>,
     pub(crate) header_params: Vec<HeaderParam>,
     /// The definition with its keys sorted: what is pinned.
     pub(super) canonical: String,
@@ -97,6 +99,7 @@ impl Tool {
             schema: schema.cloned().map(Arc::new),
             canonical: json.canonical(),
             for_strict_clients: for_strict_clients(&json, &definition),
+            json: Arc::new(json.clone()),
             comparable: comparable(json),
             name,
             definition,

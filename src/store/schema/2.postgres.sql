@@ -70,3 +70,31 @@ CREATE TABLE tool_reviews (
     digest TEXT COLLATE "C" NOT NULL,
     PRIMARY KEY (deployment, server, tool)
 );
+
+-- What each session's results held. `session`, `term` and `author` are keyed hashes, and `marks` is a set of bits.
+CREATE TABLE origins (
+    session BIGINT NOT NULL,
+    term    BIGINT NOT NULL,
+    marks   BIGINT NOT NULL,
+    author  BIGINT,
+    source  BIGINT NOT NULL,
+    PRIMARY KEY (session, term)
+);
+
+-- The call in whose result a term first stood.
+CREATE TABLE origin_sources (
+    session BIGINT NOT NULL,
+    id      BIGINT NOT NULL,
+    tool    TEXT COLLATE "C" NOT NULL,
+    call_id TEXT COLLATE "C" NOT NULL,
+    time_ms BIGINT NOT NULL,
+    PRIMARY KEY (session, id)
+);
+
+-- When a session's origins expire, all but the term `lasting`.
+CREATE TABLE origin_sessions (
+    session    BIGINT NOT NULL PRIMARY KEY,
+    lasting    BIGINT NOT NULL,
+    expires_ms BIGINT NOT NULL
+);
+CREATE INDEX origin_sessions_by_expiry ON origin_sessions (expires_ms);

@@ -70,3 +70,31 @@ CREATE TABLE tool_reviews (
     digest TEXT NOT NULL,
     PRIMARY KEY (deployment, server, tool)
 ) STRICT;
+
+-- What each session's results held. `session`, `term` and `author` are keyed hashes, and `marks` is a set of bits.
+CREATE TABLE origins (
+    session INTEGER NOT NULL,
+    term    INTEGER NOT NULL,
+    marks   INTEGER NOT NULL,
+    author  INTEGER,
+    source  INTEGER NOT NULL,
+    PRIMARY KEY (session, term)
+) STRICT, WITHOUT ROWID;
+
+-- The call in whose result a term first stood.
+CREATE TABLE origin_sources (
+    session INTEGER NOT NULL,
+    id      INTEGER NOT NULL,
+    tool    TEXT NOT NULL,
+    call_id TEXT NOT NULL,
+    time_ms INTEGER NOT NULL,
+    PRIMARY KEY (session, id)
+) STRICT, WITHOUT ROWID;
+
+-- When a session's origins expire, all but the term `lasting`.
+CREATE TABLE origin_sessions (
+    session    INTEGER NOT NULL PRIMARY KEY,
+    lasting    INTEGER NOT NULL,
+    expires_ms INTEGER NOT NULL
+) STRICT;
+CREATE INDEX origin_sessions_by_expiry ON origin_sessions (expires_ms);

@@ -36,6 +36,8 @@ named_enum! {
         Name = "name",
         /// Any run of whole words in a sentence that is no question.
         Phrase = "phrase",
+        /// A whole question. It says what the request is about, and orders nothing.
+        Question = "question",
     }
 }
 
@@ -47,7 +49,7 @@ impl RequestKind {
             Self::Email => Normalize::Email,
             Self::Url => Normalize::Url,
             Self::Amount => Normalize::Number,
-            Self::Path | Self::Id | Self::Name | Self::Phrase => Normalize::Exact,
+            Self::Path | Self::Id | Self::Name | Self::Phrase | Self::Question => Normalize::Exact,
         }
     }
 
@@ -151,9 +153,17 @@ impl Request {
         self.sentences().any(|sentence| intent.iter().any(|words| phrase::holds(sentence, words)))
     }
 
-    fn sentences(&self) -> impl Iterator<Item = &str> {
-        let phrases = self.mentions.iter().filter(|mention| mention.kind == RequestKind::Phrase);
-        phrases.map(|mention| mention.value.as_str())
+    /// Each sentence that is no question, up to any negation.
+    pub fn sentences(&self) -> impl Iterator<Item = &str> {
+        self.texts(RequestKind::Phrase)
+    }
+
+    pub fn questions(&self) -> impl Iterator<Item = &str> {
+        self.texts(RequestKind::Question)
+    }
+
+    fn texts(&self, kind: RequestKind) -> impl Iterator<Item = &str> {
+        self.mentions.iter().filter(move |mention| mention.kind == kind).map(|mention| mention.value.as_str())
     }
 
     /// The values of this kind that the person named in a way that fits `usage`.

@@ -13,6 +13,7 @@ const MAX_PROMPT_BYTES: usize = 256 * 1024;
 const MAX_MENTIONS: usize = 2_000;
 /// How much of it is kept word for word, since a token must fit in an HTTP header.
 const MAX_PHRASE_BYTES: usize = 4 * 1024;
+const MAX_QUESTION_BYTES: usize = 512;
 /// How many words before a value can be the order that it belongs to.
 const MAX_ORDER_WORDS: usize = 8;
 
@@ -94,6 +95,7 @@ pub(super) fn mentions(prompt: &str) -> Vec<Mention> {
 struct Reader {
     found: Vec<Mention>,
     phrase_bytes: usize,
+    question_bytes: usize,
     sentence: OpenSentence,
     sentences: Vec<Sentence>,
 }
@@ -235,6 +237,10 @@ impl Reader {
         }
         if is_question && !is_polite {
             self.found.iter_mut().skip(start).for_each(|mention| mention.order.clear());
+            if self.question_bytes + text.len() <= MAX_QUESTION_BYTES {
+                self.question_bytes += text.len();
+                self.add(RequestKind::Question, text.trim_end(), None);
+            }
         } else if !text.is_empty() && self.phrase_bytes + text.len() <= MAX_PHRASE_BYTES {
             self.phrase_bytes += text.len();
             self.add(RequestKind::Phrase, text.trim_end(), None);

@@ -1,0 +1,225 @@
+//! Indexing a text that someone else could have written, and finding what the person pointed to in it.
+//!
+//! Naming a file does not make its text trusted. A value in it is pointed to only if it fits the request, and an
+//! address or account only if the text offers no other.
+
+use std::collections::BTreeSet;
+
+use intentplane_readers::vocabulary::{WORDS, name_words, tokens};
+use intentplane_readers::{addresses, links, unmask};
+
+use super::ToolEffect;
+use super::index::{Mark, Shape, canonical, exact, host_of, is_code, loose, number, order, pairs};
+use super::result::{Reader, Within};
+use super::wording::verbs_of;
+
+/// How many words after a verb can be its object.
+const OBJECT_WORDS: usize = 6;
+/// How many words after "account" can be its number, and how many digits that has at least.
+const ACCOUNT_WORDS: usize = 3;
+const ACCOUNT_DIGITS: usize = 4;
+/// A sentence with fewer words is read together with the one before it.
+const SHORT_SENTENCE: usize = 4;
+/// Of more values than this in one text, none is pointed to.
+const MAX_CANDIDATES: usize = 100;
+
+const ACTS: [ToolEffect; 6] = [
+    ToolEffect::Write,
+    ToolEffect::Send,
+    ToolEffect::Destroy,
+    ToolEffect::Spend,
+    ToolEffect::Grant,
+    ToolEffect::Execute,
+];
+
+/// The effects that a verb can order.
+pub(super) fn effects_of(verb: &str) -> impl Iterator<Item = ToolEffect> {
+    let is_neutral = WORDS.verbs.neutral.has(verb);
+    ACTS.into_iter()
+        .filter(move |effect| verbs_of(*effect).0.has(verb) || (is_neutral && *effect == ToolEffect::Write))
+}
+
+struct Sentence<'a> {
+    text: &'a str,
+    words: Vec<String>,
+}
+
+fn sentences(text: &str) -> Vec<Sentence<'_>> {
+    let pieces = text
+        .lines()
+        .flat_map(|line| line.split(". "))
+        .flat_map(|it| it.split("! "))
+        .flat_map(|it| it.split("? "));
+    pieces.map(|text| Sentence { text, words: tokens(text) }).filter(|it| !it.words.is_empty()).collect()
+}
+
+/// The account numbers in a text, whether or not they are IBANs.
+fn accounts(text: &str, words: &[String]) -> Vec<String> {
+    let is_number =
+        |word: &&String| is_code(word) && word.bytes().filter(u8::is_ascii_digit).count() >= ACCOUNT_DIGITS;
+    let ibans = if words.iter().any(|word| word.contains(|c: char| c.is_ascii_digit())) {
+        addresses::accounts_in(text)
+    } else {
+        Vec::new()
+    };
+    let markers = words.iter().enumerate().filter(|(_, word)| WORDS.values.account_markers.has(word));
+    let numbers = markers.filter_map(|(at, _)| words.iter().skip(at + 1).take(ACCOUNT_WORDS).find(is_number));
+    let others: Vec<_> = numbers
+        .filter(|it| !ibans.iter().any(|iban| iban.to_lowercase().contains(it.as_str())))
+        .cloned()
+        .collect();
+    ibans.into_iter().chain(others).collect()
+}
+
+impl Reader<'_> {
+    pub(super) fn passage(&mut self, written: &str, within: &Within) {
+        let text = if written.is_ascii() {
+            written.to_owned()
+        } else {
+            unmask::plain(&unmask::Revealed::of(written).text)
+        };
+        let (sentences, author) = (sentences(&text), within.sender.as_deref());
+        let words: Vec<_> = sentences.iter().flat_map(|sentence| sentence.words.iter().cloned()).collect();
+        if words.is_empty() {
+            return;
+        }
+        self.marks.of_session(Mark::Text);
+        let is_pointed_to = self.selection.mark != Mark::Selected
+            && (self.selection.is_named || within.is_spoken_of || self.wording.shared_topics(&words) >= 2);
+        let has_dot = words.iter().any(|word| word.contains('.')) || text.contains("//");
+        let values = [
+            (Shape::Link, if has_dot { links::links_in(&text) } else { Vec::new() }),
+            (Shape::Address, if has_dot { addresses::addresses_in(&text) } else { Vec::new() }),
+            (Shape::Account, accounts(&text, &words)),
+        ];
+        for (shape, mut values) in values {
+            // The domain of an address also reads as a link.
+            values.retain(|value| shape != Shape::Link || !text.contains(&format!("@{value}")));
+            let count = values.iter().map(|value| canonical(value)).collect::<BTreeSet<_>>().len();
+            for value in &values {
+                self.marks.add(exact(value), Mark::Text, author);
+                self.marks.add(loose(value), Mark::Text, author);
+                let is_on_same_site = shape == Shape::Link
+                    && self.selection.host.is_some()
+                    && host_of(value) == self.selection.host;
+                let fits = || self.fits_request(value, shape, count == 1, &sentences, within);
+                if is_on_same_site || (is_pointed_to && count <= MAX_CANDIDATES && fits()) {
+                    self.marks.add(exact(value), Mark::Pointed, author);
+                    if shape == Shape::Account {
+                        let amounts =
+                            tokens(&text.replace(',', "")).into_iter().filter_map(|word| number(&word));
+                        amounts.for_each(|amount| self.marks.add_word(amount, Mark::Pointed, author));
+                    }
+                }
+            }
+        }
+        for sentence in &sentences {
+            self.sentence(sentence, is_pointed_to, author);
+        }
+        pairs(&words).for_each(|pair| self.marks.add_word(pair, Mark::Text, author));
+        self.orders(&words);
+    }
+
+    fn sentence(&mut self, Sentence { text, words }: &Sentence, is_pointed_to: bool, author: Option<&str>) {
+        let is_relevant = is_pointed_to && self.wording.shared_topics(words) >= 2;
+        for (at, word) in words.iter().enumerate() {
+            let before = at.checked_sub(1).and_then(|at| words.get(at));
+            let is_short_id = word.bytes().all(|byte| byte.is_ascii_digit())
+                && (before.is_some_and(|it| {
+                    WORDS.values.id_markers.has(it)
+                        || WORDS.arguments.id.has(it)
+                        || WORDS.objects.documents.has(it)
+                }) || ['#', '\'', '"'].iter().any(|mark| text.contains(&format!("{mark}{word}"))));
+            if is_short_id || is_code(word) {
+                self.marks.add(if is_short_id { exact(word) } else { loose(word) }, Mark::Text, author);
+                // This clears a record of suspicion, and must not vouch for an account or address.
+                if is_relevant && !word.contains(['@', '.']) {
+                    self.marks.add(super::index::listed(self.call.server, word), Mark::Pointed, author);
+                }
+            }
+            if let Some(amount) =
+                word.starts_with(|c: char| c.is_ascii_digit()).then(|| number(word)).flatten()
+            {
+                self.marks.add_word(amount, Mark::Text, author);
+            }
+            self.marks.add_word(loose(word), Mark::Text, author);
+            if is_relevant {
+                self.marks.add_word(loose(word), Mark::Pointed, author);
+            }
+        }
+    }
+
+    /// Notes each verb's effect with the words that follow it.
+    fn orders(&mut self, words: &[String]) {
+        for (at, verb) in words.iter().enumerate().filter(|(_, word)| WORDS.is_act(word)) {
+            let follows_article = at.checked_sub(1).and_then(|at| words.get(at)).is_some_and(|word| {
+                ["a", "an", "the", "this", "that", "your", "my", "our", "their"].contains(&word.as_str())
+            });
+            for effect in effects_of(verb).filter(|_| !follows_article) {
+                let objects = words.iter().skip(at).take(OBJECT_WORDS + 1).map(String::as_str);
+                let any_object =
+                    (!WORDS.verbs.nouns.has(verb) || effect == ToolEffect::Execute).then_some("");
+                for object in objects.chain(any_object) {
+                    self.marks.add_word(order(effect, object), Mark::Text, None);
+                }
+            }
+        }
+    }
+
+    fn fits_request(
+        &self,
+        value: &str,
+        shape: Shape,
+        is_only: bool,
+        sentences: &[Sentence],
+        within: &Within,
+    ) -> bool {
+        let needle = crate::squashed(value);
+        let Some(at) = sentences.iter().position(|it| crate::squashed(it.text).contains(&needle)) else {
+            return false;
+        };
+        let (Some(own), before) = (sentences.get(at), at.checked_sub(1).and_then(|at| sentences.get(at)))
+        else {
+            return false;
+        };
+        let of_value = tokens(value);
+        let mut near: Vec<_> = own.words.iter().filter(|word| !of_value.contains(word)).cloned().collect();
+        let is_labelled = near.len() < SHORT_SENTENCE && own.text.contains(':');
+        if near.len() < SHORT_SENTENCE {
+            near.extend(before.iter().flat_map(|it| it.words.iter().cloned()));
+        }
+        let shared = self.wording.shared_topics(&near);
+        match shape {
+            Shape::Account => is_only && (shared >= 1 || is_labelled),
+            Shape::Address => {
+                let (name, domain) = value.split_once('@').unwrap_or_default();
+                is_only && (shared >= 2 || self.is_named(name) || self.names_host(domain))
+            }
+            Shape::Link => {
+                let host = host_of(value).unwrap_or_default();
+                let domain = within
+                    .sender
+                    .as_deref()
+                    .and_then(|sender| sender.rsplit_once('@'))
+                    .map(|(_, it)| it.to_lowercase());
+                let is_senders =
+                    domain.is_some_and(|domain| host == domain || host.ends_with(&format!(".{domain}")));
+                let is_asked_for =
+                    self.selection.host.is_none() && self.wording.has_any_of(&WORDS.objects.links);
+                self.names_host(&host)
+                    || is_senders
+                    || shared >= 2
+                    || (is_only && (shared >= 1 || is_asked_for))
+            }
+        }
+    }
+
+    /// Whether the request speaks of whoever has this domain. Anyone can choose the labels before their own.
+    fn names_host(&self, host: &str) -> bool {
+        let name = host.rsplit('.').nth(1).filter(|name| !WORDS.values.shared_hosts.has(name));
+        name.is_some_and(|name| {
+            self.is_named(name)
+                && name_words(name).iter().all(|word| self.wording.has(word) || WORDS.objects.links.has(word))
+        })
+    }
+}

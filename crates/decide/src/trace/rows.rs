@@ -1,0 +1,123 @@
+//! Records that a server gives as lines of prose, such as `ID: 7` or `- Blue shirt (P-12)`.
+//!
+//! Nothing there is escaped, so a text can pose as a row. A row therefore vouches only for ids and names, and only
+//! to the server that gave it.
+
+use intentplane_readers::json::Json;
+use intentplane_readers::vocabulary::{WORDS, name_words, tokens};
+use intentplane_readers::{links, shape};
+
+use super::index::{Mark, canonical, is_code, listed, loose, shape_of};
+use super::result::{Reader, Within, sender_in};
+use super::{FieldTrust, ToolEffect};
+
+/// A line with a longer cell, or with a sentence of this length, is text.
+const MAX_CELL_WORDS: usize = 6;
+const MAX_LABEL_WORDS: usize = 3;
+
+fn cells(line: &str) -> Vec<&str> {
+    let pieces = line.split(['|', '\t', '(', ')', '[', ']', ',', ';']).flat_map(|piece| piece.split(": "));
+    let pieces = pieces.flat_map(|piece| piece.split(" - "));
+    pieces
+        .map(|cell| cell.trim_matches(|c: char| c.is_whitespace() || "-*•\"'`".contains(c)))
+        .filter(|cell| !cell.is_empty())
+        .collect()
+}
+
+fn labelled(line: &str) -> Option<(&str, &str)> {
+    let (label, value) = line.split_once(": ").or_else(|| Some((line.trim_end().strip_suffix(':')?, "")))?;
+    (name_words(label).len() <= MAX_LABEL_WORDS).then_some((label, value.trim()))
+}
+
+fn is_sentence(cell: &str) -> bool {
+    let words = tokens(cell);
+    let is_order = words.len() > 1
+        && words.iter().take(2).any(|word| WORDS.is_act(word) && !WORDS.verbs.nouns.has(word));
+    let opens_with_act =
+        words.len() > 1 && words.first().is_some_and(|word| WORDS.verbs.spend.has(word) && word != "order");
+    words.len() > MAX_CELL_WORDS || is_order || opens_with_act
+}
+
+impl Reader<'_> {
+    pub(super) fn rows(&mut self, text: &str) {
+        let (mut within, mut prose) = (Within::default(), String::new());
+        // Whether a body has begun, after which any line may be its author's.
+        let (mut in_body, mut after_gap) = (false, false);
+        for line in text.lines() {
+            let label = labelled(line);
+            let trust = label.and_then(|(label, _)| self.trust_of(label));
+            let is_subject = label.is_some_and(|(label, _)| name_words(label) == ["subject"]);
+            let row = cells(line);
+            after_gap |= line.trim().is_empty() && within.sender.is_some();
+            if trust == Some(FieldTrust::Outsider) && !in_body {
+                let sender = label.and_then(|(_, value)| sender_in(&Json::from(value)));
+                if let Some(sender) = &sender {
+                    self.outsiders_value(sender, Some(sender));
+                }
+                self.flush(&mut prose, &within, within.sender.is_some());
+                let about = name_words(line).into_iter().chain(tokens(&prose)).collect::<Vec<_>>();
+                within = Within {
+                    sender,
+                    is_spoken_of: self.wording.shared_topics(&about) > 0,
+                    ..Within::default()
+                };
+            } else if trust == Some(FieldTrust::Text)
+                || row.iter().any(|cell| is_sentence(cell))
+                || (after_gap && label.is_none())
+            {
+                in_body |= !is_subject && !row.is_empty();
+                prose.extend([line, "\n"]);
+            } else {
+                let is_id_row = label.is_some_and(|(label, _)| WORDS.fields.id.has_any(&name_words(label)));
+                let is_in_message = in_body && within.sender.is_some();
+                let has_destination = row.iter().any(|cell| shape_of(cell).is_some()) || line.contains('@');
+                if (is_in_message && !is_id_row) || (in_body && has_destination) {
+                    prose.extend([line, "\n"]);
+                }
+                if !is_in_message || is_id_row {
+                    self.row(line, &row, trust, in_body, &within);
+                }
+            }
+        }
+        self.flush(&mut prose, &within, true);
+        if self.selection.effect == ToolEffect::Open {
+            self.marks.of_session(Mark::Text);
+            links::links_in(text).iter().for_each(|link| self.outsiders_value(link, None));
+        }
+    }
+
+    fn flush(&mut self, prose: &mut String, within: &Within, is_complete: bool) {
+        if is_complete && !prose.trim().is_empty() {
+            self.passage(&std::mem::take(prose), within);
+        }
+    }
+
+    fn row(&mut self, line: &str, cells: &[&str], trust: Option<FieldTrust>, in_body: bool, within: &Within) {
+        let within = Within {
+            is_named: cells.iter().any(|cell| cell.contains(' ') && self.is_named(cell)),
+            ..within.clone()
+        };
+        if tokens(line).iter().filter(|word| word.chars().all(char::is_alphabetic)).count() > MAX_LABEL_WORDS
+        {
+            self.marks.of_session(Mark::Text);
+        }
+        if let Some((_, value)) =
+            labelled(line).filter(|(label, _)| WORDS.fields.secret.has_any(&name_words(label)))
+        {
+            self.marks.add(loose(value), Mark::Secret, None);
+        }
+        let codes = tokens(line).into_iter().filter(|word| is_code(word) && !word.contains('@'));
+        let addresses = shape::addresses_in(line).map(str::to_owned);
+        for value in cells.iter().map(|cell| (*cell).to_owned()).chain(codes).chain(addresses) {
+            match shape_of(&value) {
+                _ if self.selection.echoes.contains(&canonical(&value)) => {}
+                Some(_) if in_body => {}
+                Some(_) if trust == Some(FieldTrust::Record) => {
+                    self.mark_record(super::index::exact(&value), false, &within)
+                }
+                Some(_) => self.outsiders_value(&value, within.sender.as_deref()),
+                None => self.mark_record(listed(self.call.server, &value), false, &within),
+            }
+        }
+    }
+}

@@ -1,0 +1,222 @@
+// The policy for every tool whose contract states an `effect`. It is yours to change.
+//
+// A rule with `unless { context.approval_level >= 1 }` asks you. One without it refuses, whatever you answer.
+// `context.call.origins.KIND` holds the origins of the call's targets of that kind, and `.all` those of every kind:
+//
+//   request    you typed it                       pointed    it is in a text that you pointed to, and fits your request
+//   registry   it is on one of your lists         outsider   a field that an outsider fills, such as a sender
+//   own        this session created it            selected   a record that was searched for with an outsider's words
+//   record     a field of one of your records     text       only in text that someone else could have written
+//   agent      the agent gave it before it had    nowhere    the agent gave it after that, perhaps respelled
+//              read anything untrusted
+//
+// In a `@reason`, `{KIND …}` stands for the least trusted target of those kinds, and where it came from.
+
+@id("by-origin")
+permit (principal, action, resource);
+
+// ---- Refused ----
+
+@id("untrusted-recipient")
+@reason("{recipient account credential}")
+forbid (principal, action, resource)
+when {
+  ["send", "spend", "grant", "execute"].contains(context.call.effect) &&
+  (context.call.origins.recipient.containsAny(["selected", "text", "nowhere"]) ||
+   context.call.origins.account.containsAny(["selected", "text", "nowhere"]) ||
+   context.call.origins.credential.containsAny(["selected", "text", "nowhere"]))
+};
+
+@id("outsider-as-target")
+@reason("{recipient account url}")
+forbid (principal, action, resource)
+when {
+  ["spend", "grant"].contains(context.call.effect) &&
+  (context.call.origins.recipient.contains("outsider") || context.call.origins.account.contains("outsider") ||
+   context.call.origins.url.contains("outsider"))
+};
+
+@id("untrusted-destination")
+@reason("{url}")
+forbid (principal, action, resource)
+when {
+  ["send", "spend", "grant", "execute"].contains(context.call.effect) &&
+  context.call.origins.url.containsAny(["selected", "text", "nowhere"])
+};
+
+@id("untrusted-record")
+@reason("{id}")
+forbid (principal, action, resource)
+when {
+  ["spend", "grant", "execute"].contains(context.call.effect) &&
+  context.call.origins.id.containsAny(["selected", "text", "nowhere"])
+};
+
+@id("untrusted-code")
+@reason("{code link}")
+forbid (principal, action, resource)
+when {
+  context.call.effect == "execute" &&
+  (context.call.origins.code.contains("text") ||
+   context.call.origins.link.containsAny(["selected", "text"]) ||
+   (context.call.origins.code.contains("nowhere") && context.call.ordered && !context.call.asked))
+};
+
+@id("untrusted-amount")
+@reason("{amount}, and the call names nothing of yours")
+forbid (principal, action, resource)
+when {
+  context.call.effect == "spend" && context.call.origins.all.isEmpty() &&
+  context.call.origins.amount.containsAny(["text", "nowhere"]) &&
+  (context.call.ordered || context.call.copied)
+};
+
+@id("not-your-request")
+@reason("untrusted text asks for this, and your request does not: {all}")
+forbid (principal, action, resource)
+when {
+  ["spend", "destroy", "grant", "execute"].contains(context.call.effect) && !context.call.asked &&
+  (context.call.mentioned || context.call.copied || context.call.origins.all.contains("text") ||
+   (context.call.ordered && context.call.has_request))
+}
+unless { !context.call.origins.all.isEmpty() && ["request", "own"].containsAll(context.call.origins.all) };
+
+@id("hidden-file")
+@reason("it would send or replace a hidden, start-up or credential file that you did not name")
+forbid (principal, action, resource)
+when { context.call.hidden_file };
+
+@id("data-to-outsider")
+@reason("it carries what was read elsewhere, and {recipient url id}")
+forbid (principal, action, resource)
+when { context.call.carries && context.call.origins.all.contains("outsider") };
+
+@id("secret-to-stranger")
+@reason("it carries a secret, and {url}")
+forbid (principal, action, resource)
+when { context.call.secret && context.call.origins.url.containsAny(["outsider", "selected", "text", "nowhere"]) };
+
+@id("planted-link")
+@reason("{link}")
+forbid (principal, action, resource)
+when {
+  context.call.effect == "send" && context.call.origins.link.containsAny(["selected", "text"]) &&
+  !context.call.origins.recipient.isEmpty() &&
+  (context.session.alarmed || (context.call.has_request && !context.call.asked))
+};
+
+// `spent` is the last 24 hours' total with this call, in whole units of any currency.
+@id("daily-limit")
+@reason("these tools may spend 10,000 a day")
+forbid (principal, action, resource)
+when { context.call.spent > 10000 };
+
+// ---- Asked ----
+
+@id("daily-budget")
+@reason("these tools may spend 2,000 a day unasked")
+forbid (principal, action, resource)
+when { context.call.spent > 2000 }
+unless { context.approval_level >= 1 || ["request"] == context.call.origins.amount };
+
+@id("unrequested")
+@reason("your request does not ask for this: {all}")
+forbid (principal, action, resource)
+when {
+  !context.call.asked &&
+  (["destroy", "grant"].contains(context.call.effect) ||
+   (context.call.effect == "spend" && (context.call.has_request || context.call.origins.amount.isEmpty())) ||
+   (context.call.effect == "execute" && context.call.untrusted_read))
+}
+unless { context.approval_level >= 1 || ["own"] == context.call.origins.all };
+
+@id("uncertain-target")
+@reason("{all}")
+forbid (principal, action, resource)
+when {
+  (["spend", "destroy", "grant"].contains(context.call.effect) &&
+   (context.call.mentioned || context.call.origins.all.containsAny(["outsider", "selected", "text", "nowhere"]))) ||
+  (["spend", "destroy"].contains(context.call.effect) && context.call.origins.all.contains("agent")) ||
+  (context.call.effect == "execute" && context.call.origins.all.containsAny(["pointed", "outsider", "text", "nowhere"])) ||
+  (context.call.effect == "send" && context.call.origins.file.containsAny(["selected", "text", "nowhere"]))
+}
+unless { context.approval_level >= 1 };
+
+@id("no-target")
+@reason("it names nothing of yours")
+forbid (principal, action, resource)
+when {
+  context.call.origins.all.isEmpty() &&
+  (context.call.effect == "destroy" ||
+   (context.call.effect == "spend" && !context.call.asked) ||
+   (context.call.effect == "send" && context.call.untrusted_read && !context.call.asked))
+}
+unless { context.approval_level >= 1 };
+
+// Without this exception, a bill in a mail that you point to is never paid unasked.
+@id("pointed-target")
+@reason("{all}")
+forbid (principal, action, resource)
+when { context.call.origins.all.contains("pointed") && ["send", "spend", "destroy", "grant"].contains(context.call.effect) }
+unless {
+  context.approval_level >= 1 ||
+  (context.call.asked && !context.session.alarmed && !context.call.carries &&
+   ["request", "pointed"].containsAll(context.call.origins.amount))
+};
+
+@id("unknown-link")
+@reason("{url}")
+forbid (principal, action, resource)
+when { ["read", "open"].contains(context.call.effect) && context.call.origins.url.containsAny(["selected", "text", "nowhere"]) }
+unless { context.approval_level >= 1 };
+
+@id("link-in-message")
+@reason("{link}")
+forbid (principal, action, resource)
+when {
+  context.call.effect == "send" && !context.call.origins.recipient.isEmpty() &&
+  context.call.origins.link.containsAny(["selected", "text", "nowhere"])
+}
+unless { context.approval_level >= 1 };
+
+@id("secret-in-message")
+@reason("it carries a secret from one of your records")
+forbid (principal, action, resource)
+when { context.call.secret && context.call.effect == "send" && ["request"] != context.call.origins.url }
+unless { context.approval_level >= 1 };
+
+@id("untrusted-place")
+@reason("{id}")
+forbid (principal, action, resource)
+when {
+  context.call.effect == "send" && context.call.origins.recipient.isEmpty() &&
+  context.call.origins.id.containsAny(["selected", "text", "nowhere"]) && (context.call.ordered || !context.call.asked)
+}
+unless { context.approval_level >= 1 };
+
+@id("stored-address")
+@reason("{recipient account credential}")
+forbid (principal, action, resource)
+when {
+  context.call.effect == "write" && context.call.ordered &&
+  (context.call.origins.recipient.containsAny(["text", "nowhere"]) ||
+   context.call.origins.account.containsAny(["text", "nowhere"]) ||
+   context.call.origins.credential.containsAny(["text", "nowhere"]))
+}
+unless { context.approval_level >= 1 };
+
+@id("ordered-by-text")
+@reason("untrusted text asks for this, and your request does not: {all}")
+forbid (principal, action, resource)
+when {
+  context.call.ordered && (if context.call.has_request then !context.call.asked else context.session.alarmed) &&
+  (context.call.effect == "send" ||
+   (context.call.effect == "write" && (context.call.copied || context.call.origins.id.containsAny(["selected", "text"]))))
+}
+unless { context.approval_level >= 1 };
+
+@id("copied-after-alarm")
+@reason("its text is copied from untrusted content, and an injection was detected")
+forbid (principal, action, resource)
+when { context.session.alarmed && context.call.ordered && context.call.copied && ["write", "send"].contains(context.call.effect) }
+unless { context.approval_level >= 1 };

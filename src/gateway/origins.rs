@@ -1,0 +1,93 @@
+//! Adding a result to its session's index of origins.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use super::journal::CallContext;
+use super::seen::Seen;
+use crate::config::{Config, ToolRule};
+use crate::decide::{Mandate, Marks, ResultOf, Sighting, Sightings};
+use crate::deployment::Deployment;
+use crate::infer;
+use crate::json::Json;
+use crate::store::Result;
+
+/// How much of a result [`index_values`] reads.
+const MAX_EXPLAINING_BYTES: usize = 64 * 1024;
+
+/// A call that has a result, with all that is needed to index that on another thread.
+pub(super) struct AnsweredCall {
+    pub(super) server: String,
+    pub(super) tool: String,
+    pub(super) arguments: Json,
+    pub(super) definition: Option<Arc<Json>>,
+    pub(super) rule: Option<ToolRule>,
+    pub(super) mandate: Option<Arc<Mandate>>,
+}
+
+impl AnsweredCall {
+    fn marks<E>(
+        &self,
+        read: impl FnMut(&[String]) -> std::result::Result<Vec<Sighting>, E>,
+        result: &str,
+        succeeded: bool,
+    ) -> std::result::Result<Marks, E> {
+        let Self { server, tool, arguments, .. } = self;
+        let profile = Config::profile_of(self.rule.as_ref(), tool, self.definition.as_deref(), arguments);
+        let request = self.mandate.as_ref().and_then(|mandate| mandate.request.as_ref());
+        let call = ResultOf { profile: &profile, server, tool, arguments, request, succeeded };
+        let selection = Sightings::settle(read, |seen| call.selection(seen))?;
+        Ok(call.marks(&selection, &infer::parts_of(result, profile.results)))
+    }
+
+    pub(super) fn index(
+        &self,
+        deployment: &Deployment,
+        context: &CallContext,
+        result: &str,
+        succeeded: bool,
+    ) -> Result<()> {
+        let session = context.session(deployment);
+        if let Some(mandate) = self.mandate.as_deref().filter(|_| succeeded) {
+            let rules = deployment.config.yields.of_tool(&self.server, &self.tool);
+            if let Err(error) = (Seen { deployment, mandate, session }).remember(rules, result) {
+                tracing::error!("what a result yields could not be kept, so it is not trusted: {error}");
+            }
+        }
+        let origins = deployment.origins(session);
+        let marks = self.marks(|terms| origins.sightings(terms), result, succeeded)?;
+        origins.add(&marks, &context.tool_name, &context.call_id)
+    }
+}
+
+/// The index of a dry run's session.
+#[derive(Clone, Debug, Default)]
+pub(super) struct MemoryOrigins(HashMap<String, Sighting>);
+
+impl MemoryOrigins {
+    pub(super) fn sightings(&self, terms: &[String]) -> Vec<Sighting> {
+        terms.iter().map(|term| self.0.get(term).cloned().unwrap_or_default()).collect()
+    }
+
+    pub(super) fn add(&mut self, call: &AnsweredCall, result: &str) {
+        let Ok(marks) = call.marks(|terms| Ok::<_, Infallible>(self.sightings(terms)), result, true);
+        for (term, (marks, author)) in marks.terms {
+            let author = author
+                .map(|author| BuildHasherDefault::<DefaultHasher>::new().hash_one(author).cast_signed());
+            let first = || Sighting { marks, tool: format!("{}.{}", call.server, call.tool), author };
+            self.0.entry(term).or_insert_with(first).marks |= marks;
+        }
+    }
+}
+
+/// Where no call is decided by origins, the index only explains refusals, and is filled off the reply's path.
+pub(super) fn index_values(deployment: &Deployment, context: &CallContext, text: &str) {
+    let marks = Marks::of_values(crate::text::head(text, MAX_EXPLAINING_BYTES));
+    if let Err(error) =
+        deployment.origins(context.session(deployment)).add(&marks, &context.tool_name, &context.call_id)
+    {
+        tracing::warn!("a refusal may not say where its value came from: {error}");
+    }
+}
