@@ -47,6 +47,8 @@ mod deployment;
 
 mod hosts;
 
+mod confinement;
+
 mod approvals;
 
 mod gateway;

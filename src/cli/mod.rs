@@ -57,6 +57,9 @@ pub fn ember_agent() -> ExitCode {
 }
 
 fn start(program: impl FnOnce() -> ExitCode) -> ExitCode {
+    if let Some(outcome) = crate::confinement::run_relay_if_asked() {
+        return output::finish(outcome);
+    }
     crate::host::survive_file_size_limit();
     program()
 }

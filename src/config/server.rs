@@ -10,7 +10,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Period;
+use super::{Period, ServerSandbox};
 use crate::host;
 
 pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -35,6 +35,7 @@ pub(crate) struct ServerConfig {
     pub(crate) call_timeout: Duration,
     pub(crate) relay: Vec<Feature>,
     pub(crate) tenants: Option<Vec<String>>,
+    pub(crate) sandbox: Option<ServerSandbox>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -172,6 +173,7 @@ impl ServerConfig {
             call_timeout: NO_TIMEOUT,
             relay: Feature::ALL.to_vec(),
             tenants: None,
+            sandbox: None,
         }
     }
 
@@ -243,6 +245,8 @@ struct ServerEntry {
     relay: Option<Vec<Feature>>,
     /// The tenants that may use this server; `"*"` is all. Without it, only the config's own tenant gets what passes through.
     tenants: Option<Vec<String>>,
+    /// Runs a local server in a sandbox.
+    sandbox: Option<ServerSandbox>,
 }
 
 impl TryFrom<ServerEntry> for ServerConfig {
@@ -266,6 +270,9 @@ impl TryFrom<ServerEntry> for ServerConfig {
             (None, None) => return invalid("needs a `command` or a `url`"),
             (Some(_), None) if entry.headers.is_some() || entry.oauth.is_some() => {
                 return invalid("has a `command`, so it takes neither `headers` nor `oauth`");
+            }
+            (None, Some(_)) if entry.sandbox.is_some() => {
+                return invalid("has a `url`, and a remote server is out of reach of a `sandbox`");
             }
             (None, Some(_)) if entry.args.is_some() || entry.env.is_some() => {
                 return invalid("has a `url`, so it takes neither `args` nor `env`");
@@ -295,6 +302,7 @@ impl TryFrom<ServerEntry> for ServerConfig {
             call_timeout: entry.call_timeout.map_or(call_timeout, |period| period.0),
             relay,
             tenants: entry.tenants,
+            sandbox: entry.sandbox,
         })
     }
 }

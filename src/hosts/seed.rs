@@ -59,7 +59,7 @@ pub(crate) fn seed(project: Option<&Path>) -> miette::Result<Seed> {
             match kind.hosts_in(&file) {
                 Ok(hosts) => seed.add(&data, &origin, hosts),
                 Err(cause) => {
-                    drop(seed.notes.insert(format!("{} was not read: {cause}", printable(&origin))))
+                    seed.notes.insert(format!("{} was not read: {cause}", printable(&origin)));
                 }
             }
         }

@@ -44,7 +44,7 @@ impl Connector {
         Self { tcp, tls, proxies, timeout }
     }
 
-    async fn connect(mut self, target: Uri) -> Result<Stream, BoxError> {
+    pub(super) async fn connect(mut self, target: Uri) -> Result<Stream, BoxError> {
         let Some(proxy) = self.proxies.route(&target)? else {
             return Ok(Stream {
                 inner: MaybeHttpsStream::Http(self.tcp.call(target).await?),

@@ -13,13 +13,14 @@ use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderValue};
-use hyper::{Request, Response, StatusCode};
+use hyper::{Request, Response, StatusCode, Uri};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::host;
 use connector::Connector;
@@ -44,6 +45,7 @@ pub(crate) enum RequestError {
 
 pub(crate) struct Client<B> {
     http: legacy::Client<HttpsConnector<Connector>, B>,
+    connector: Connector,
     proxies: Arc<Proxies>,
 }
 
@@ -55,11 +57,19 @@ where
         let tls = ClientConfig::builder_with_provider(host::tls_provider())
             .with_safe_default_protocol_versions()?;
         let tls = Arc::new(tls.with_root_certificates(root_certificates()).with_no_client_auth());
-        let proxies = Arc::new(Proxies::read(|name| host::variable(name)?.into_string().ok()));
+        let proxies = Arc::new(proxies());
         let connector = Connector::new(proxies.clone(), tls.clone(), connect_timeout);
         let mut builder = legacy::Client::builder(TokioExecutor::new());
         builder.pool_timer(TokioTimer::new()).pool_idle_timeout(idle_timeout);
-        Ok(Self { http: builder.build(HttpsConnector::from((connector, tls))), proxies })
+        Ok(Self { http: builder.build(HttpsConnector::from((connector.clone(), tls))), connector, proxies })
+    }
+
+    /// A connection to an `https` address, on which the caller speaks TLS.
+    pub(crate) async fn tunnel(
+        &self,
+        target: Uri,
+    ) -> Result<impl AsyncRead + AsyncWrite + Unpin + Send + use<B>, Box<dyn Error + Send + Sync>> {
+        Ok(TokioIo::new(self.connector.clone().connect(target).await?))
     }
 
     pub(crate) async fn request(&self, mut request: Request<B>) -> Result<Response<Incoming>, RequestError> {
@@ -93,6 +103,15 @@ where
             }
         }
     }
+}
+
+fn proxies() -> Proxies {
+    Proxies::read(|name| host::variable(name)?.into_string().ok())
+}
+
+/// Whether the environment rules out a direct connection to this address.
+pub(crate) fn is_proxied(target: &Uri) -> bool {
+    !matches!(proxies().route(target), Ok(None))
 }
 
 /// Sends a request whose whole body is at hand, on a client that the process shares.

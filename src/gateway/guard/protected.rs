@@ -14,6 +14,7 @@ use crate::sandbox::{ProtectedPaths, Protection};
 const STATE_ENTRIES: &[&str] = &[
     "heads",
     crate::hosts::FOLDER,
+    crate::confinement::FOLDER,
     "installs",
     "keys",
     "locks",

@@ -6,6 +6,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::Proxy;
+use crate::confinement::urls_in;
 use crate::decide::{Denial, DenialCode};
 use crate::gateway::{
     self, Answer, Authorization, Body, Call, Caller, Decided, Outcome, PendingReply, Route,
@@ -138,7 +139,9 @@ impl Proxy {
         decided_on: &Tool,
     ) -> Result<Reply, Failure> {
         let is_decided = matches!(authorization, Authorization::Decided(_));
+        let is_passthrough = matches!(authorization, Authorization::Passthrough(_));
         let call = authorization.into_call();
+        let urls = if server.config.sandbox.is_some() { urls_in(&call.arguments) } else { Vec::new() };
         let mut params = request.params.clone().with("name", &call.tool);
         params.set_large("arguments", call.arguments);
         // We do not offer tasks, so a request for one is an ordinary call.
@@ -146,6 +149,9 @@ impl Proxy {
         let mut may_retry = true;
         loop {
             let (connection, tool) = server.tool(&call.tool).await?;
+            if connection.link.end_if_sandbox_is_stale() {
+                continue;
+            }
             if tool.comparable != decided_on.comparable {
                 return Err(Failure::NotSent("the tool changed while the call was being decided".to_owned()));
             }
@@ -156,9 +162,10 @@ impl Proxy {
                 }
                 return Err(Failure::NotSent("the connection keeps ending".to_owned()));
             }
+            let confined = connection.link.confinement.get().map(|it| it.begin_call(&urls, !is_passthrough));
             match self.exchange(request, server, &connection, &params).await {
                 Err(Failure::Expired) if !is_decided && std::mem::take(&mut may_retry) => {}
-                end => return end,
+                end => return end.map(|reply| super::denials::explained(reply, confined)),
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Routing each of a client's requests.
 
 mod call;
+mod denials;
 mod exchange;
 mod notifier;
 mod pending_input;

@@ -39,6 +39,8 @@ pub(crate) enum ServerError {
     Spawn { command: String, cause: std::io::Error },
     #[error("it is `wrapped`, so only its client can start it")]
     Wrapped,
+    #[error(transparent)]
+    Confinement(#[from] crate::confinement::ConfinementError),
     #[error("it did not answer within {0:?}")]
     Timeout(Duration),
     #[error(transparent)]

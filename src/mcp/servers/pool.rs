@@ -59,6 +59,7 @@ impl ServerPool {
 
     /// Applies a config. A server whose entry is unchanged keeps running.
     pub(in crate::mcp) fn follow(&self, config: Arc<Config>) {
+        lock(&self.context.latest).config = config.clone();
         let mut catalog = lock(&self.catalog);
         let running = &catalog.1.servers;
         for server in running.iter().filter(|server| !config.servers.contains(&server.config)) {

@@ -1,13 +1,16 @@
 //! A server that is a child process, spoken to over its standard streams.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::future::maybe_done;
 use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::Sender;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 use tokio::sync::mpsc;
@@ -18,9 +21,9 @@ use super::error::ServerError;
 use super::input_pipe::InputPipe;
 use super::link::{Link, Outbound};
 use crate::config::server::{ServerConfig, Template};
+use crate::confinement::Invocation;
 use crate::mcp::wire::lines::{Line, Lines};
 use crate::mcp::wire::{self, MAX_MESSAGE_BYTES, Malformed};
-use crate::store::PinningMode;
 use crate::{host, text};
 use intentplane_readers::redact;
 
@@ -54,6 +57,8 @@ const WATCHDOG: &str = "trap '' HUP INT TERM; read _; kill -s TERM 0; sleep 1; k
 /// How long a server gets to exit after the end of its input, and again after `SIGTERM`.
 const GRACE: Duration = Duration::from_millis(500);
 
+/// How much of a server's last errors is searched for what its sandbox refused.
+const KEPT_ERROR_BYTES: usize = 8192;
 const MAX_LOG_LINE_BYTES: usize = 2048;
 const MAX_LOG_LINES_PER_MINUTE: u32 = 200;
 
@@ -63,55 +68,57 @@ pub(super) struct Process {
     writer: Option<Sender>,
     watchdog: Option<Child>,
     group: Option<Pid>,
+    has_own_client: bool,
+}
+
+/// A wrapped server gets what its client gave us: the whole environment and the working folder.
+pub(super) fn invocation(
+    config: &ServerConfig,
+    command: &Template,
+    args: &[Template],
+    env: &BTreeMap<String, Template>,
+    dir: &Path,
+) -> Result<Invocation, ServerError> {
+    let args = args.iter().map(|arg| arg.expand().map(OsString::from)).collect::<Result<_, _>>()?;
+    let mut all: BTreeMap<_, _> = if config.wrapped { std::env::vars_os().collect() } else { inherited().collect() };
+    for (name, value) in env {
+        all.insert(name.into(), value.expand()?.into());
+    }
+    let dir = match (config.wrapped, &config.dir) {
+        (true, None) => std::env::current_dir(),
+        (_, Some(own)) => std::path::absolute(own),
+        (false, None) => Ok(dir.to_owned()),
+    };
+    let dir = dir.map_err(|cause| ServerError::Spawn { command: command.0.clone(), cause })?;
+    let program = command.expand()?;
+    let mut invocation = Invocation { program: locate(&program, &dir), args, env: all, dir };
+    if program == "python" && !config.wrapped && invocation.executable().is_none() {
+        invocation.program = "python3".into();
+    }
+    Ok(invocation)
 }
 
 impl Process {
-    /// A wrapped server gets what its client gave us: the whole environment, the working folder and standard error.
-    pub(super) fn spawn(
-        config: &ServerConfig,
-        command: &Template,
-        args: &[Template],
-        env: &BTreeMap<String, Template>,
-        dir: &Path,
-        mode: PinningMode,
-    ) -> Result<Self, ServerError> {
-        let args = args.iter().map(Template::expand).collect::<Result<Vec<_>, _>>()?;
-        let env = env.iter().map(|(name, value)| value.expand().map(|value| (name, value)));
-        let env = env.collect::<Result<Vec<_>, _>>()?;
-        let program = command.expand()?;
-        let failed = |cause| ServerError::Spawn { command: command.0.clone(), cause };
-        let (input, writer) = InputPipe::new().map_err(failed)?;
+    /// With `has_own_client`, what the server prints as errors goes to ours as it is.
+    pub(super) fn spawn(invocation: &Invocation, has_own_client: bool, is_confined: bool) -> io::Result<Self> {
+        let (input, writer) = InputPipe::new()?;
 
         // Without a shell there is no watchdog, and only an orderly exit ends the group.
-        let mut shell = minimal("/bin/sh".as_ref());
-        let watchdog = shell.args(["-c", WATCHDOG]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", WATCHDOG]).env_clear().envs(inherited()).process_group(0).kill_on_drop(true);
+        let watchdog = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
         let leader = watchdog.as_ref().and_then(pid);
-        let dir = config.dir.as_deref().or((!config.wrapped).then_some(dir));
-        let start = |program: &Path| {
-            let mut command = if config.wrapped { Command::new(program) } else { minimal(program) };
-            if let Some(dir) = dir {
-                command.current_dir(dir);
-            }
-            let has_own_client = config.wrapped && mode == PinningMode::Serving;
-            command.stderr(if has_own_client { Stdio::inherit() } else { Stdio::piped() }).kill_on_drop(true);
-            command.args(&args).envs(env.iter().cloned()).stdin(input.for_child()?);
-            command.stdout(Stdio::piped()).process_group(Pid::as_raw(leader)).spawn()
-        };
-        let child = match start(&dir.map_or_else(|| PathBuf::from(&program), |dir| locate(&program, dir))) {
-            Err(error)
-                if error.kind() == io::ErrorKind::NotFound && program == "python" && !config.wrapped =>
-            {
-                start("python3".as_ref())
-            }
-            started => started,
-        };
-        let child = child.map_err(failed)?;
+        let mut command = invocation.command();
+        command.stderr(if has_own_client && !is_confined { Stdio::inherit() } else { Stdio::piped() });
+        command.stdin(input.for_child()?).stdout(Stdio::piped()).process_group(Pid::as_raw(leader));
+        let child = command.spawn()?;
         Ok(Self {
             group: leader.or_else(|| pid(&child)),
             child,
             input: Arc::new(input),
             writer: Some(writer),
             watchdog,
+            has_own_client,
         })
     }
 
@@ -127,7 +134,8 @@ impl Process {
         let (Some(input), Some(output)) = (self.writer.take(), self.child.stdout.take()) else {
             return link.close("its streams are not connected");
         };
-        let logger = tokio::spawn(log(Log::new(&name), self.child.stderr.take()));
+        let own_log = (!self.has_own_client).then(|| Log::new(&name));
+        let mut logger = std::pin::pin!(maybe_done(tokio::spawn(log(own_log, self.child.stderr.take()))));
         let mut reader = tokio::spawn(read(Log::new(&name), link.clone(), output));
         let _ = link.input.set(self.input.clone());
         // Dropping this future closes the server's input.
@@ -146,10 +154,17 @@ impl Process {
             // What it wrote last may still be in the pipe.
             let _ = timeout(GRACE, &mut reader).await;
         }
-        let cause = match timeout(GRACE, self.child.wait()).await {
+        let mut cause = match timeout(GRACE, self.child.wait()).await {
             Ok(Ok(status)) => format!("it exited ({status})"),
             _ => "it closed its streams".to_owned(),
         };
+        if let Some(confinement) = link.confinement.get().filter(|_| !stop.is_cancelled())
+            && timeout(GRACE, &mut logger).await.is_ok()
+            && let Some(Ok(errors)) = logger.as_mut().output_mut()
+            && let Some(explanation) = confinement.explain(&String::from_utf8_lossy(errors))
+        {
+            cause = format!("{cause}; {explanation}");
+        }
         link.mark_unread(self.input.take_back());
         link.close(&cause);
         self.signal(Signal::TERM);
@@ -159,6 +174,7 @@ impl Process {
         if let Some(watchdog) = &mut self.watchdog {
             let _ = watchdog.wait().await;
         }
+        link.confinement.get().into_iter().for_each(|confinement| confinement.finish());
     }
 
     fn signal(&self, signal: Signal) {
@@ -172,12 +188,8 @@ fn pid(child: &Child) -> Option<Pid> {
     Pid::from_raw(child.id()?.try_into().ok()?)
 }
 
-fn minimal(program: &Path) -> Command {
-    let mut command = Command::new(program);
-    let inherited =
-        INHERITED.iter().chain(NETWORK_SETTINGS).filter_map(|name| Some((name, host::variable(name)?)));
-    command.env_clear().envs(inherited).stdin(Stdio::piped()).process_group(0).kill_on_drop(true);
-    command
+fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
+    INHERITED.iter().chain(NETWORK_SETTINGS).filter_map(|name| Some((name.into(), host::variable(name)?)))
 }
 
 fn locate(program: &str, dir: &Path) -> PathBuf {
@@ -222,15 +234,33 @@ async fn read(mut log: Log, link: Arc<Link>, output: ChildStdout) {
     }
 }
 
-async fn log(mut log: Log, errors: Option<ChildStderr>) {
-    let Some(errors) = errors else { return };
-    let mut lines = Lines::new(errors, MAX_LOG_LINE_BYTES);
-    while let Some(line) = lines.next().await {
-        match line {
-            Line::Whole(bytes) => log.line(bytes),
-            Line::TooLong(ends) => log.line(ends.get(..wire::END_BYTES).unwrap_or(ends)),
+/// Logs a server's errors or, with no log, passes them on. Gives the last of them.
+async fn log(log: Option<Log>, errors: Option<ChildStderr>) -> Vec<u8> {
+    let (Some(mut errors), mut last) = (errors, Vec::new()) else { return Vec::new() };
+    let mut keep = |bytes: &[u8]| {
+        last.extend_from_slice(bytes);
+        last.drain(..last.len().saturating_sub(KEPT_ERROR_BYTES));
+    };
+    if let Some(mut log) = log {
+        let mut lines = Lines::new(errors, MAX_LOG_LINE_BYTES);
+        while let Some(line) = lines.next().await {
+            let bytes = match line {
+                Line::Whole(bytes) => &*bytes,
+                Line::TooLong(ends) => ends.get(..wire::END_BYTES).unwrap_or(ends),
+            };
+            log.line(bytes);
+            keep(&[bytes, b"\n"].concat());
         }
+    } else {
+        let (mut ours, mut bytes) = (tokio::io::stderr(), Vec::with_capacity(KEPT_ERROR_BYTES));
+        while errors.read_buf(&mut bytes).await.is_ok_and(|count| count > 0) {
+            keep(&bytes);
+            let _ = ours.write_all(&bytes).await;
+            bytes.clear();
+        }
+        let _ = ours.flush().await;
     }
+    last
 }
 
 /// What a server prints that is not MCP, logged under its name and at a bounded rate.

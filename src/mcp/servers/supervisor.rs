@@ -1,8 +1,9 @@
 //! Keeping one server running: start it, follow its tool list, and start it again when it ends.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -15,13 +16,14 @@ use tokio_util::task::TaskTracker;
 use super::error::ServerError;
 use super::handshake::{self, Negotiated, Strategy};
 use super::introduction::{Introductions, ServerIntroduction};
-use super::link::{Event, Link};
+use super::link::{Event, Link, NEW_SANDBOX};
 use super::oauth::Grant;
 use super::offer::Offer;
 use super::process::Process;
 use super::remote::{self, Remote};
 use super::server::{Phase, Server, State};
 use crate::config::server::{Feature, NO_TIMEOUT, ServerConfig, Transport};
+use crate::confinement::{self, Retained};
 use crate::deployment::Deployment;
 use crate::mcp::wire::Object;
 use crate::mcp::wire::version::Lifecycle;
@@ -40,6 +42,8 @@ const RELIST_PAUSE: Duration = Duration::from_millis(20);
 const LISTEN_PAUSE: Duration = Duration::from_secs(2);
 /// After this many time-outs in a row, with no answer of any kind between them, a server is restarted.
 const MAX_TIMEOUTS: u32 = 3;
+/// How often a confined server's files are looked at between calls.
+const SANDBOX_POLL: Duration = Duration::from_millis(250);
 const MAX_NOTICES: usize = 1024;
 /// How long a command waits for a wrapped server, which may have to be downloaded first.
 const WRAPPED_SURVEY_TIMEOUT: Duration = Duration::from_secs(90);
@@ -47,6 +51,8 @@ const WRAPPED_SURVEY_TIMEOUT: Duration = Duration::from_secs(90);
 /// What all supervisors share.
 pub(super) struct Context {
     pub(super) deployment: Deployment,
+    /// The same, with the config as it was last loaded.
+    pub(super) latest: Arc<Mutex<Deployment>>,
     /// Counts changes that may alter the catalog.
     pub(super) changes: watch::Sender<u64>,
     pub(super) tasks: TaskTracker,
@@ -54,6 +60,8 @@ pub(super) struct Context {
     /// The signal that stops us, which a wrapped server gets too.
     pub(super) signal: Arc<OnceLock<Signal>>,
     pub(super) introductions: Introductions,
+    /// By the server's name.
+    sandboxes: Mutex<HashMap<String, Arc<Mutex<Retained>>>>,
 }
 
 /// A connection that has finished its handshake and listed its tools. Dropping it ends the server.
@@ -69,12 +77,14 @@ struct Opened {
 impl Context {
     pub(super) fn new(deployment: Deployment) -> Self {
         Self {
+            latest: Arc::new(Mutex::new(deployment.clone())),
             deployment,
             changes: watch::Sender::new(0),
             tasks: TaskTracker::new(),
             stop: Default::default(),
             signal: Arc::default(),
             introductions: Introductions::default(),
+            sandboxes: Mutex::default(),
         }
     }
 
@@ -116,9 +126,23 @@ impl Context {
         let (link, queue) = Link::new(notices.clone());
         let stop = self.stop.child_token();
         let guard = stop.clone().drop_guard();
+        let has_own_client = config.wrapped && mode == PinningMode::Serving;
         match &config.transport {
             Transport::Stdio { command, args, env } => {
-                let process = Process::spawn(config, command, args, env, &self.deployment.config.dir, mode)?;
+                let deployment = crate::host::lock(&self.latest).clone();
+                let latest = self.latest.clone();
+                let invocation = super::process::invocation(config, command, args, env, &deployment.config.dir)?;
+                let sandbox = confinement::Request {
+                    config: &deployment.config,
+                    state_dir: &deployment.dir,
+                    server: config,
+                    hosts: Arc::new(move || crate::hosts::list(&crate::host::lock(&latest))),
+                    retained: crate::host::lock(&self.sandboxes).entry(config.name.clone()).or_default().clone(),
+                };
+                let (invocation, confinement) = Box::pin(sandbox.confine(invocation)).await?;
+                confinement.into_iter().for_each(|confinement| drop(link.confinement.set(confinement)));
+                let process = Process::spawn(&invocation, has_own_client, link.confinement.get().is_some())
+                    .map_err(|cause| ServerError::Spawn { command: command.0.clone(), cause })?;
                 let signal = config.wrapped.then(|| self.signal.clone()).unwrap_or_default();
                 self.tasks.spawn(process.run(config.name.clone(), link.clone(), queue, stop, signal));
             }
@@ -129,7 +153,6 @@ impl Context {
             }
             Transport::Wrapped { .. } => return Err(ServerError::Wrapped),
         }
-        let has_own_client = config.wrapped && mode == PinningMode::Serving;
         let negotiated = match has_own_client {
             true => handshake::negotiate_for_client(&link, &self.introductions, strategy).await?,
             false => handshake::negotiate(&link, config, strategy).await?,
@@ -144,6 +167,7 @@ impl Context {
         let listening = listen(&link, config, &description).await;
         let offer = Offer::read(config, &link, &description).await?;
         let offer = offer.checked(&self.deployment, config, mode).await?;
+        link.confinement.get().into_iter().for_each(|confinement| confinement.note_started());
         Ok(ControlFlow::Break(Opened { link, description, offer, listening, _stop: guard }))
     }
 }
@@ -212,6 +236,12 @@ impl Supervisor {
                     Ok(opened) => (self.follow(opened).await, true),
                     Err(error) => (error.to_string(), false),
                 };
+            if cause == NEW_SANDBOX {
+                tracing::info!("[{}] {cause}", text::printable(self.server.name()));
+                self.update(|state| state.phase = Phase::Starting);
+                sleep(FIRST_PAUSE).await;
+                continue;
+            }
             if was_up && started.elapsed() > LAST_PAUSE {
                 pause = FIRST_PAUSE;
             }
@@ -267,8 +297,13 @@ impl Supervisor {
                 listening = listen(&link, &self.server.config, &description).await;
             }
         };
+        let keep_confined = async {
+            while link.confinement.get().is_some() && !link.end_if_sandbox_is_stale() {
+                sleep(SANDBOX_POLL).await;
+            }
+        };
         link.ended
-            .run_until_cancelled(async { tokio::join!(follow, keep_listening, self.end_if_hung(&link)) })
+            .run_until_cancelled(async { tokio::join!(follow, keep_listening, keep_confined, self.end_if_hung(&link)) })
             .await;
         link.cause()
     }

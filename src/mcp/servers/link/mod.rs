@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::error::Failure;
 use super::in_flight::{Delivery, Pending};
 use super::input_pipe::InputPipe;
+use crate::confinement::Confinement;
 use crate::host::lock;
 use crate::mcp::wire::headers::HeaderParam;
 
@@ -27,6 +28,9 @@ const MAX_EVENTS: usize = 1024;
 
 /// How long a `ping` before a decided call may take. A server that ignores one is not sent another.
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Why a link ended, when it was only to renew the server's sandbox.
+pub(super) const NEW_SANDBOX: &str = "it is restarting in a new sandbox, since its roots or a protected file changed";
 
 /// What a server sends besides replies.
 pub(crate) enum Event {
@@ -47,6 +51,10 @@ pub(crate) struct Question {
 
 impl Question {
     pub(crate) fn answer(mut self, reply: Reply) {
+        if let (Some(confinement), "roots/list", Ok(result)) = (self.link.confinement.get(), &*self.method, &reply) {
+            let roots = result.short_list::<Object>("roots").unwrap_or_default();
+            confinement.note_roots(roots.iter().filter_map(|root| root.get("uri")));
+        }
         self.answer = Some(reply);
     }
 }
@@ -123,6 +131,8 @@ pub(crate) struct Link {
     pub(super) session: OnceLock<HeaderValue>,
     /// The standard input of a server that is a child process.
     pub(super) input: OnceLock<Arc<InputPipe>>,
+    /// The sandbox of such a server.
+    pub(crate) confinement: OnceLock<Arc<Confinement>>,
     /// False from a time-out until the server next answers anything.
     pub(super) is_responsive: watch::Sender<bool>,
     /// By tool, the arguments that an HTTP server wants in headers as well.
@@ -147,6 +157,7 @@ impl Link {
             client: OnceLock::new(),
             session: OnceLock::new(),
             input: OnceLock::new(),
+            confinement: OnceLock::new(),
             is_responsive: watch::Sender::new(true),
             header_params: Mutex::default(),
             ended: CancellationToken::new(),
@@ -326,6 +337,19 @@ impl Link {
     /// Whether any client's request is still open.
     pub(super) fn is_busy(&self) -> bool {
         lock(&self.state).waiters.values().any(|waiter| waiter.owner.is_some())
+    }
+
+    /// Ends the link if the server's sandbox is out of date and no call is open, and says whether it did.
+    pub(crate) fn end_if_sandbox_is_stale(&self) -> bool {
+        let is_stale = self.confinement.get().is_some_and(|confinement| {
+            confinement.refresh();
+            confinement.is_stale()
+        });
+        let must_end = is_stale && !self.is_busy();
+        if must_end {
+            self.end(NEW_SANDBOX);
+        }
+        must_end
     }
 
     /// Takes no new requests. The transport closes the link once it knows what became of the open ones.
