@@ -20,9 +20,13 @@ Json = dict[str, Any]
 SECRET = "made-up-secret"
 # What npx and uvx need in order to reach their registries from a company's network.
 PASSED_ON = ("PATH", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "HTTPS_PROXY", "NO_PROXY", "UV_DEFAULT_INDEX")
+ENTRIES = {
+    "other": {"command": "other", "args": ["--token-file", "~/.other/token.json"], "env": {"KEY": "${OTHER_TOKEN}"}},
+    "it": {"command": "intentplane-mcp", "args": ["--server", "it"], "env": {"OWN_TOKEN": "${OWN_TOKEN}"}},
+}
 FILES = {
     ".bashrc": "",
-    ".claude.json": SECRET,
+    ".claude.json": json.dumps({"mcpServers": ENTRIES, "token": SECRET}),
     ".claude/backups/copy": SECRET,
     ".codex/config.toml": SECRET,
     ".aws/credentials": "the person's",
@@ -36,12 +40,6 @@ CONFIG = """
 [registries.hosts]
 remember = true
 hosts = {hosts}
-
-[[servers]]
-name = "other"
-wrapped = true
-sandbox.variables = ["OTHER_TOKEN"]
-sandbox.secrets = ["~/.other/token.json"]
 
 [[servers]]
 name = "it"

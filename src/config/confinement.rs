@@ -17,7 +17,7 @@ pub(crate) struct ServerSandbox {
     pub(crate) write: Vec<PathBuf>,
     /// The same, but hidden from every other server.
     pub(crate) secrets: Vec<PathBuf>,
-    /// Its own variables. No other server inherits those that hold a secret.
+    /// Variables that it inherits and other servers do not, besides those that its entry names.
     pub(crate) variables: Vec<String>,
     pub(crate) network: Option<Network>,
 }

@@ -15,9 +15,11 @@ use crate::config::Network;
 use crate::host;
 
 /// A new process table hides other processes and their variables. Without capabilities, root cannot undo a mount.
-pub(super) const ISOLATION: [&str; 5] = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"];
+pub(super) const ISOLATION: [&str; 5] =
+    ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"];
 /// The person's terminal is left out, since it takes typed commands.
-pub(super) const KERNEL_FOLDERS: [&str; 7] = ["--proc", "/proc", "--dev", "/dev", "--dev-bind", "/dev/null", "/dev/tty"];
+pub(super) const KERNEL_FOLDERS: [&str; 7] =
+    ["--proc", "/proc", "--dev", "/dev", "--dev-bind", "/dev/null", "/dev/tty"];
 
 /// The arguments, and what must be kept up for as long as the server runs.
 #[derive(Default)]
@@ -34,9 +36,11 @@ impl Layout {
         let mirrored = layout.protect_replaceable_paths(plan);
         let rules = &plan.rules;
         let differs = |path: &&PathBuf| rules.access(path) != rules.around(path);
-        let mut mounts: BTreeMap<_, _> = rules.paths.keys().filter(differs).map(|it| (it.clone(), it.clone())).collect();
+        let mut mounts: BTreeMap<_, _> =
+            rules.paths.keys().filter(differs).map(|it| (it.clone(), it.clone())).collect();
         // A folder that is a mount point cannot be moved aside with the protected path in it.
-        for folder in rules.limits().flat_map(Path::ancestors).filter(|it| rules.access(it) == Access::Write) {
+        for folder in rules.limits().flat_map(Path::ancestors).filter(|it| rules.access(it) == Access::Write)
+        {
             mounts.insert(folder.to_owned(), folder.to_owned());
         }
         for folder in &mirrored {
@@ -60,7 +64,9 @@ impl Layout {
         let mut mirrored = BTreeSet::new();
         for path in Vec::from_iter(plan.rules.limits().filter(|path| !is_folder(path)).map(Path::to_owned)) {
             // Whatever stands, or would stand, in the nearest folder that exists.
-            let Some(entry) = path.ancestors().find(|above| above.parent().is_some_and(is_folder)) else { continue };
+            let Some(entry) = path.ancestors().find(|above| above.parent().is_some_and(is_folder)) else {
+                continue;
+            };
             let Some(folder) = entry.parent() else { continue };
             let (rules, is_missing) = (&mut plan.rules, identity(entry).is_none());
             let project = plan.projects.iter().rfind(|project| entry.starts_with(project));
@@ -73,9 +79,15 @@ impl Layout {
                 }
                 Some(project) if is_writable && !(is_missing && entry.ends_with(".git")) => {
                     let is_listed = |list: &[String]| list.iter().any(|name| project.join(name) == entry);
-                    if is_missing && (entry != path || is_listed(&DATA.all.placeholders)) && self.watch.hold(entry) {
+                    if is_missing
+                        && (entry != path || is_listed(&DATA.all.placeholders))
+                        && self.watch.hold(entry)
+                    {
                         limit_entry(rules, entry);
-                    } else if folder != project && !folder.ends_with(".git") && is_settings_folder(folder, project) {
+                    } else if folder != project
+                        && !folder.ends_with(".git")
+                        && is_settings_folder(folder, project)
+                    {
                         self.watch.share(folder);
                         limit_files(rules, folder);
                     } else {
@@ -144,7 +156,8 @@ fn limit_entry(rules: &mut Rules, entry: &Path) {
 
 /// Such as a project's `.claude`.
 fn is_settings_folder(folder: &Path, project: &Path) -> bool {
-    folder.parent() == Some(project) && folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    folder.parent() == Some(project)
+        && folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 /// Makes a folder read-only, but not the subfolders that have no rule of their own.

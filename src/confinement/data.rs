@@ -27,6 +27,7 @@ pub(super) struct Data {
 #[derive(Deserialize)]
 pub(super) struct AllServers {
     pub(super) hidden: Vec<String>,
+    pub(super) unprotected: Vec<String>,
     pub(super) read_only: Vec<String>,
     pub(super) shared_folders: Vec<String>,
     pub(super) placeholders: Vec<String>,
@@ -122,7 +123,8 @@ impl KnownServer {
 
     /// Whether this is its package, with or without a version.
     fn is_package(&self, spec: &str) -> bool {
-        let is_version = |rest: &str| rest.starts_with(['@', '=', '>', '<', '~']) && !rest.contains([':', '/']);
+        let is_version =
+            |rest: &str| rest.starts_with(['@', '=', '>', '<', '~']) && !rest.contains([':', '/']);
         spec.strip_prefix(&self.package).is_some_and(|rest| rest.is_empty() || is_version(rest))
     }
 }
@@ -139,7 +141,8 @@ impl Launcher {
                 locate.push(word.clone());
                 continue;
             }
-            let (option, value) = word.split_once('=').or_else(|| Some((word.as_str(), words.next()?.as_str())))?;
+            let (option, value) =
+                word.split_once('=').or_else(|| Some((word.as_str(), words.next()?.as_str())))?;
             if self.package_options.iter().any(|known| known == option) && named_package.is_none() {
                 named_package = Some(value);
             } else if self.options.iter().any(|known| known == option) {
@@ -180,7 +183,10 @@ fn matching(path: PathBuf) -> Vec<PathBuf> {
     let start = path.file_name().and_then(|name| name.to_str()?.strip_suffix('*'));
     let Some((start, folder)) = start.zip(path.parent()) else { return vec![path] };
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(start)).map(|entry| entry.path()).collect()
+    entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(start))
+        .map(|entry| entry.path())
+        .collect()
 }
 
 #[cfg(test)]
@@ -197,10 +203,18 @@ mod tests {
     fn a_server_is_known_by_what_is_run() {
         for (line, program, args) in [
             ("npx -y @modelcontextprotocol/server-filesystem@latest /a -y", "mcp-server-filesystem", "/a -y"),
-            ("/opt/bin/npx -p @modelcontextprotocol/server-memory mcp-server-memory", "mcp-server-memory", ""),
+            (
+                "/opt/bin/npx -p @modelcontextprotocol/server-memory mcp-server-memory",
+                "mcp-server-memory",
+                "",
+            ),
             ("uvx --python=3.12 --from mcp-server-git==1.0 mcp-server-git -r .", "mcp-server-git", "-r ."),
             ("python3.11 -m mcp_server_time", "mcp-server-time", ""),
-            ("node /x/node_modules/@modelcontextprotocol/server-github/dist/index.js", "mcp-server-github", ""),
+            (
+                "node /x/node_modules/@modelcontextprotocol/server-github/dist/index.js",
+                "mcp-server-github",
+                "",
+            ),
             (".venv/bin/mcp-server-fetch --ignore-robots-txt", "mcp-server-fetch", "--ignore-robots-txt"),
         ] {
             let found = recognised(line).unwrap();

@@ -17,13 +17,18 @@ const MAX_TEXT_BYTES: usize = 16 * 1024;
 const MAX_PATHS: usize = 64;
 
 /// A path in quotes, which may hold spaces, or a bare one.
-static PATH: LazyLock<Regex> =
-    LazyLock::new(|| pattern::constant(r#"'([^'\n]*[/.][^'\n]*)'|"([^"\n]*[/.][^"\n]*)"|(?:^|[\s(=])(~?/[^\s'"`,:;)]+)"#));
+static PATH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern::constant(r#"'([^'\n]*[/.][^'\n]*)'|"([^"\n]*[/.][^"\n]*)"|(?:^|[\s(=])(~?/[^\s'"`,:;)]+)"#)
+});
 static REFUSED_WRITE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern::constant("(?i)EROFS|EBUSY|EACCES|EPERM|ENOENT|read-only|resource busy|denied|not permitted|no such file")
+    pattern::constant(
+        "(?i)EROFS|EBUSY|EACCES|EPERM|ENOENT|read-only|resource busy|denied|not permitted|no such file",
+    )
 });
 static NO_NETWORK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern::constant("(?i)ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED|network is unreachable|name resolution|resolve host|connection refused")
+    pattern::constant(
+        "(?i)ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED|network is unreachable|name resolution|resolve host|connection refused",
+    )
 });
 /// What a tool adds to a file's name for the copy that will replace it.
 static DRAFT_ENDING: LazyLock<Regex> = LazyLock::new(|| pattern::constant(r"(\.[0-9a-f]+)?\.(tmp|lock)$"));
@@ -39,14 +44,28 @@ impl Explainer {
     pub(super) fn explain(&self, error: &str) -> Option<String> {
         let error = head(error, MAX_TEXT_BYTES);
         let is_refusal = REFUSED_WRITE.is_match(error);
-        let mut written = PATH.captures_iter(error).take(MAX_PATHS).filter_map(|found| found.iter().skip(1).flatten().next());
+        let mut written = PATH
+            .captures_iter(error)
+            .take(MAX_PATHS)
+            .filter_map(|found| found.iter().skip(1).flatten().next());
         let about_path = written.find_map(|path| {
-            let path = self.dir.join(host::expand_home(DRAFT_ENDING.replace(path.as_str(), "").as_ref().as_ref()));
+            let path =
+                self.dir.join(host::expand_home(DRAFT_ENDING.replace(path.as_str(), "").as_ref().as_ref()));
             self.about(&path, is_refusal, error.to_lowercase().contains("read-only"))
         });
-        about_path.or_else(|| {
-            (self.plan.network == Network::None && NO_NETWORK.is_match(error))
-                .then(|| format!("this server's sandbox has no network. {}", self.remedy("network = \"all\"")))
+        let is_named = |name: &&String| {
+            error.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == *name)
+        };
+        let about_variable = self.plan.withheld.iter().find(is_named).map(|name| {
+            format!(
+                "this server's sandbox withholds {name}. {}",
+                self.remedy(&format!("variables = [\"{name}\"]"))
+            )
+        });
+        about_path.or(about_variable).or_else(|| {
+            (self.plan.network == Network::None && NO_NETWORK.is_match(error)).then(|| {
+                format!("this server's sandbox has no network. {}", self.remedy("network = \"all\""))
+            })
         })
     }
 
@@ -54,10 +73,15 @@ impl Explainer {
         let (rules, path) = (&self.plan.rules, host::real_path(written)?);
         let is_protected = rules.limits().any(|limit| path.starts_with(limit));
         let (verb, key) = match rules.access(&path) {
-            Access::Hidden if path.exists() && !rules.paths.keys().any(|granted| *granted != path && granted.starts_with(&path)) => {
+            Access::Hidden
+                if path.exists()
+                    && !rules.paths.keys().any(|granted| *granted != path && granted.starts_with(&path)) =>
+            {
                 ("reach", if says_read_only { "write" } else { "read" })
             }
-            Access::Hidden if is_refusal && (is_protected || path.parent().is_some_and(Path::exists)) => ("write", "write"),
+            Access::Hidden if is_refusal && (is_protected || path.parent().is_some_and(Path::exists)) => {
+                ("write", "write")
+            }
             Access::Read if says_read_only || (is_refusal && is_protected) => ("write", "write"),
             _ => return None,
         };

@@ -75,7 +75,8 @@ impl Egress {
         } else {
             // A socket's path may have about 100 bytes, which TMPDIR alone can exceed.
             let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-            let folder = tempfile::Builder::new().prefix("intentplane-").permissions(private).tempdir_in("/tmp")?;
+            let folder =
+                tempfile::Builder::new().prefix("intentplane-").permissions(private).tempdir_in("/tmp")?;
             tokio::spawn(serve(UnixListener::bind(socket_in(&folder))?, gate.clone(), stop.clone()));
             Address::Socket(folder)
         };
@@ -92,7 +93,8 @@ async fn serve(mut listener: impl axum::serve::Listener, gate: Arc<Gate>, stop: 
                 let (gate, place) = (gate.clone(), place.clone());
                 async move { Ok::<_, Infallible>(gate.answer(request, place).await) }
             });
-            let connection = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+            let connection =
+                hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
             tokio::spawn(connection.with_upgrades());
         }
     };
@@ -105,7 +107,10 @@ impl Gate {
         let is_tunnel = request.method() == Method::CONNECT;
         let target = if is_tunnel { format!("https://{}", request.uri()) } else { request.uri().to_string() };
         let Some(url) = Url::parse(&target).ok().filter(|url| is_tunnel || url.scheme() == "http") else {
-            return plain(StatusCode::BAD_REQUEST, "intentplane: this is a proxy for HTTP and CONNECT".to_owned());
+            return plain(
+                StatusCode::BAD_REQUEST,
+                "intentplane: this is a proxy for HTTP and CONNECT".to_owned(),
+            );
         };
         let addresses = match self.admit(&url).await {
             Ok(addresses) => addresses,
@@ -169,7 +174,11 @@ async fn tunnel(
     addresses: &[SocketAddr],
     place: impl Send + 'static,
 ) -> Result<Reply, Failure> {
-    fn join(request: Request<Incoming>, mut remote: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, place: impl Send + 'static) {
+    fn join(
+        request: Request<Incoming>,
+        mut remote: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        place: impl Send + 'static,
+    ) {
         tokio::spawn(async move {
             if let Ok(server) = hyper::upgrade::on(request).await {
                 let _ = copy_bidirectional(&mut TokioIo::new(server), &mut remote).await;
@@ -187,7 +196,11 @@ async fn tunnel(
     Ok(plain(StatusCode::OK, String::new()))
 }
 
-async fn forward(mut request: Request<Incoming>, url: &Url, addresses: &[SocketAddr]) -> Result<Reply, Failure> {
+async fn forward(
+    mut request: Request<Incoming>,
+    url: &Url,
+    addresses: &[SocketAddr],
+) -> Result<Reply, Failure> {
     let target: hyper::Uri = url.as_str().parse()?;
     let headers = request.headers_mut();
     headers.remove(header::PROXY_AUTHORIZATION);
@@ -200,7 +213,8 @@ async fn forward(mut request: Request<Incoming>, url: &Url, addresses: &[SocketA
         return Ok(client.request(request).await?.map(Either::Left));
     }
     *request.uri_mut() = request.uri().path_and_query().map_or("/", |path| path.as_str()).parse()?;
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(connect(addresses).await?)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(connect(addresses).await?)).await?;
     tokio::spawn(connection);
     Ok(sender.send_request(request).await?.map(Either::Left))
 }

@@ -46,7 +46,11 @@ pub(super) fn names(folder: &Path) -> Vec<OsString> {
 
 impl Mirror {
     /// Also gives the real entries that must be mounted in it.
-    pub(super) fn open(real: &Path, own_dir: &Path, reserved: BTreeSet<OsString>) -> io::Result<(Self, Vec<PathBuf>)> {
+    pub(super) fn open(
+        real: &Path,
+        own_dir: &Path,
+        reserved: BTreeSet<OsString>,
+    ) -> io::Result<(Self, Vec<PathBuf>)> {
         let base = own_dir.join(crate::event::short_hash(real.as_os_str().as_encoded_bytes()));
         let (view, agreed) = (base.join("view"), base.join("agreed"));
         host::create_private_dir(&view)?;
@@ -63,7 +67,11 @@ impl Mirror {
             let (real, seen) = (real.join(&name), mirror.view.join(&name));
             let is_reserved = mirror.reserved.contains(&name);
             let is_linked = !is_reserved && !is_folder(&real) && identity(&seen).is_some();
-            if !is_linked && real.read_link().ok().as_ref() != Some(&seen) && make_room(&real, &seen)? && !is_reserved {
+            if !is_linked
+                && real.read_link().ok().as_ref() != Some(&seen)
+                && make_room(&real, &seen)?
+                && !is_reserved
+            {
                 mounted.push(real);
             }
         }
@@ -77,7 +85,8 @@ impl Mirror {
 
     /// Passes on what has changed on either side.
     pub(super) fn sync(&mut self) {
-        let stamp = |folder: &PathBuf| folder.metadata().ok().map(|found| (found.ctime(), found.ctime_nsec()));
+        let stamp =
+            |folder: &PathBuf| folder.metadata().ok().map(|found| (found.ctime(), found.ctime_nsec()));
         let stamps = [&self.real, &self.view].map(stamp);
         if std::mem::replace(&mut self.stamps, stamps) != stamps
             && let Ok(_turn) = self.take_turn()
@@ -92,7 +101,8 @@ impl Mirror {
     }
 
     fn exchange(&mut self) {
-        let all: BTreeSet<_> = [&self.real, &self.view, &self.agreed].into_iter().flat_map(|it| names(it)).collect();
+        let all: BTreeSet<_> =
+            [&self.real, &self.view, &self.agreed].into_iter().flat_map(|it| names(it)).collect();
         for name in all {
             if !self.is_reserved(&name)
                 && let Err(error) = self.exchange_one(&name)
@@ -140,14 +150,21 @@ impl Mirror {
         }
         self.exchange();
         for name in names(&self.view) {
-            let [real, seen, agreed] = [&self.real, &self.view, &self.agreed].map(|folder| folder.join(&name));
+            let [real, seen, agreed] =
+                [&self.real, &self.view, &self.agreed].map(|folder| folder.join(&name));
             if self.is_reserved(&name) || is_mount_point_mark(&seen) || identity(&seen) == identity(&agreed) {
                 let _ = fs::remove_file(&seen).or_else(|_| fs::remove_dir_all(&seen));
             } else if is_folder(&seen) && real.read_link().is_ok_and(|target| target == seen) {
                 // Across file systems this fails, and the link is made again.
-                let _ = fs::remove_file(&real).and_then(|()| fs::rename(&seen, &real)).or_else(|_| symlink(&seen, &real));
+                let _ = fs::remove_file(&real)
+                    .and_then(|()| fs::rename(&seen, &real))
+                    .or_else(|_| symlink(&seen, &real));
             } else if identity(&real).is_some() && is_folder(&seen) && fs::remove_dir(&seen).is_err() {
-                tracing::warn!("{} exists already, so the server's own is kept in {}", real.display(), seen.display());
+                tracing::warn!(
+                    "{} exists already, so the server's own is kept in {}",
+                    real.display(),
+                    seen.display()
+                );
             }
         }
         names(&self.agreed).iter().for_each(|name| drop(fs::remove_file(self.agreed.join(name))));
@@ -177,7 +194,8 @@ fn is_mount_point_mark(path: &Path) -> bool {
 fn make_room(real: &Path, seen: &Path) -> io::Result<bool> {
     use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
     let target = if identity(real).is_none() { Some(NOWHERE.into()) } else { real.read_link().ok() };
-    let fits = identity(seen).is_some() && seen.read_link().ok() == target && is_folder(seen) == is_folder(real);
+    let fits =
+        identity(seen).is_some() && seen.read_link().ok() == target && is_folder(seen) == is_folder(real);
     if !fits {
         let _ = fs::remove_file(seen).or_else(|_| fs::remove_dir_all(seen));
         match &target {

@@ -53,9 +53,13 @@ pub(crate) enum ConfinementError {
     Files(#[from] io::Error),
     #[error("`{0}` cannot be started: no such program")]
     NoProgram(String),
-    #[error("`{0}` needs privileges that no sandbox passes on; set `sandbox.enabled = false` for this server")]
+    #[error(
+        "`{0}` needs privileges that no sandbox passes on; set `sandbox.enabled = false` for this server"
+    )]
     Privileged(String),
-    #[error("`{0}` could not install it; the log has its errors. To run the command as it is, set `sandbox.least_privilege = false`")]
+    #[error(
+        "`{0}` could not install it; the log has its errors. To run the command as it is, set `sandbox.least_privilege = false`"
+    )]
     NotInstalled(String),
 }
 
@@ -96,14 +100,25 @@ impl Request<'_> {
         check().map_err(ConfinementError::Unavailable)?;
         invocation.dir = invocation.dir.canonicalize()?;
         let (config, state_dir, name) = (self.config, self.state_dir, &self.server.name);
-        let subject = Subject { config, state_dir, name, settings, is_wrapped: self.server.wrapped };
+        let credentials = plan::Credentials::find(config, name, &invocation.dir);
+        let subject =
+            Subject { credentials, config, state_dir, name, settings, is_wrapped: self.server.wrapped };
         let Some(found) = data::recognise(&invocation).filter(|_| settings.least_privilege) else {
             let plan = subject.unknown(&invocation);
-            return self.enclose(plan, invocation, "any", false).await.map(|(command, it)| (command, Some(it)));
+            return self
+                .enclose(plan, invocation, "any", false)
+                .await
+                .map(|(command, it)| (command, Some(it)));
         };
         if let Some(args) = &found.locate {
-            let program = self.install(&subject, Invocation { args: args.iter().map(OsString::from).collect(), ..invocation.clone() }).await?;
-            invocation = Invocation { program, args: found.args.iter().map(OsString::from).collect(), ..invocation };
+            let program = self
+                .install(
+                    &subject,
+                    Invocation { args: args.iter().map(OsString::from).collect(), ..invocation.clone() },
+                )
+                .await?;
+            invocation =
+                Invocation { program, args: found.args.iter().map(OsString::from).collect(), ..invocation };
         }
         let roots = lock(&self.retained).roots.clone();
         let plan = subject.known(&invocation, &found, &roots);
@@ -115,9 +130,15 @@ impl Request<'_> {
     }
 
     /// Has a launcher download a known server, so that the server itself needs neither the network nor the cache.
-    async fn install(&self, subject: &Subject<'_>, launcher: Invocation) -> Result<PathBuf, ConfinementError> {
+    async fn install(
+        &self,
+        subject: &Subject<'_>,
+        launcher: Invocation,
+    ) -> Result<PathBuf, ConfinementError> {
         let earlier = lock(&self.retained).located.clone();
-        if let Some((_, program)) = earlier.filter(|(launch, program)| *launch == launcher && program.is_file()) {
+        if let Some((_, program)) =
+            earlier.filter(|(launch, program)| *launch == launcher && program.is_file())
+        {
             return Ok(program);
         }
         let plan = Plan { network: Network::All, ..subject.unknown(&launcher) };
@@ -131,8 +152,11 @@ impl Request<'_> {
         let program = printed.lines().last().map(|line| launcher.dir.join(line));
         let Some(program) = program.filter(|program| output.status.success() && program.is_file()) else {
             let errors = String::from_utf8_lossy(&output.stderr);
-            let lines = errors.lines().take(MAX_LOGGED_LINES).map(str::to_owned).chain(confinement.explain(&errors));
-            lines.for_each(|line| tracing::warn!("[{}] {}", printable(subject.name), printable(&redact::text(&line))));
+            let lines =
+                errors.lines().take(MAX_LOGGED_LINES).map(str::to_owned).chain(confinement.explain(&errors));
+            lines.for_each(|line| {
+                tracing::warn!("[{}] {}", printable(subject.name), printable(&redact::text(&line)))
+            });
             return Err(ConfinementError::NotInstalled(launcher.program_name().to_owned()));
         };
         lock(&self.retained).located = Some((launcher, program.clone()));
@@ -187,7 +211,11 @@ impl Request<'_> {
             layout = Layout::new(&mut plan, &invocation, &own_dir)?;
         }
         let command = invocation.executable().unwrap_or(invocation.program);
-        let words = std::mem::take(&mut layout.args).into_iter().chain(["--".into()]).chain(relay).chain([command.into()]);
+        let words = std::mem::take(&mut layout.args)
+            .into_iter()
+            .chain(["--".into()])
+            .chain(relay)
+            .chain([command.into()]);
         let args = words.chain(invocation.args).collect();
         let program = report::program().map_err(ConfinementError::Unavailable)?;
         let entry = format!("the entry `{}` in {}", printable(&self.server.name), self.config.path.display());

@@ -11,7 +11,7 @@ use super::Invocation;
 use super::data::{self, DATA, KnownServer, Recognised};
 use super::rules::{Access, Rules};
 use crate::config::{Config, Network, ServerSandbox};
-use crate::sandbox::{ProtectedPaths, Protection};
+use crate::sandbox::{ProtectedPaths, Protection, ServerCredentials};
 use crate::{host, project};
 
 /// Linux reads no more of a script's first line.
@@ -25,6 +25,26 @@ pub(super) struct Subject<'a> {
     pub(super) settings: &'a ServerSandbox,
     /// Whether the server inherits its client's environment.
     pub(super) is_wrapped: bool,
+    pub(super) credentials: Credentials,
+}
+
+/// What the clients' settings and the config name as servers' credentials.
+#[derive(Default)]
+pub(super) struct Credentials {
+    own: ServerCredentials,
+    all: ServerCredentials,
+}
+
+impl Credentials {
+    pub(super) fn find(config: &Config, server: &str, dir: &Path) -> Self {
+        let Some(homes) = host::client_homes() else { return Self::default() };
+        let mut projects = [project::folders(), vec![dir.to_owned()]].concat();
+        projects.dedup();
+        Self {
+            own: ServerCredentials::of_server(&homes, &config.path, &projects, server),
+            all: ServerCredentials::find(&homes, &config.path, &projects),
+        }
+    }
 }
 
 pub(super) struct Plan {
@@ -33,6 +53,8 @@ pub(super) struct Plan {
     /// The folders that the person works in, where a change must show at once.
     pub(super) projects: Vec<PathBuf>,
     pub(super) env: BTreeMap<OsString, OsString>,
+    /// The variables that were taken out of it.
+    pub(super) withheld: Vec<String>,
     /// What no line of the config can allow.
     pub(super) ours: Vec<PathBuf>,
 }
@@ -51,13 +73,15 @@ impl Subject<'_> {
     /// What the data lists for this server, less what is protected.
     pub(super) fn known(&self, invocation: &Invocation, found: &Recognised, roots: &[PathBuf]) -> Plan {
         let (server, mut rules) = (found.server, Rules::new(Access::Hidden));
-        let program = found.script.as_ref().map(|script| invocation.dir.join(script)).or(invocation.executable());
+        let program =
+            found.script.as_ref().map(|script| invocation.dir.join(script)).or(invocation.executable());
         for path in runtime(invocation, program.as_deref()) {
             rules.grant(&path, Access::Read);
         }
         let mut folders = Vec::new();
         if server.folders {
-            let values = found.args.iter().map(|arg| arg.strip_prefix('-').map_or(Some(&**arg), option_value));
+            let values =
+                found.args.iter().map(|arg| arg.strip_prefix('-').map_or(Some(&**arg), option_value));
             folders.extend(values.flatten().map(|arg| invocation.dir.join(host::expand_home(arg.as_ref()))));
             folders.retain(|folder| folder.is_dir());
             // Claude Code announces its project as a root. Granting that now saves a restart.
@@ -69,9 +93,11 @@ impl Subject<'_> {
         if server.git {
             let around = folders.iter().flat_map(|folder| repository(folder));
             folders = around.chain(folders.iter().cloned()).collect();
-            git_settings(folders.first().unwrap_or(&invocation.dir)).for_each(|file| rules.grant(&file, Access::Read));
+            git_settings(folders.first().unwrap_or(&invocation.dir))
+                .for_each(|file| rules.grant(&file, Access::Read));
         }
-        let beside_program = program.and_then(|program| Some(program.canonicalize().ok()?.parent()?.to_owned()));
+        let beside_program =
+            program.and_then(|program| Some(program.canonicalize().ok()?.parent()?.to_owned()));
         let data_folder = server.data_file.as_ref().and_then(|name| match invocation.variable(name) {
             Some(file) => Some(beside_program?.join(host::expand_home(file.as_ref())).parent()?.to_owned()),
             None => beside_program,
@@ -106,11 +132,14 @@ impl Subject<'_> {
         self.allow(&mut rules);
         let ours: Vec<_> = self.config.files.iter().cloned().chain([self.state_dir.to_owned()]).collect();
         ours.iter().for_each(|path| rules.limit(path, Access::Hidden));
+        let env = self.environment(invocation, known);
+        let withheld = invocation.env.keys().filter(|name| !env.contains_key(*name));
         Plan {
+            withheld: withheld.map(|name| name.to_string_lossy().into_owned()).collect(),
             rules,
             network: self.settings.network.or(known.map(|server| server.network)).unwrap_or(Network::All),
             projects,
-            env: self.environment(invocation, known),
+            env,
             ours: ours.iter().filter_map(|path| host::real_path(path)).collect(),
         }
     }
@@ -134,11 +163,19 @@ impl Subject<'_> {
         others.filter_map(|server| server.sandbox.as_ref())
     }
 
-    fn protected(&self, invocation: &Invocation, projects: &[PathBuf], is_known: bool) -> Vec<(PathBuf, Access)> {
+    fn protected(
+        &self,
+        invocation: &Invocation,
+        projects: &[PathBuf],
+        is_known: bool,
+    ) -> Vec<(PathBuf, Access)> {
         let paths = ProtectedPaths::of_user(self.state_dir).with_config(self.config);
         let paths = projects.iter().fold(paths, |paths, project| paths.with_project(project));
+        let mut unprotected = data::paths(&DATA.all.unprotected, invocation);
+        unprotected.extend(Vec::from_iter(unprotected.iter().filter_map(|path| host::real_path(path))));
         let most = |(path, protection): (&Path, Protection)| match protection {
             Protection::Credential if !is_known => None,
+            Protection::StartUp if unprotected.iter().any(|listed| listed == path) => None,
             Protection::Secret | Protection::Credential => Some((path.to_owned(), Access::Hidden)),
             _ => Some((path.to_owned(), Access::Read)),
         };
@@ -147,11 +184,16 @@ impl Subject<'_> {
             hidden.extend(data::paths(&DATA.containers.sockets, invocation));
         }
         hidden.extend(self.others().flat_map(|other| &other.secrets).map(|path| self.placed(path)));
+        // A store that all tools share, like `~/.aws/credentials`, stays the person's whoever names it.
+        let Credentials { own, all } = &self.credentials;
+        let named = all.files.difference(&own.files);
+        hidden.extend(named.filter(|file| paths.protection(file) != Some(Protection::Credential)).cloned());
         // What is found on the PATH, and our own programs, will be run outside the sandbox.
         let mut read_only = invocation.search_path();
         read_only.retain(|folder| folder.is_dir() && !is_work(folder, projects));
         if let Ok(program) = std::env::current_exe() {
-            let ours = ["intentplane", "intentplane-mcp", "ember-agent"].map(|name| program.with_file_name(name));
+            let ours =
+                ["intentplane", "intentplane-mcp", "ember-agent"].map(|name| program.with_file_name(name));
             read_only.extend(ours.into_iter().filter(|program| program.exists()));
         }
         read_only.extend(data::paths(&DATA.all.read_only, invocation));
@@ -161,29 +203,38 @@ impl Subject<'_> {
     }
 
     /// A client gives every server all its variables, so those of the others are taken out.
-    fn environment(&self, invocation: &Invocation, known: Option<&KnownServer>) -> BTreeMap<OsString, OsString> {
+    fn environment(
+        &self,
+        invocation: &Invocation,
+        known: Option<&KnownServer>,
+    ) -> BTreeMap<OsString, OsString> {
         let mut env = invocation.env.clone();
         env.retain(|name, value| {
             let name = name.to_string_lossy().into_owned();
-            let is_secret = || is_secret(&name, &value.to_string_lossy());
-            if !self.is_wrapped || self.settings.variables.contains(&name) {
+            let Credentials { own, all } = &self.credentials;
+            if !self.is_wrapped || self.settings.variables.contains(&name) || own.variables.contains(&name) {
                 return true;
             }
-            let is_anothers = self.others().any(|other| other.variables.contains(&name));
+            let is_anothers =
+                all.variables.contains(&name) || self.others().any(|it| it.variables.contains(&name));
             let is_unneeded = known.is_some_and(|server| !server.variables.contains(&name));
-            !((is_anothers || is_unneeded) && is_secret())
+            !(is_anothers || (is_unneeded && is_secret(&name, &value.to_string_lossy())))
         });
-        env.extend(known.iter().flat_map(|server| &server.set).map(|(name, value)| (name.into(), value.into())));
+        env.extend(
+            known.iter().flat_map(|server| &server.set).map(|(name, value)| (name.into(), value.into())),
+        );
         env
     }
 }
 
 /// A path to a secret is none: the file is protected, or the server needs it.
-pub(super) fn is_secret(name: &str, value: &str) -> bool {
+fn is_secret(name: &str, value: &str) -> bool {
     let has_password = || url::Url::parse(value).is_ok_and(|url| url.password().is_some());
     let is_proxy = name.to_ascii_lowercase().ends_with("_proxy");
     let is_path = value.starts_with('/') && Path::new(value).exists();
-    !is_proxy && !is_path && (redact::may_name_secret(name) || has_password() || redact::has_credential(value))
+    !is_proxy
+        && !is_path
+        && (redact::may_name_secret(name) || has_password() || redact::has_credential(value))
 }
 
 fn option_value(option: &str) -> Option<&str> {
@@ -215,7 +266,8 @@ fn repository(folder: &Path) -> Vec<PathBuf> {
 /// The person's git settings, and the files that those name. Git passes over a missing one without a word, and would
 /// commit under another name.
 fn git_settings(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let listing = project::git(dir, &["config", "--global", "--includes", "--show-origin", "--null", "--list"]);
+    let listing =
+        project::git(dir, &["config", "--global", "--includes", "--show-origin", "--null", "--list"]);
     let named = |field: &str| match field.split_once('\n') {
         Some((key, value)) => (key.ends_with("file") || key.ends_with("path")).then(|| value.into()),
         None => field.strip_prefix("file:").map(PathBuf::from),
@@ -231,7 +283,8 @@ fn runtime(invocation: &Invocation, program: Option<&Path>) -> Vec<PathBuf> {
     for folder in invocation.dir.ancestors() {
         paths.extend(DATA.runtime.version_files.iter().map(|name| folder.join(name)));
     }
-    let mut programs: Vec<_> = program.map(Path::to_owned).into_iter().chain(invocation.executable()).collect();
+    let mut programs: Vec<_> =
+        program.map(Path::to_owned).into_iter().chain(invocation.executable()).collect();
     for interpreter in program.map(interpreters).unwrap_or_default() {
         programs.extend(invocation.find(&interpreter));
     }
@@ -244,7 +297,8 @@ fn runtime(invocation: &Invocation, program: Option<&Path>) -> Vec<PathBuf> {
     }
     let work = [invocation.dir.clone()];
     for folder in folders {
-        if let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin") || folder.ends_with("shims")) {
+        if let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin") || folder.ends_with("shims"))
+        {
             paths.extend(DATA.runtime.installation.iter().map(|part| prefix.join(part)));
         } else if !is_work(&folder, &work) {
             paths.push(folder);

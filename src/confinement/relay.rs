@@ -18,7 +18,10 @@ pub(crate) fn run_if_asked() -> Option<miette::Result<ExitCode>> {
     let mut args = std::env::args_os().skip(1);
     let (_, socket, program) = (args.next().filter(|first| first == FLAG)?, args.next()?, args.next()?);
     let failed = |error| miette::miette!("{}: {error}", program.display());
-    Some(crate::host::block_on(run(socket, &program, args.collect())).and_then(|outcome| outcome.map_err(failed)))
+    Some(
+        crate::host::block_on(run(socket, &program, args.collect()))
+            .and_then(|outcome| outcome.map_err(failed)),
+    )
 }
 
 async fn run(socket: OsString, program: &OsString, args: Vec<OsString>) -> io::Result<ExitCode> {
@@ -29,7 +32,9 @@ async fn run(socket: OsString, program: &OsString, args: Vec<OsString>) -> io::R
     tokio::spawn(async move {
         while let Ok((mut inside, _)) = listener.accept().await {
             let socket = socket.clone();
-            tokio::spawn(async move { copy_bidirectional(&mut inside, &mut UnixStream::connect(socket).await?).await });
+            tokio::spawn(async move {
+                copy_bidirectional(&mut inside, &mut UnixStream::connect(socket).await?).await
+            });
         }
     });
     let status = server.wait().await?;

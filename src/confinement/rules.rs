@@ -79,7 +79,9 @@ impl Rules {
         }
         ends.retain(|end| end.parent().is_some());
         for end in ends {
-            for (_, access) in self.paths.range_mut(end.clone()..).take_while(|(inner, _)| inner.starts_with(&end)) {
+            for (_, access) in
+                self.paths.range_mut(end.clone()..).take_while(|(inner, _)| inner.starts_with(&end))
+            {
                 *access = most.min(*access);
             }
             if self.access(&end) > most {
@@ -90,7 +92,10 @@ impl Rules {
 
     /// The paths that allow less than the folder around them.
     pub(super) fn limits(&self) -> impl Iterator<Item = &Path> {
-        self.paths.iter().filter(|(path, access)| **access < self.around(path)).map(|(path, _)| path.as_path())
+        self.paths
+            .iter()
+            .filter(|(path, access)| **access < self.around(path))
+            .map(|(path, _)| path.as_path())
     }
 }
 

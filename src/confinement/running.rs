@@ -104,10 +104,12 @@ impl Confinement {
     /// Takes in the `file:` addresses of the client's roots.
     pub(crate) fn note_roots(&self, addresses: impl Iterator<Item = String>) {
         let Some(retained) = &self.retained else { return };
-        let roots = addresses.filter_map(|address| Url::parse(&address).ok()?.to_file_path().ok()?.canonicalize().ok());
+        let roots = addresses
+            .filter_map(|address| Url::parse(&address).ok()?.to_file_path().ok()?.canonicalize().ok());
         let roots: Vec<_> = roots.take(MAX_ROOTS).collect();
         let earlier = std::mem::replace(&mut lock(retained).roots, roots.clone());
-        let is_new = |root| !earlier.contains(root) && self.explainer.plan.rules.access(root) != Access::Write;
+        let is_new =
+            |root| !earlier.contains(root) && self.explainer.plan.rules.access(root) != Access::Write;
         self.has_new_roots.fetch_or(roots.iter().any(is_new), Ordering::SeqCst);
     }
 
@@ -153,8 +155,8 @@ impl Drop for CallInSandbox {
             let mut all = lock(&egress.gate.named);
             for own in &self.named {
                 if let Some(at) = all.iter().position(|named| named == own) {
- all.swap_remove(at);
-}
+                    all.swap_remove(at);
+                }
             }
         }
         self.confinement.refresh();

@@ -36,7 +36,10 @@ pub(super) fn arguments(plan: &Plan, proxy_port: Option<u16>) -> Vec<OsString> {
     for (path, access) in &plan.rules.paths {
         let verb = |least| if *access >= least { "allow" } else { "deny" };
         let (read, write, path) = (verb(Access::Read), verb(Access::Write), parameter(path));
-        let _ = writeln!(profile, "({read} file-read-data (subpath {path}))\n({write} file-write* (subpath {path}))");
+        let _ = writeln!(
+            profile,
+            "({read} file-read-data (subpath {path}))\n({write} file-write* (subpath {path}))"
+        );
         let _ = writeln!(profile, "({write} network-outbound (remote unix-socket (subpath {path})))");
     }
     let above: std::collections::BTreeSet<_> = plan.rules.limits().flat_map(Path::ancestors).collect();

@@ -78,8 +78,8 @@ impl Watch {
             if now == *was {
                 continue;
             }
-            let is_suspect =
-                *response == Response::MoveAside || (*response == Response::MoveAsideAfterCall && was_server_working);
+            let is_suspect = *response == Response::MoveAside
+                || (*response == Response::MoveAsideAfterCall && was_server_working);
             let aside = path.with_added_extension(format!("blocked-{}", host::now_ms()));
             if now.is_some() && is_suspect && fs::rename(&*path, &aside).is_ok() {
                 moved.push((path.clone(), aside));
@@ -109,7 +109,8 @@ fn content(path: &Path) -> Option<(u64, u64)> {
     let is_placeholder = match found.is_dir() {
         true => names(path).is_empty(),
         false => {
-            let has_no_content = || fs::read(path).is_ok_and(|bytes| PLACEHOLDER_CONTENTS.contains(&bytes.as_slice()));
+            let has_no_content =
+                || fs::read(path).is_ok_and(|bytes| PLACEHOLDER_CONTENTS.contains(&bytes.as_slice()));
             found.is_file() && found.len() <= 2 && has_no_content()
         }
     };

@@ -36,14 +36,14 @@ static STAND_IN: LazyLock<Regex> = LazyLock::new(|| {
 const PLUGIN_DEPTH: usize = 3;
 
 #[derive(Debug, Default)]
-pub(super) struct ServerCredentials {
+pub(crate) struct ServerCredentials {
     /// Each of them exists.
-    pub(super) files: BTreeSet<PathBuf>,
-    pub(super) variables: BTreeSet<String>,
+    pub(crate) files: BTreeSet<PathBuf>,
+    pub(crate) variables: BTreeSet<String>,
 }
 
 impl ServerCredentials {
-    pub(super) fn find(homes: &ClientHomes, config: &Path, projects: &[PathBuf]) -> Self {
+    pub(crate) fn find(homes: &ClientHomes, config: &Path, projects: &[PathBuf]) -> Self {
         let mut search = Search { homes, known: CredentialFiles::shipped(), found: Self::default() };
         let own = SettingsFile::ALL.map(|file| homes.file(file));
         let copies: Vec<_> = own.iter().flat_map(|file| copies_of(file)).collect();
@@ -69,6 +69,36 @@ impl ServerCredentials {
         }
         search.found.variables.extend(LISTS.variables.clients.iter().cloned());
         search.shell_files(projects);
+        search.found
+    }
+
+    /// Those of one server of our config, with every variable that its entries set.
+    pub(crate) fn of_server(homes: &ClientHomes, config: &Path, projects: &[PathBuf], name: &str) -> Self {
+        let mut search = Search { homes, known: CredentialFiles::shipped(), found: Self::default() };
+        // A Codex entry has these words as JSON in a variable.
+        let words = |entry: &Value| entry.to_string().replace('\\', "");
+        let launch = format!(r#""--server",{}"#, words(&name.into()));
+        let mut own: Vec<_> =
+            servers(&settings::read(config)).filter(|it| at(it, "name") == name).cloned().collect();
+        for file in SettingsFile::ALL.map(|file| settings::read(&homes.file(file))) {
+            let scopes =
+                members(at(&file, "projects")).map(|(_, local)| local).chain([&file, at(&file, "mcp")]);
+            own.extend(scopes.flat_map(servers).filter(|entry| words(entry).contains(&launch)).cloned());
+        }
+        for project in projects {
+            for file in PROJECT_SETTINGS.map(|file| settings::read(&file.in_project(project))) {
+                let stands_for = |key: &str| own.iter().any(|it| strings(at(it, "args")).last() == Some(key));
+                let shared = members(at(&file, "mcpServers"))
+                    .filter(|(key, _)| stands_for(key))
+                    .map(|(_, entry)| entry);
+                let wrapped = servers(&file).filter(|entry| words(entry).contains(&launch));
+                own.extend(Vec::from_iter(shared.chain(wrapped).cloned()));
+            }
+        }
+        for entry in &own {
+            search.server(entry, projects);
+            search.found.variables.extend(members(at(entry, "env")).map(|(name, _)| name.to_owned()));
+        }
         search.found
     }
 }

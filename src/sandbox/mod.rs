@@ -16,6 +16,7 @@ mod start;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use credentials::ServerCredentials;
 pub(crate) use paths::{ProtectedPaths, Protection};
 pub(crate) use plan::{Plan, Sandbox};
-pub(crate) use start::check_start;
+pub(crate) use start::{check_start, remedy};

@@ -53,7 +53,8 @@ pub(crate) fn check_start(sandbox: Sandbox) -> Result<(), String> {
     Err(format!("{}. {}", complaint(&output), remedy()))
 }
 
-fn remedy() -> &'static str {
+/// What to do when bubblewrap is installed and fails.
+pub(crate) fn remedy() -> &'static str {
     if std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1") {
         "AppArmor keeps bubblewrap from making user namespaces. Write `abi <abi/4.0>, profile bwrap /usr/bin/bwrap \
          flags=(unconfined) { userns, }` to /etc/apparmor.d/bwrap, and run `sudo systemctl reload apparmor`"

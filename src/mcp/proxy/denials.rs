@@ -8,9 +8,9 @@ pub(super) fn explained(reply: Reply, call: Option<CallInSandbox>) -> Reply {
     let Some(call) = call else { return reply };
     let content = |result: &Object| result.short_list::<Object>("content").unwrap_or_default();
     let error = match &reply {
-        Ok(result) if result.is_true("isError") => {
-            Some(Vec::from_iter(content(result).iter().filter_map(|part| part.get::<String>("text"))).join("\n"))
-        }
+        Ok(result) if result.is_true("isError") => Some(
+            Vec::from_iter(content(result).iter().filter_map(|part| part.get::<String>("text"))).join("\n"),
+        ),
         Ok(_) => None,
         Err(error) => error.get("message"),
     };

@@ -80,7 +80,8 @@ pub(super) fn invocation(
     dir: &Path,
 ) -> Result<Invocation, ServerError> {
     let args = args.iter().map(|arg| arg.expand().map(OsString::from)).collect::<Result<_, _>>()?;
-    let mut all: BTreeMap<_, _> = if config.wrapped { std::env::vars_os().collect() } else { inherited().collect() };
+    let mut all: BTreeMap<_, _> =
+        if config.wrapped { std::env::vars_os().collect() } else { inherited().collect() };
     for (name, value) in env {
         all.insert(name.into(), value.expand()?.into());
     }
@@ -100,7 +101,11 @@ pub(super) fn invocation(
 
 impl Process {
     /// With `has_own_client`, what the server prints as errors goes to ours as it is.
-    pub(super) fn spawn(invocation: &Invocation, has_own_client: bool, is_confined: bool) -> io::Result<Self> {
+    pub(super) fn spawn(
+        invocation: &Invocation,
+        has_own_client: bool,
+        is_confined: bool,
+    ) -> io::Result<Self> {
         let (input, writer) = InputPipe::new()?;
 
         // Without a shell there is no watchdog, and only an orderly exit ends the group.

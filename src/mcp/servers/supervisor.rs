@@ -131,13 +131,17 @@ impl Context {
             Transport::Stdio { command, args, env } => {
                 let deployment = crate::host::lock(&self.latest).clone();
                 let latest = self.latest.clone();
-                let invocation = super::process::invocation(config, command, args, env, &deployment.config.dir)?;
+                let invocation =
+                    super::process::invocation(config, command, args, env, &deployment.config.dir)?;
                 let sandbox = confinement::Request {
                     config: &deployment.config,
                     state_dir: &deployment.dir,
                     server: config,
                     hosts: Arc::new(move || crate::hosts::list(&crate::host::lock(&latest))),
-                    retained: crate::host::lock(&self.sandboxes).entry(config.name.clone()).or_default().clone(),
+                    retained: crate::host::lock(&self.sandboxes)
+                        .entry(config.name.clone())
+                        .or_default()
+                        .clone(),
                 };
                 let (invocation, confinement) = Box::pin(sandbox.confine(invocation)).await?;
                 confinement.into_iter().for_each(|confinement| drop(link.confinement.set(confinement)));
@@ -303,7 +307,9 @@ impl Supervisor {
             }
         };
         link.ended
-            .run_until_cancelled(async { tokio::join!(follow, keep_listening, keep_confined, self.end_if_hung(&link)) })
+            .run_until_cancelled(async {
+                tokio::join!(follow, keep_listening, keep_confined, self.end_if_hung(&link))
+            })
             .await;
         link.cause()
     }

@@ -30,7 +30,8 @@ const MAX_EVENTS: usize = 1024;
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why a link ended, when it was only to renew the server's sandbox.
-pub(super) const NEW_SANDBOX: &str = "it is restarting in a new sandbox, since its roots or a protected file changed";
+pub(super) const NEW_SANDBOX: &str =
+    "it is restarting in a new sandbox, since its roots or a protected file changed";
 
 /// What a server sends besides replies.
 pub(crate) enum Event {
@@ -51,7 +52,9 @@ pub(crate) struct Question {
 
 impl Question {
     pub(crate) fn answer(mut self, reply: Reply) {
-        if let (Some(confinement), "roots/list", Ok(result)) = (self.link.confinement.get(), &*self.method, &reply) {
+        if let (Some(confinement), "roots/list", Ok(result)) =
+            (self.link.confinement.get(), &*self.method, &reply)
+        {
             let roots = result.short_list::<Object>("roots").unwrap_or_default();
             confinement.note_roots(roots.iter().filter_map(|root| root.get("uri")));
         }
