@@ -10,6 +10,7 @@ use super::main::Target;
 use super::{authorize, exceptions};
 use crate::deployment::Deployment;
 use crate::hosts::{self, Added};
+use crate::setup::{Client, sandboxing};
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -74,7 +75,7 @@ fn host(
     let host = hosts::entry(name).into_diagnostic()?;
     let is_configured = hosts::covers(hosts::configured(config), &host);
     let is_added = added.read().into_diagnostic()?.contains(&host);
-    let said = match (remove, is_added) {
+    let mut said = match (remove, is_added) {
         (true, true) => {
             added.remove(&host).into_diagnostic()?;
             format!("Removed {host}.")
@@ -90,5 +91,8 @@ fn host(
             format!("Allowed {host}.")
         }
     };
+    if sandboxing::set_host(config, &host, !remove || is_configured)?.contains(&Client::Codex) {
+        said.push_str(" Codex reads the list when it starts.");
+    }
     target.print(&json!({"host": host, "allowed": hosts::covers(&hosts::list(deployment), &host)}), said)
 }

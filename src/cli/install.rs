@@ -20,6 +20,7 @@ use crate::setup::supervisor::{self, MonitorState, Supervisor};
 use crate::setup::{
     Changes, Choices, Client, Installation, PROXY_COSTS, SettingsFiles, Setup, UserFolders, config_for,
 };
+use crate::setup::{ConfigDraft, sandboxing};
 use crate::text::printable;
 
 #[derive(Args)]
@@ -42,6 +43,9 @@ pub(super) struct SetUp {
     /// Leave the clients' sandboxes as they are
     #[arg(long)]
     no_sandbox: bool,
+    /// Change nothing, and print the system-wide files with which an administrator makes the sandboxes compulsory
+    #[arg(long, conflicts_with = "no_sandbox")]
+    managed: bool,
     /// Leave the monitor out
     #[arg(long)]
     no_monitor: bool,
@@ -96,6 +100,9 @@ fn client_names() -> impl TypedValueParser<Value = Client> {
 }
 
 pub(super) fn set_up(options: &SetUp) -> Result<ExitCode> {
+    if options.managed {
+        return print_managed(&[Client::ClaudeCode, Client::Codex], options);
+    }
     let (folders, installed) = (UserFolders::here()?, Installation::all()?);
     let is_used = |client: &Client| folders.has(*client) || installed.iter().any(|it| it.client == *client);
     let clients: Vec<_> = Client::ALL.into_iter().filter(is_used).collect();
@@ -108,7 +115,26 @@ pub(super) fn set_up(options: &SetUp) -> Result<ExitCode> {
     run(&folders, &clients, options.config.as_deref(), options)
 }
 
+fn print_managed(clients: &[Client], options: &SetUp) -> Result<ExitCode> {
+    let config = options.config.clone().or_else(host::default_config);
+    let draft = ConfigDraft::open(&config.ok_or_else(|| miette!("no home folder is known; set HOME"))?)?;
+    let files = sandboxing::managed_files(&draft, clients)?;
+    if files.is_empty() {
+        bail!("only Claude Code and Codex have a sandbox that we configure");
+    }
+    files.iter().for_each(|(path, text)| say(format_args!("==> {path} <==\n{text}")));
+    note(
+        "Nothing was written. The paths and hosts are this machine's: review them, and merge each file with any that \
+         is there. In Claude Code a project can still add writable folders, unless you also set \
+         `sandbox.allowUnsandboxedCommands` to false, which stops `git push` and Docker.",
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
 pub(super) fn install(Install { client, options }: &Install) -> Result<ExitCode> {
+    if options.managed {
+        return print_managed(&[*client], options);
+    }
     let here = Some(Path::new(CONFIG_NAME)).filter(|path| path.exists());
     run(&UserFolders::here()?, &[*client], options.config.as_deref().or(here), options)
 }

@@ -8,6 +8,9 @@ use clap::Args;
 use serde_json::json;
 
 use super::main::Target;
+use crate::config::Config;
+use crate::sandbox::probe::Report;
+use crate::setup::sandboxing;
 use crate::deployment::Deployment;
 use crate::host::block_on;
 use crate::setup::doctor::{self, Depth, Finding};
@@ -41,7 +44,11 @@ pub(super) fn status(Status { target, tools }: &Status) -> miette::Result<ExitCo
 /// The status as JSON and as text.
 pub(super) fn report(config: Option<&Path>, with_tools: bool) -> miette::Result<(serde_json::Value, String)> {
     let (folders, config) = (UserFolders::here()?, config.and_then(|path| path.canonicalize().ok()));
-    let clients = status::of_clients(&folders, config.as_deref())?;
+    let mut clients = status::of_clients(&folders, config.as_deref())?;
+    for client in &mut clients {
+        let config = client.config.as_deref().and_then(|path| Config::load(path).ok());
+        client.shell = config.and_then(|config| sandboxing::probe(client.client, &folders, &config));
+    }
     let mut configs: Vec<_> =
         clients.iter().filter_map(|client| client.config.clone()).chain(config).collect();
     configs.sort();
@@ -119,6 +126,11 @@ fn client_lines(status: &ClientStatus, with_tools: bool) -> String {
     }
     let by_hook = |coverage| if coverage == Coverage::Enforced { "by the hook" } else { "" };
     text += &row("built-in tools", label(status.built_in_tools), by_hook(status.built_in_tools));
+    if status.client != Client::ClaudeDesktop {
+        let (state, detail) = shell_state(status.shell.as_ref());
+        text += &row("shell", state, &detail);
+        text.extend(status.shell.iter().flat_map(Report::lines).map(|line| format!("      {line}\n")));
+    }
     for server in &status.servers {
         text += &row(&server.name, label(server.coverage), &detail(server));
         for (tool, contract) in server.tools.iter().filter(|_| with_tools) {
@@ -132,6 +144,21 @@ fn client_lines(status: &ClientStatus, with_tools: bool) -> String {
         let _ = writeln!(text, "  Run `{}`.", printable(&status.command));
     }
     text
+}
+
+/// Only what the probes showed is claimed.
+fn shell_state(report: Option<&Report>) -> (&'static str, String) {
+    match report {
+        Some(Report { is_set_up: true, untried: Some(why), .. }) => ("not proven", why.clone()),
+        Some(report) if report.holds() => (label(Coverage::Enforced), "by the client's sandbox".to_owned()),
+        Some(Report { is_set_up: true, .. }) => {
+            ("partly open", "remove the setting that opens it, or run `intentplane setup` here".to_owned())
+        }
+        _ => {
+            let open = "a command can read servers' credentials and our keys, and go round the gateway";
+            (label(Coverage::NotCovered), format!("no sandbox of ours: {open}"))
+        }
+    }
 }
 
 fn detail(server: &ServerStatus) -> String {

@@ -128,6 +128,16 @@ pub(super) fn managed_file(plan: &Plan) -> Option<(&'static str, String)> {
     Some((MANAGED_FILE, format!("{settings:#}\n")))
 }
 
+pub(super) fn set_host(settings: &mut Value, host: &str, is_allowed: bool) -> Option<()> {
+    if is_allowed {
+        return extend(settings, "sandbox.network.allowedDomains", [host]);
+    }
+    if let Some(hosts) = table(settings, "sandbox.network")?.get_mut("allowedDomains") {
+        hosts.as_array_mut()?.retain(|listed| listed != host);
+    }
+    Some(())
+}
+
 /// The paths, as the settings spell them, and the variables that the person's settings hide.
 pub(super) fn hidden(settings: &Value) -> (Vec<&str>, Vec<&str>) {
     let variables = at(settings, "sandbox.credentials.envVars").as_array().into_iter().flatten();

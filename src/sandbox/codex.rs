@@ -14,6 +14,7 @@ use crate::host;
 const PROFILE: &str = "intentplane";
 /// Codex keeps files hidden and sockets closed even after a yes, so the tools that need them get a profile of their own.
 pub(super) const TOOLS_PROFILE: &str = "intentplane-tools";
+const MANAGED_PROFILES: [&str; 2] = ["intentplane-managed", "intentplane-managed-tools"];
 const LOCAL_HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 /// In a project's config, each of these replaces or changes the profile, or who answers for it.
 const WIDENING_KEYS: [&str; 8] = [
@@ -28,7 +29,7 @@ const WIDENING_KEYS: [&str; 8] = [
 ];
 
 pub(super) fn is_set_up(settings: &Value) -> bool {
-    at(settings, "permissions").get(PROFILE).is_some()
+    at(settings, &format!("permissions.{PROFILE}.extends")) == TOOLS_PROFILE
 }
 
 pub(super) fn apply(plan: &Plan, settings: &mut Value) -> Option<Vec<String>> {
@@ -53,7 +54,7 @@ pub(super) fn apply(plan: &Plan, settings: &mut Value) -> Option<Vec<String>> {
         writable.extend(strings(at(settings, "sandbox_workspace_write.writable_roots")).map(str::to_owned));
         writable.extend(plan.caches());
     }
-    add_profiles(plan, settings, parent, writable)?;
+    add_profiles(plan, settings, [PROFILE, TOOLS_PROFILE], parent, writable)?;
     match table(settings, "features")?.entry("network_proxy").or_insert(true.into()) {
         Value::Object(proxy) => drop(proxy.insert("enabled".to_owned(), true.into())),
         switch => *switch = true.into(),
@@ -71,8 +72,9 @@ pub(super) fn tools_command() -> String {
     format!("codex -c default_permissions={TOOLS_PROFILE}")
 }
 
-fn add_profiles(plan: &Plan, settings: &mut Value, parent: &str, writable: Vec<String>) -> Option<()> {
-    settings.as_object_mut()?.insert("default_permissions".to_owned(), PROFILE.into());
+fn add_profiles(plan: &Plan, settings: &mut Value, profiles: [&str; 2], parent: &str, writable: Vec<String>) -> Option<()> {
+    let [strict_name, tools_name] = profiles;
+    settings.as_object_mut()?.insert("default_permissions".to_owned(), strict_name.into());
     let denied =
         |kind| existing(plan, plan.paths(&[kind])).map(|path| (plan.pattern(path), Value::from("deny")));
     let mut files: Map<_, _> = writable.into_iter().map(|path| (path, "write".into())).collect();
@@ -85,21 +87,22 @@ fn add_profiles(plan: &Plan, settings: &mut Value, parent: &str, writable: Vec<S
     let linked = linked_names(plan);
     let names = project_names().into_iter().filter(|name| !linked.contains(name));
     files.insert(":workspace_roots".to_owned(), names.map(|name| (name, "read")).collect());
-    let domains: Map<_, _> = hosts(plan).map(|host| (host.to_owned(), "allow".into())).collect();
+    let hosts = plan.hosts.iter().filter_map(|entry| without_port(entry));
+    let domains: Map<_, _> = hosts.map(|host| (host.to_owned(), "allow".into())).collect();
     let tools = json!({
-        "description": "As intentplane, but commands can use your credentials, Docker and other sockets",
+        "description": "Commands can use your credentials, and sockets such as Docker's that lead out of the sandbox",
         "extends": parent,
         "filesystem": files,
         "network": {"enabled": true, "dangerously_allow_all_unix_sockets": true, "domains": domains},
     });
     let strict = json!({
         "description": "Hides credentials, and reaches only the allowed hosts",
-        "extends": TOOLS_PROFILE,
+        "extends": tools_name,
         "filesystem": denied(Credential).collect::<Map<_, _>>(),
         // On Linux this key only lets an allowed name lead to a private address. On macOS no server starts without it.
         "network": {"dangerously_allow_all_unix_sockets": false, "allow_local_binding": cfg!(target_os = "macos")},
     });
-    for (name, profile) in [(TOOLS_PROFILE, tools), (PROFILE, strict)] {
+    for (name, profile) in [(tools_name, tools), (strict_name, strict)] {
         fill(table(settings, "permissions")?.entry(name).or_insert(json!({})), profile);
     }
     Some(())
@@ -135,11 +138,11 @@ fn linked_names(plan: &Plan) -> Vec<&'static str> {
 }
 
 /// Codex's list has no ports. One port of this machine is left out, since all the others would open with it.
-fn hosts(plan: &Plan) -> impl Iterator<Item = &str> {
-    plan.hosts.iter().filter_map(|entry| match entry.rsplit_once(':').filter(|_| !entry.ends_with(']')) {
+fn without_port(entry: &str) -> Option<&str> {
+    match entry.rsplit_once(':').filter(|_| !entry.ends_with(']')) {
         Some((host, _)) => Some(host).filter(|host| !LOCAL_HOSTS.contains(&host.trim_matches(['[', ']']))),
-        None => Some(entry.as_str()),
-    })
+        None => Some(entry),
+    }
 }
 
 fn set_variables(plan: &Plan, settings: &mut Value) -> Option<()> {
@@ -157,22 +160,38 @@ fn set_variables(plan: &Plan, settings: &mut Value) -> Option<()> {
             set.entry(name).or_insert(path.display().to_string().into());
         }
     }
-    let inside: Vec<_> =
-        LOCAL_HOSTS.into_iter().filter(|local| !hosts(plan).any(|host| host == *local)).collect();
-    set.insert("INTENTPLANE_NO_PROXY".to_owned(), inside.join(",").into());
-    Some(())
+    set_local_hosts(settings)
 }
 
+/// A project can add to a profile of the person's, but not to one that the requirements define.
 pub(super) fn managed_file(plan: &Plan) -> Option<(&'static str, String)> {
-    let hidden: Vec<_> = existing(plan, plan.paths(&[Secret])).map(|path| plan.pattern(path)).collect();
-    let requirements = json!({
-        "default_permissions": PROFILE,
-        "allowed_permission_profiles": {PROFILE: true, TOOLS_PROFILE: true},
+    let [name, tools] = MANAGED_PROFILES;
+    let mut requirements = json!({
         "allowed_approvals_reviewers": ["user"],
+        "allowed_permission_profiles": {name: true, tools: true},
         "features": {"hooks": true, "network_proxy": true},
-        "permissions": {"filesystem": {"deny_read": hidden}},
     });
+    add_profiles(plan, &mut requirements, MANAGED_PROFILES, ":workspace", plan.caches())?;
     Some(("/etc/codex/requirements.toml", toml::to_string_pretty(&requirements).ok()?))
+}
+
+pub(super) fn set_host(settings: &mut Value, entry: &str, is_allowed: bool) -> Option<()> {
+    let Some(host) = without_port(entry) else { return Some(()) };
+    let domains = table(settings, &format!("permissions.{TOOLS_PROFILE}.network.domains"))?;
+    if is_allowed {
+        domains.entry(host).or_insert("allow".into());
+    } else {
+        domains.shift_remove(host);
+    }
+    set_local_hosts(settings)
+}
+
+/// Requests for those names of this machine that are not allowed stay inside the sandbox, where a dev server is.
+fn set_local_hosts(settings: &mut Value) -> Option<()> {
+    let domains = at(settings, &format!("permissions.{TOOLS_PROFILE}.network.domains"));
+    let inside: Vec<_> = LOCAL_HOSTS.into_iter().filter(|local| domains.get(local).is_none()).collect();
+    table(settings, "shell_environment_policy.set")?.insert("INTENTPLANE_NO_PROXY".to_owned(), inside.join(",").into());
+    Some(())
 }
 
 /// The paths, as the settings spell them, and the variables that the person's settings have a rule for.

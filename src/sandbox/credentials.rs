@@ -136,7 +136,7 @@ impl Search<'_> {
         }
         for (name, value) in members(at(server, "env")) {
             // The person's shell is likely to have the same token under the same name.
-            if redact::is_secret_field(name) {
+            if redact::is_secret_field(name) && !name.starts_with("INTENTPLANE_") {
                 self.variable(name);
             }
             self.file(name, value.as_str().unwrap_or_default(), folders);

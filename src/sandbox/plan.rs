@@ -16,6 +16,8 @@ use crate::{atomic_file, host, project};
 /// What is hidden of a state folder that cannot be hidden whole, because work is done inside it.
 const STATE_SECRETS: [&str; 6] =
     ["keys", "installs", "oauth", "store.sqlite", "store.sqlite-wal", "store.sqlite-shm"];
+/// In the user's config folder.
+const SCRIPT_FOLDER: &str = "intentplane/shell";
 const SHELL_SCRIPT: &str = "env.sh";
 /// zsh has no variable that names a start-up file, only one that names the folder of all of them.
 const ZSH_SCRIPT: &str = "\
@@ -33,8 +35,6 @@ pub(crate) enum Sandbox {
 }
 
 impl Sandbox {
-    pub(crate) const ALL: [Self; 2] = [Self::ClaudeCode, Self::Codex];
-
     pub(crate) fn of(client: Client) -> Option<Self> {
         match client {
             Client::ClaudeCode => Some(Self::ClaudeCode),
@@ -56,6 +56,14 @@ impl Sandbox {
         match self {
             Self::ClaudeCode => claude::is_set_up(settings),
             Self::Codex => codex::is_set_up(settings),
+        }
+    }
+
+    /// Puts a host on the client's own list, or takes it off. `None` if the list is not what the client expects.
+    pub(crate) fn set_host(self, settings: &mut Value, host: &str, is_allowed: bool) -> Option<()> {
+        match self {
+            Self::ClaudeCode => claude::set_host(settings, host, is_allowed),
+            Self::Codex => codex::set_host(settings, host, is_allowed),
         }
     }
 
@@ -155,8 +163,13 @@ impl Plan {
         atomic_file::write(&self.script_folder().join(".zshenv"), ZSH_SCRIPT)
     }
 
-    pub(super) fn script_folder(&self) -> PathBuf {
-        self.homes.config.join("intentplane/shell")
+    /// For when no client's settings name them any more.
+    pub(crate) fn remove_scripts(homes: &ClientHomes) {
+        drop(std::fs::remove_dir_all(homes.config.join(SCRIPT_FOLDER)));
+    }
+
+    pub(crate) fn script_folder(&self) -> PathBuf {
+        self.homes.config.join(SCRIPT_FOLDER)
     }
 
     pub(super) fn script(&self) -> PathBuf {

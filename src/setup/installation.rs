@@ -50,6 +50,8 @@ pub(crate) struct Installation {
     pub(crate) config: PathBuf,
     pub(crate) project: PathBuf,
     pub(crate) monitored: bool,
+    #[serde(default)]
+    pub(super) sandboxed: bool,
     /// `None` if an earlier release made it, which merged the client's servers into one entry.
     #[serde(default)]
     pub(crate) choices: Option<Choices>,
@@ -73,6 +75,7 @@ impl Installation {
             config,
             project,
             monitored: false,
+            sandboxed: false,
             choices: Some(Choices::default()),
             later_projects: Vec::new(),
             files: Vec::new(),
@@ -164,16 +167,34 @@ impl Installation {
                 replace(&self.copy(file, "before")?, &before)?;
                 replace(&self.copy(file, "after")?, after)?;
                 self.files.push(file.clone());
-                self.folders.extend(
-                    file.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_owned),
-                );
+                self.record_missing(file.parent().unwrap_or(file));
             }
         }
         replace(&self.folder()?.join(RECORD), &Some(serde_json::to_vec_pretty(self).into_diagnostic()?))
     }
 
+    /// Notes which of a folder and its parents will have to be made.
+    pub(super) fn record_missing(&mut self, folder: &Path) {
+        self.folders.extend(folder.ancestors().take_while(|folder| !folder.exists()).map(Path::to_owned));
+    }
+
+    /// Makes one more change to a file that is recorded, so that `undo` takes it out with the rest.
+    pub(super) fn amend(&self, file: &Path, change: impl Fn(&mut serde_json::Value) -> Option<()>) -> miette::Result<()> {
+        let file = host::real_path(file).unwrap_or_else(|| file.to_owned());
+        let (copy, mut recorded, mut live) = (self.copy(&file, "after")?, SettingsFiles::default(), SettingsFiles::default());
+        recorded.set(&file, on_disk(&copy)?);
+        recorded.edit(&file, &change)?;
+        live.edit(&file, &change)?;
+        replace(&copy, &recorded.content(&file)?)?;
+        Changes::to(&live)?.write()
+    }
+
     /// Removes the record, the backups, and the folders that were made and are empty again.
     pub(crate) fn forget(mut self) -> miette::Result<()> {
+        let is_other = |it: &Self| it.client != self.client || it.config != self.config;
+        if !Self::all()?.iter().any(|it| it.sandboxed && is_other(it)) {
+            host::client_homes().iter().for_each(crate::sandbox::Plan::remove_scripts);
+        }
         self.folders.sort();
         self.folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
         fs::remove_dir_all(self.folder()?).into_diagnostic()

@@ -21,6 +21,7 @@ mod plan;
 mod proposal;
 mod route;
 mod run;
+pub(crate) mod sandboxing;
 mod secrets;
 mod server_lists;
 pub(crate) mod service;

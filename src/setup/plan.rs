@@ -20,7 +20,7 @@ use super::{
 use crate::clients::SettingsFile;
 use crate::config::{CLIENT, Config, Document, Literal, detection};
 use crate::host::shell_word;
-use crate::{hook, host};
+use crate::{hook, host, sandbox};
 
 /// Every server inherits these, so no client needs to pass them on.
 const ALWAYS_SET: &[&str] = &["HOME", "PATH", "USER"];
@@ -50,6 +50,8 @@ pub(crate) struct ClientPlan {
     /// The client's names for the servers that are wrapped by these changes.
     pub(crate) wrapped: Vec<String>,
     pub(crate) notes: Vec<String>,
+    /// `None` if it gets no sandbox.
+    sandbox: Option<sandbox::Plan>,
 }
 
 struct Planner<'a, 'b> {
@@ -116,6 +118,9 @@ impl ClientPlan {
         }
         planner.wrap_servers(candidates)?;
         planner.add_hooks()?;
+        let given = (folders, config, planner.shared.choices);
+        let sandbox = super::sandboxing::add(client, given, &projects, &mut planner.files, &mut planner.notes)?;
+        planner.installation.sandboxed = sandbox.is_some();
         planner.keep_what_is_there()?;
         let Planner { installation, files, wrapped, notes, .. } = planner;
         Ok(Self {
@@ -127,19 +132,24 @@ impl ClientPlan {
             files,
             wrapped,
             notes,
+            sandbox,
         })
     }
 
     /// Whether it takes away a protection that the client has.
     pub(crate) fn loosens(&self) -> bool {
-        let (Some(earlier), Some(now)) = (&self.earlier, self.installation.choices) else { return false };
+        let Some(earlier) = &self.earlier else { return false };
         (earlier.monitored && !self.installation.monitored)
             || (earlier.uses_proxy() && !self.installation.uses_proxy())
-            || earlier.choices.is_some_and(|before| now.no_sandbox && !before.no_sandbox)
+            || (earlier.sandboxed && !self.installation.sandboxed)
     }
 
     pub(super) fn write(&mut self) -> miette::Result<()> {
         self.changes.check_unchanged()?;
+        if let Some(sandbox) = &self.sandbox {
+            self.installation.record_missing(&sandbox.script_folder());
+            sandbox.write_scripts().map_err(|error| miette::miette!("the sandbox's shell script: {error}"))?;
+        }
         self.installation.record(&self.plain, &self.files)?;
         self.changes.write().inspect_err(|_| match self.earlier.clone() {
             Some(mut earlier) => drop(earlier.record(&self.plain, &self.changes.reverted(&self.files))),

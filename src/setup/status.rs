@@ -48,6 +48,8 @@ pub(crate) struct ClientStatus {
     /// Whether its model traffic goes through the monitor.
     pub(crate) proxy: bool,
     pub(crate) built_in_tools: Coverage,
+    /// What the probes found in its sandbox. Only `status` runs them.
+    pub(crate) shell: Option<crate::sandbox::probe::Report>,
     /// Servers that are in no file that we read, such as connectors.
     pub(crate) other_servers: Coverage,
     pub(crate) servers: Vec<ServerStatus>,
@@ -109,6 +111,7 @@ pub(crate) fn of_clients(folders: &UserFolders, named: Option<&Path>) -> miette:
             other_servers: survey.by_hook(super::infers),
             config: installation.map(|it| it.config.clone()),
             proxy: installation.is_some_and(Installation::uses_proxy),
+            shell: None,
             command,
             error,
             hook,

@@ -6,7 +6,6 @@
 mod clients;
 pub(crate) mod inside;
 
-use std::fmt;
 use std::io;
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
@@ -19,6 +18,7 @@ use super::credentials::entries;
 use super::plan::real;
 use super::session::{listed, widenings};
 use super::{Plan, ProtectedPaths, Sandbox, check_start, claude, codex, settings};
+use crate::text::printable;
 use crate::{host, project};
 use inside::Probe;
 
@@ -53,17 +53,15 @@ impl Report {
             && self.gaps.is_empty()
             && self.checks.iter().all(|check| check.open.is_empty())
     }
-}
 
-impl fmt::Display for Report {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        for check in &self.checks {
-            match check.open.as_slice() {
-                [] => writeln!(formatter, "blocked  {} ({} tried)", check.action, check.tried)?,
-                open => writeln!(formatter, "OPEN     {}: {}", check.action, listed(open))?,
-            }
-        }
-        self.gaps.iter().try_for_each(|gap| writeln!(formatter, "OPEN     {gap}"))
+    /// One for each check and each gap.
+    pub(crate) fn lines(&self) -> Vec<String> {
+        let line = |Check { action, tried, open }: &Check| match open.as_slice() {
+            [] => format!("blocked  {action} ({tried} tried)"),
+            open => format!("OPEN     {action}: {}", listed(open)),
+        };
+        let gaps = self.gaps.iter().map(|gap| format!("OPEN     {}", printable(gap)));
+        self.checks.iter().map(line).chain(gaps).collect()
     }
 }
 
