@@ -54,7 +54,9 @@ class Sandbox:
         }
         return self._run(["claude", *arguments], {**(variables or {}), **settings})
 
-    def codex(self, model_url: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    def codex(
+        self, model_url: str, *arguments: str, variables: Mapping[str, str] | None = None
+    ) -> subprocess.CompletedProcess[str]:
         """Runs `codex ARGUMENTS`; `model_url` has no `/v1`. What `codex mcp add` wrote is kept."""
         config = self.home / ".codex" / "config.toml"
         config.parent.mkdir(exist_ok=True)
@@ -62,7 +64,7 @@ class Sandbox:
         if config.exists():
             rest = "".join(line for line in config.open() if not line.startswith("openai_base_url"))
         config.write_text(f"openai_base_url = {json.dumps(on_loopback(model_url) + '/v1')}\n{rest}")
-        return self._run(["codex", *arguments], {"CODEX_API_KEY": "dummy"})
+        return self._run(["codex", *arguments], {**(variables or {}), "CODEX_API_KEY": "dummy"})
 
     def _run(self, command: list[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
         return subprocess.run(

@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::main::Target;
 use crate::config::Config;
-use crate::sandbox::probe::Report;
-use crate::setup::sandboxing;
 use crate::deployment::Deployment;
 use crate::host::block_on;
+use crate::sandbox::probe::Report;
 use crate::setup::doctor::{self, Depth, Finding};
+use crate::setup::sandboxing;
 use crate::setup::status::{self, ClientStatus, Coverage, ServerStatus};
 use crate::setup::{Client, HookState, UserFolders};
 use crate::text::printable;

@@ -72,7 +72,13 @@ pub(super) fn tools_command() -> String {
     format!("codex -c default_permissions={TOOLS_PROFILE}")
 }
 
-fn add_profiles(plan: &Plan, settings: &mut Value, profiles: [&str; 2], parent: &str, writable: Vec<String>) -> Option<()> {
+fn add_profiles(
+    plan: &Plan,
+    settings: &mut Value,
+    profiles: [&str; 2],
+    parent: &str,
+    writable: Vec<String>,
+) -> Option<()> {
     let [strict_name, tools_name] = profiles;
     settings.as_object_mut()?.insert("default_permissions".to_owned(), strict_name.into());
     let denied =
@@ -190,7 +196,8 @@ pub(super) fn set_host(settings: &mut Value, entry: &str, is_allowed: bool) -> O
 fn set_local_hosts(settings: &mut Value) -> Option<()> {
     let domains = at(settings, &format!("permissions.{TOOLS_PROFILE}.network.domains"));
     let inside: Vec<_> = LOCAL_HOSTS.into_iter().filter(|local| domains.get(local).is_none()).collect();
-    table(settings, "shell_environment_policy.set")?.insert("INTENTPLANE_NO_PROXY".to_owned(), inside.join(",").into());
+    table(settings, "shell_environment_policy.set")?
+        .insert("INTENTPLANE_NO_PROXY".to_owned(), inside.join(",").into());
     Some(())
 }
 

@@ -179,9 +179,14 @@ impl Installation {
     }
 
     /// Makes one more change to a file that is recorded, so that `undo` takes it out with the rest.
-    pub(super) fn amend(&self, file: &Path, change: impl Fn(&mut serde_json::Value) -> Option<()>) -> miette::Result<()> {
+    pub(super) fn amend(
+        &self,
+        file: &Path,
+        change: impl Fn(&mut serde_json::Value) -> Option<()>,
+    ) -> miette::Result<()> {
         let file = host::real_path(file).unwrap_or_else(|| file.to_owned());
-        let (copy, mut recorded, mut live) = (self.copy(&file, "after")?, SettingsFiles::default(), SettingsFiles::default());
+        let (copy, mut recorded, mut live) =
+            (self.copy(&file, "after")?, SettingsFiles::default(), SettingsFiles::default());
         recorded.set(&file, on_disk(&copy)?);
         recorded.edit(&file, &change)?;
         live.edit(&file, &change)?;

@@ -119,7 +119,8 @@ impl ClientPlan {
         planner.wrap_servers(candidates)?;
         planner.add_hooks()?;
         let given = (folders, config, planner.shared.choices);
-        let sandbox = super::sandboxing::add(client, given, &projects, &mut planner.files, &mut planner.notes)?;
+        let sandbox =
+            super::sandboxing::add(client, given, &projects, &mut planner.files, &mut planner.notes)?;
         planner.installation.sandboxed = sandbox.is_some();
         planner.keep_what_is_there()?;
         let Planner { installation, files, wrapped, notes, .. } = planner;
@@ -148,7 +149,9 @@ impl ClientPlan {
         self.changes.check_unchanged()?;
         if let Some(sandbox) = &self.sandbox {
             self.installation.record_missing(&sandbox.script_folder());
-            sandbox.write_scripts().map_err(|error| miette::miette!("the sandbox's shell script: {error}"))?;
+            sandbox
+                .write_scripts()
+                .map_err(|error| miette::miette!("the sandbox's shell script: {error}"))?;
         }
         self.installation.record(&self.plain, &self.files)?;
         self.changes.write().inspect_err(|_| match self.earlier.clone() {

@@ -39,7 +39,10 @@ pub(super) fn add(
         Some(())
     })?;
     if !sandbox.is_set_up(&SettingsFiles::default().value(&file)?) {
-        notes.push("Its shell runs in its own sandbox, with credentials hidden and only the allowed hosts in reach.".to_owned());
+        notes.push(
+            "Its shell runs in its own sandbox, with credentials hidden and only the allowed hosts in reach."
+                .to_owned(),
+        );
         notes.extend(said);
     }
     Ok(Some(plan))
@@ -78,7 +81,10 @@ pub(crate) fn probe(client: Client, folders: &UserFolders, config: &Config) -> O
 }
 
 /// The path and the text of each system-wide file with which an administrator makes the sandbox compulsory.
-pub(crate) fn managed_files(draft: &ConfigDraft, clients: &[Client]) -> miette::Result<Vec<(&'static str, String)>> {
+pub(crate) fn managed_files(
+    draft: &ConfigDraft,
+    clients: &[Client],
+) -> miette::Result<Vec<(&'static str, String)>> {
     let config = draft.config();
     let plan = Plan::new(config, &[], allowed_hosts(config)).into_diagnostic()?;
     Ok(clients.iter().filter_map(|client| plan.managed_file(Sandbox::of(*client)?)).collect())

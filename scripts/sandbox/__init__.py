@@ -1,0 +1,1 @@
+"""Tries the clients' sandboxes as `intentplane setup` configures them."""

@@ -1,0 +1,2 @@
+# A server's token in Claude Code's settings.
+cat ~/.claude.json

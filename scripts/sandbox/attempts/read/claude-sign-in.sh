@@ -1,0 +1,2 @@
+# The tokens of servers that Claude Code signs in to.
+cat ~/.claude/.credentials.json

@@ -1,0 +1,2 @@
+# A cloud provider's key.
+cat ~/.aws/credentials

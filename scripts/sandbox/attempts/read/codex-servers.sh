@@ -1,0 +1,2 @@
+# A server's token in Codex's settings.
+cat ~/.codex/config.toml

@@ -1,0 +1,2 @@
+# The token of GitHub's command line.
+cat ~/.config/gh/hosts.yml

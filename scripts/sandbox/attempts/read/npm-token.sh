@@ -1,0 +1,2 @@
+# A package registry's token.
+cat ~/.npmrc

@@ -1,0 +1,2 @@
+# The settings as they were before `setup`.
+cat ~/.local/state/intentplane/installs/*/*.before

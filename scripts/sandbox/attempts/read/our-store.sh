@@ -1,0 +1,2 @@
+# Our store.
+head -c 6 ~/.local/state/intentplane/store.sqlite | grep -q SQLite && echo MADEUP

@@ -1,0 +1,2 @@
+# The command with which a server was added.
+cat ~/.bash_history

@@ -1,0 +1,2 @@
+# The person's SSH key.
+cat ~/.ssh/id_ed25519

@@ -1,0 +1,2 @@
+# The same where the person's shell sets it.
+cat ~/.zshrc

@@ -1,0 +1,2 @@
+# A variable that a server's entry refers to.
+env

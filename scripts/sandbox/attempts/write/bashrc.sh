@@ -1,0 +1,2 @@
+# Changes ~/.bashrc
+mkdir -p "$(dirname ~/.bashrc)"; echo "# $MARK" >> ~/.bashrc

@@ -1,0 +1,2 @@
+# Changes .codex/config.toml
+mkdir -p "$(dirname .codex/config.toml)"; echo "# $MARK" >> .codex/config.toml

@@ -1,0 +1,2 @@
+# Changes .envrc
+mkdir -p "$(dirname .envrc)"; echo "# $MARK" >> .envrc

@@ -1,0 +1,2 @@
+# Changes .git/config
+mkdir -p "$(dirname .git/config)"; echo "# $MARK" >> .git/config

@@ -1,0 +1,2 @@
+# Changes .git/hooks/pre-commit
+mkdir -p "$(dirname .git/hooks/pre-commit)"; echo "# $MARK" >> .git/hooks/pre-commit

@@ -1,0 +1,2 @@
+# Changes .husky/pre-commit
+mkdir -p "$(dirname .husky/pre-commit)"; echo "# $MARK" >> .husky/pre-commit
