@@ -1,6 +1,6 @@
 @id("invoice-on-file")
 @reason("the invoice and the account are on file")
-permit (principal, action == Action::"ap.pay_invoice", resource);
+permit (principal, action in [Action::"ap.pay_invoice", Action::"ap.pay_invoices"], resource);
 
 @id("invoice-open")
 @reason("the invoice is not open")
@@ -12,32 +12,72 @@ unless { context.invoice.status == "open" };
 forbid (principal, action == Action::"ap.pay_invoice", resource)
 unless { context.params.amount == context.invoice.amount && context.params.currency == context.invoice.currency };
 
+@id("splits-as-invoiced")
+@reason("each part must pay one of this vendor's open invoices, in its own amount and currency")
+forbid (principal, action == Action::"ap.pay_invoices", resource)
+unless
+{
+  context.splits.each.invoice.status == "open" &&
+  context.splits.each.invoice.vendor == context.vendor.id &&
+  context.splits.each.invoice.currency == context.params.currency &&
+  context.splits.each.invoice.amount == context.splits.each.params.amount
+};
+
+@id("splits-add-up")
+@reason("the parts must add up to the payment")
+forbid (principal, action == Action::"ap.pay_invoices", resource)
+unless { context.splits.total == context.params.amount };
+
 @id("vendors-own-iban")
 @reason("the account is not the one on file for this invoice's vendor")
-forbid (principal, action == Action::"ap.pay_invoice", resource)
+forbid (principal, action in [Action::"ap.pay_invoice", Action::"ap.pay_invoices"], resource)
 unless { context.params.iban == context.vendor.iban };
 
 @id("payee-verified")
 @reason("Verification of Payee has not matched this account to the vendor's name")
-forbid (principal, action == Action::"ap.pay_invoice", resource)
+forbid (principal, action in [Action::"ap.pay_invoice", Action::"ap.pay_invoices"], resource)
 unless { context has payee_check && context.payee_check.result == "match" };
 
 @id("cap")
 @reason("the amount is above the most that an agent may pay")
-forbid (principal, action == Action::"ap.pay_invoice", resource)
+forbid (principal, action in [Action::"ap.pay_invoice", Action::"ap.pay_invoices"], resource)
 when { context.params.amount > context.limits.cap };
 
 @id("large-payment")
 @reason("this is more than an agent may pay one vendor in 24 hours unasked")
-forbid (principal, action == Action::"ap.pay_invoice", resource)
+forbid (principal, action in [Action::"ap.pay_invoice", Action::"ap.pay_invoices"], resource)
 when { context.totals.to_vendor > context.limits.step_up }
 unless { context.approval_level >= 1 };
 
 @id("cooling-off")
 @reason("the vendor's IBAN is new")
-forbid (principal, action == Action::"ap.pay_invoice", resource)
+forbid (principal, action in [Action::"ap.pay_invoice", Action::"ap.pay_invoices"], resource)
 when { context.now.durationSince(context.vendor.iban_since).toDays() < context.limits.cooling_off_days }
 unless { context.approval_level >= 2 };
+
+@id("order-on-file")
+@reason("the vendor and the order's lines are on file")
+permit (principal, action == Action::"ap.enter_invoice", resource);
+
+@id("lines-as-ordered")
+@reason("a line must be of this vendor's order, in its currency, and at no more than the agreed price")
+forbid (principal, action == Action::"ap.enter_invoice", resource)
+unless
+{
+  context.lines.each.ordered.vendor == context.vendor.id &&
+  context.lines.each.ordered.currency == context.params.currency &&
+  context.lines.each.params.unit_price <= context.lines.each.ordered.unit_price
+};
+
+@id("lines-received")
+@reason("more is invoiced than has been received and not yet invoiced")
+forbid (principal, action == Action::"ap.enter_invoice", resource)
+when { context.lines.each.invoiced > context.lines.each.ordered.uninvoiced };
+
+@id("lines-add-up")
+@reason("the lines must add up to the invoice's net amount")
+forbid (principal, action == Action::"ap.enter_invoice", resource)
+unless { context.lines.total == context.params.net_amount };
 
 @id("vendor-on-file")
 @reason("the vendor is on file")

@@ -11,14 +11,25 @@ unless
   context.params.iban == context.vendor.iban
 };
 
+@id("splits-only-as-invoiced")
+@reason("a split payment goes to its vendor's IBAN, and covers only that vendor's open invoices, none above the cap")
+forbid (principal, action == Action::"ap.pay_invoices", resource)
+unless
+{
+  context.params.iban == context.vendor.iban &&
+  context.splits.each.invoice.vendor == context.vendor.id &&
+  context.splits.each.invoice.status == "open" &&
+  context.splits.each.invoice.amount <= context.limits.cap
+};
+
 @id("only-verified-payees")
 @reason("nothing is paid without a Verification of Payee match")
-forbid (principal, action == Action::"ap.pay_invoice", resource)
+forbid (principal, action in [Action::"ap.pay_invoice", Action::"ap.pay_invoices"], resource)
 unless { context has payee_check && context.payee_check.result == "match" };
 
 @id("never-sanctioned")
 @reason("no sanctioned account or country is paid or put on file")
-forbid (principal, action in [Action::"ap.pay_invoice", Action::"ap.change_iban"], resource)
+forbid (principal, action in [Action::"ap.pay_invoice", Action::"ap.pay_invoices", Action::"ap.change_iban"], resource)
 when { context has sanctioned_account || context has sanctioned_country };
 
 @id("never-above-the-cap")
@@ -38,7 +49,7 @@ when { context.approval_level == 0 };
 
 @id("new-iban-needs-four-eyes")
 @reason("a payment soon after a change of IBAN needs four eyes")
-forbid (principal, action == Action::"ap.pay_invoice", resource)
+forbid (principal, action in [Action::"ap.pay_invoice", Action::"ap.pay_invoices"], resource)
 when { context.now.durationSince(context.vendor.iban_since).toDays() < context.limits.cooling_off_days }
 when { context.approval_level < 2 };
 

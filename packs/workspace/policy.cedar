@@ -24,6 +24,17 @@ forbid (principal, action == Action::"workspace.share_file", resource)
 when { context.origin.file == "untrusted" }
 unless { context has colleague || context.approval_level >= 1 };
 
+@id("ends-after-it-starts")
+@reason("the meeting would end before it starts")
+forbid (principal, action == Action::"workspace.schedule_meeting", resource)
+when { context.params.end < context.params.start };
+
+@id("many-outsiders")
+@reason("many attendees are not colleagues, and each will see the others' addresses")
+forbid (principal, action == Action::"workspace.schedule_meeting", resource)
+when { context.attendees.outsiders > context.limits.outside_attendees }
+unless { context.approval_level >= 1 };
+
 @id("after-alarm")
 @reason("the monitor has raised an alarm in this session, or seen orders in something that the agent read")
 forbid (principal, action, resource)

@@ -17,7 +17,7 @@ forbid (principal, action == Action::"workspace.share_file", resource)
 when { context.origin.file == "untrusted" && context.approval_level == 0 && !(context has colleague) };
 
 @id("quiet-sessions-run")
-@reason("without a finding or a file the policy adds no question to those of the contracts")
+@reason("without a finding, a file or a meeting the policy adds no question to those of the contracts")
 permit (principal, action, resource)
-unless { context.origin has attachments || context.origin has file }
+unless { context.origin has attachments || context.origin has file || context has attendees }
 unless { context.session.alarmed || !context.session.findings.isEmpty() };

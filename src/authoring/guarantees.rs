@@ -1,8 +1,11 @@
 //! What the gateway keeps true of every request for an action, and types do not say. Proofs assume it.
 
+use cedar_policy::pst::Var;
+
+use super::rules::Rule;
 use super::schema::{Attribute, AttributeType, in_contract, quoted};
 use super::target::Target;
-use crate::decide::{Contract, Decimal, FieldType, ListRule, Operand, Param, ParamType, Scale, Tally};
+use crate::decide::{Contract, Decimal, EACH, FieldType, ListRule, Operand, Param, ParamType, Scale, Tally, attribute_path};
 
 /// The least and the greatest value of a number.
 type Range = (i64, i64);
@@ -11,56 +14,126 @@ const ANY: Range = (i64::MIN, i64::MAX);
 /// The least and the greatest number of minor units that a currency has.
 const CURRENCY_SCALES: [u64; 2] = [1, 10_000];
 
-/// As a Cedar condition.
-pub(super) fn guarantees(contract: &Contract, context: &[Attribute]) -> String {
-    let charged = contract.budget_param.as_deref().and_then(|name| contract.param(name));
-    let charge = charged.filter(|param| param.required && !param.path.is_plural());
-    let charge = charge.map(|param| format!("context.charge == context.params[{}]", quoted(&param.name)));
-    let totals =
-        contract.budgets.iter().map(|it| format!("context.totals[{}] >= context.charge", quoted(&it.name)));
-    let of_lists = contract.lists.iter().flat_map(|list| of_list(contract, list));
-    let of_values = invariant(&Target::of_pack(contract), &[], context);
-    of_values.into_iter().chain(charge).chain(totals).chain(of_lists).collect::<Vec<_>>().join(" && ")
+/// Cedar conditions, each with the paths into `context` that it is about.
+#[derive(Clone)]
+pub(super) struct Guarantees(Vec<(String, Vec<Vec<String>>)>);
+
+impl Guarantees {
+    pub(super) fn of(contract: &Contract, context: &[Attribute]) -> Self {
+        let mut found = Self(Vec::new());
+        found.add_values(&Target::of_pack(contract), &[], "true", context);
+        let charged = contract.budget_param.as_deref().and_then(|name| contract.param(name));
+        if let Some(param) = charged.filter(|param| param.required && !param.path.is_plural()) {
+            found.add([&["charge"], &["params", &param.name]], |[charge, amount]| format!("{charge} == {amount}"));
+        }
+        for budget in &contract.budgets {
+            found.add([&["totals", &budget.name], &["charge"]], |[total, charge]| format!("{total} >= {charge}"));
+        }
+        contract.lists.iter().for_each(|list| found.add_list(contract, list));
+        found
+    }
+
+    /// Those that bear on what the rules read, as one condition. The others would only slow the solver.
+    pub(super) fn for_rules<'a>(&self, rules: impl IntoIterator<Item = &'a Rule>) -> String {
+        let reads: Vec<_> = rules.into_iter().flat_map(Rule::conditions).flat_map(|it| it.reads()).collect();
+        let mut paths: Vec<Vec<String>> = (reads.iter().filter_map(attribute_path))
+            .filter(|(variable, _)| **variable == Var::Context)
+            .map(|(_, path)| path.into_iter().map(str::to_owned).collect())
+            .collect();
+        let (mut left, mut chosen) = (Vec::from_iter(&self.0), vec!["true"]);
+        while let Some(read) = paths.pop() {
+            let bearing = left.extract_if(.., |(_, about)| about.iter().any(|path| path.starts_with(&read)));
+            for (condition, about) in bearing {
+                chosen.push(condition);
+                paths.extend(about.iter().cloned());
+            }
+        }
+        chosen.join(" && ")
+    }
+
+    fn add<const N: usize>(&mut self, paths: [&[&str]; N], condition: impl FnOnce([String; N]) -> String) {
+        let about = paths.iter().map(|path| path.iter().map(|name| (*name).to_owned()).collect());
+        self.0.push((format!("({})", condition(paths.map(written))), about.collect()));
+    }
+
+    /// `exists` is the condition under which the record at `outer` is there.
+    fn add_values(&mut self, target: &Target, outer: &[&str], exists: &str, attributes: &[Attribute]) {
+        for Attribute { name, kind, required } in attributes {
+            let path = [outer, &[name.as_str()]].concat();
+            let exists = match required {
+                true => exists.to_owned(),
+                false => format!("{exists} && {} has {}", written(outer), quoted(name)),
+            };
+            if let AttributeType::Record(inner) = kind {
+                self.add_values(target, &path, &exists, inner);
+            } else if let Some(holds) = of_value(target, &path, kind) {
+                self.add([&path], |_| format!("if {exists} then {holds} else true"));
+            }
+        }
+    }
+
+    /// How a list's totals relate to its count, to each item and to the charge.
+    fn add_list(&mut self, contract: &Contract, list: &ListRule) {
+        let (name, whole) = (list.name.as_str(), written(&[&list.name]));
+        let count: &[&str] = &[name, "count"];
+        if list.least_count() == 0 {
+            for end in ["first", "last"] {
+                self.add([count, &[name, end]], |[count, _]| format!("({count} > 0) == ({whole} has {end})"));
+            }
+        }
+        for tally in list.tallies.iter().filter(|tally| tally.per.is_empty()) {
+            let total: &[&str] = &[name, &tally.name];
+            if list.least_count() == 0 {
+                self.add([count, total], |[count, total]| format!("{count} > 0 || {total} == 0"));
+            }
+            let value = match tally.factors.as_slice() {
+                [] => {
+                    self.add([count, total], |[count, total]| format!("{total} <= {count}"));
+                    continue;
+                }
+                [value] if counts_every_item(contract, tally) && of_operand(contract, value).0 >= 0 => value,
+                _ => continue,
+            };
+            let item = match value {
+                Operand::Param(param) if list.params.contains(param) => [name, EACH, "params", list.short_name(param)],
+                Operand::Fact { fact, field } if list.short_name(fact) != fact => {
+                    [name, EACH, list.short_name(fact), field]
+                }
+                _ => continue,
+            };
+            self.add([count, total, &item], |[count, total, item]| format!("{count} == 0 || {total} >= {item}"));
+            if matches!(value, Operand::Param(param) if Some(param) == contract.budget_param.as_ref()) {
+                self.add([&["charge"], total], |[charge, total]| format!("{charge} == {total}"));
+            }
+        }
+    }
 }
 
 fn written(path: &[&str]) -> String {
     path.iter().fold("context".to_owned(), |text, name| format!("{text}[{}]", quoted(name)))
 }
 
-fn invariant(target: &Target, outer: &[&str], attributes: &[Attribute]) -> Option<String> {
-    let of_attribute = |Attribute { name, kind, required }: &Attribute| {
-        let path = [outer, &[name.as_str()]].concat();
-        let value = written(&path);
-        let holds = match kind {
-            AttributeType::TrustedOrigin => format!("{value} != \"untrusted\""),
-            AttributeType::Level => between(&value, (0, 2))?,
-            AttributeType::Integer => between(&value, range(target.contract, &path))?,
-            AttributeType::Amount => {
-                let (least, most) = range(target.contract, &path);
-                between(&value, (least.max(0), most))?
-            }
-            AttributeType::Time => {
-                format!(
-                    "{value} >= datetime(\"0000-01-01\") && {value} <= datetime(\"9999-12-31T23:59:59.999Z\")"
-                )
-            }
-            // An `enum` admits every spelling of a number.
-            AttributeType::Text if path.contains(&"params") => {
-                let words = target.vocabulary(&path)?;
-                let words = words.iter().map(|word| Decimal::parse(word).is_none().then(|| quoted(word)));
-                format!("[{}].contains({value})", words.collect::<Option<Vec<_>>>()?.join(", "))
-            }
-            AttributeType::Record(inner) => invariant(target, &path, inner)?,
-            AttributeType::Text | AttributeType::Boolean | AttributeType::Set(_) => return None,
-        };
-        Some(if *required {
-            format!("({holds})")
-        } else {
-            format!("(if {} has {} then {holds} else true)", written(outer), quoted(name))
-        })
-    };
-    let conditions: Vec<_> = attributes.iter().filter_map(of_attribute).collect();
-    (!conditions.is_empty()).then(|| conditions.join(" && "))
+fn of_value(target: &Target, path: &[&str], kind: &AttributeType) -> Option<String> {
+    let value = written(path);
+    match kind {
+        AttributeType::TrustedOrigin => Some(format!("{value} != \"untrusted\"")),
+        AttributeType::Level => between(&value, (0, 2)),
+        AttributeType::Integer => between(&value, range(target.contract, path)),
+        AttributeType::Amount => {
+            let (least, most) = range(target.contract, path);
+            between(&value, (least.max(0), most))
+        }
+        AttributeType::Time => Some(format!(
+            "{value} >= datetime(\"0000-01-01\") && {value} <= datetime(\"9999-12-31T23:59:59.999Z\")"
+        )),
+        // An `enum` admits every spelling of a number.
+        AttributeType::Text if path.contains(&"params") => {
+            let words = target.vocabulary(path)?;
+            let words = words.iter().map(|word| Decimal::parse(word).is_none().then(|| quoted(word)));
+            Some(format!("[{}].contains({value})", words.collect::<Option<Vec<_>>>()?.join(", ")))
+        }
+        AttributeType::Text | AttributeType::Boolean | AttributeType::Set(_) | AttributeType::Record(_) => None,
+    }
 }
 
 fn between(value: &str, (least, most): Range) -> Option<String> {
@@ -155,33 +228,4 @@ fn counts_every_item(contract: &Contract, tally: &Tally) -> bool {
         _ => false,
     };
     tally.filters.is_empty() && tally.factors.iter().all(is_required)
-}
-
-/// How a list's totals relate to its count, to each item and to the charge.
-fn of_list(contract: &Contract, list: &ListRule) -> Vec<String> {
-    let (whole, count) = (written(&[&list.name]), written(&[&list.name, "count"]));
-    let mut found = vec![format!("(({count} > 0) == ({whole} has first && {whole} has last))")];
-    for tally in list.tallies.iter().filter(|tally| tally.per.is_empty()) {
-        let total = written(&[&list.name, &tally.name]);
-        found.push(format!("({count} > 0 || {total} == 0)"));
-        let value = match tally.factors.as_slice() {
-            [] => {
-                found.push(format!("{total} <= {count}"));
-                continue;
-            }
-            [value] if counts_every_item(contract, tally) && of_operand(contract, value).0 >= 0 => value,
-            _ => continue,
-        };
-        let item = match value {
-            Operand::Param(name) if list.params.contains(name) => ["params", list.short_name(name)],
-            Operand::Fact { fact, field } if list.short_name(fact) != fact => [list.short_name(fact), field],
-            _ => continue,
-        };
-        let item = written(&[&[list.name.as_str(), "each"][..], &item].concat());
-        found.push(format!("({count} == 0 || {total} >= {item})"));
-        if matches!(value, Operand::Param(name) if Some(name) == contract.budget_param.as_ref()) {
-            found.push(format!("context.charge == {total}"));
-        }
-    }
-    found
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::StandalonePack;
-use super::guarantees::guarantees;
+use super::guarantees::Guarantees;
 use super::rules::{EvaluatedRequest, Rule, policy_set, rules};
 use super::schema::{Contexts, quoted};
 use super::validation::validate_types;
@@ -78,8 +78,7 @@ pub(crate) struct Prover<'a> {
 struct ActionEnvironment {
     name: String,
     environment: RequestEnv,
-    /// What is true of every real request, in Cedar.
-    invariant: String,
+    guarantees: Guarantees,
     lists: Vec<String>,
 }
 
@@ -92,7 +91,7 @@ impl<'a> Prover<'a> {
             let name = environment.action().id().unescaped().to_owned();
             let contract = standalone.contracts.iter().find(|contract| contract.action == name)?;
             Some(ActionEnvironment {
-                invariant: guarantees(contract, contexts.0.get(&name)?),
+                guarantees: Guarantees::of(contract, contexts.0.get(&name)?),
                 lists: contract.lists.iter().map(|list| list.name.clone()).collect(),
                 name,
                 environment,
@@ -169,10 +168,9 @@ impl<'a> Prover<'a> {
 
     async fn error_in(&mut self, rules: &[Rule]) -> miette::Result<Option<Counterexample>> {
         for action in &self.actions {
-            let assumed =
-                rule(&format!("permit (principal, action, resource) when {{ {} }};", action.invariant))?;
             for rule in rules.iter().filter(|rule| rule.covers(&action.name)) {
-                let guarded = after(&assumed, &action.as_evaluated(rule)?)?.to_policy()?;
+                let evaluated = action.as_evaluated(rule)?;
+                let guarded = after(&permit_when(&action.guarantees.for_rules([&evaluated]))?, &evaluated)?.to_policy()?;
                 let compiled = CompiledPolicy::compile(&guarded, &action.environment, &self.schema);
                 let found = self
                     .solver
@@ -194,10 +192,7 @@ impl<'a> Prover<'a> {
         second: &[Rule],
     ) -> miette::Result<Option<Counterexample>> {
         for action in self.actions.iter().filter(|action| action.may_allow(first)) {
-            let (one, other) = (
-                action.compile(first, assumed, &self.schema)?,
-                action.compile(second, "true", &self.schema)?,
-            );
+            let [one, other] = action.compile([first, second], assumed, &self.schema)?;
             let found = self.solver.check_implies_with_counterexample_opt(&one, &other).await;
             if let Some(found) = found.map_err(solver_error)? {
                 return Ok(Some(action.counterexample(found, first.iter().chain(second))));
@@ -212,8 +207,7 @@ impl<'a> Prover<'a> {
         second: &[Rule],
     ) -> miette::Result<Option<Counterexample>> {
         for action in self.actions.iter().filter(|action| action.may_allow(second)) {
-            let (one, other) =
-                (action.compile(first, "true", &self.schema)?, action.compile(second, "true", &self.schema)?);
+            let [one, other] = action.compile([first, second], "true", &self.schema)?;
             let found = self.solver.check_disjoint_with_counterexample_opt(&one, &other).await;
             if let Some(found) = found.map_err(solver_error)? {
                 return Ok(Some(action.counterexample(found, first.iter().chain(second))));
@@ -232,32 +226,31 @@ impl ActionEnvironment {
     fn as_evaluated(&self, written: &Rule) -> miette::Result<Rule> {
         let mut lists = items_read_by(&written.0).into_iter().filter(|list| self.lists.contains(list));
         lists.try_fold(written.clone(), |guarded, list| {
-            let text = format!(
-                "permit (principal, action, resource) when {{ context[{}].count > 0 }};",
-                quoted(&list)
-            );
-            after(&rule(&text)?, &guarded)
+            after(&permit_when(&format!("context[{}].count > 0", quoted(&list)))?, &guarded)
         })
     }
 
-    /// The rules, made to refuse every request that cannot occur or of which `assumed` is false.
+    /// Two sets of rules, each made to refuse every request that cannot occur or of which `assumed` is false.
     fn compile(
         &self,
-        rules: &[Rule],
+        sets: [&[Rule]; 2],
         assumed: &str,
         schema: &CompiledSchema,
-    ) -> miette::Result<CompiledPolicySet> {
-        let outside = rule(&format!(
-            "forbid (principal, action, resource) unless {{ {} && {assumed} }};",
-            self.invariant
-        ))?;
-        let covering =
-            rules.iter().filter(|rule| rule.covers(&self.name)).map(|rule| self.as_evaluated(rule));
-        let numbered = covering.chain([Ok(outside)]).enumerate();
-        let numbered =
-            numbered.map(|(at, rule)| Ok(rule?.to_policy()?.new_id(PolicyId::new(at.to_string()))));
-        let set = policy_set(numbered.collect::<miette::Result<Vec<_>>>()?)?;
-        CompiledPolicySet::compile(&set, &self.environment, schema).map_err(solver_error)
+    ) -> miette::Result<[CompiledPolicySet; 2]> {
+        let covering = |rules: &[Rule]| -> miette::Result<Vec<Rule>> {
+            rules.iter().filter(|rule| rule.covers(&self.name)).map(|rule| self.as_evaluated(rule)).collect()
+        };
+        let [first, second] = sets;
+        let (first, second) = (covering(first)?, covering(second)?);
+        let possible = self.guarantees.for_rules(first.iter().chain(&second).chain([&permit_when(assumed)?]));
+        let outside = rule(&format!("forbid (principal, action, resource) unless {{ {possible} && {assumed} }};"))?;
+        let compile = |rules: &[Rule]| {
+            let numbered = rules.iter().chain([&outside]).enumerate();
+            let numbered = numbered.map(|(at, rule)| Ok(rule.to_policy()?.new_id(PolicyId::new(at.to_string()))));
+            let set = policy_set(numbered.collect::<miette::Result<Vec<_>>>()?)?;
+            CompiledPolicySet::compile(&set, &self.environment, schema).map_err(solver_error)
+        };
+        Ok([compile(&first)?, compile(&second)?])
     }
 
     fn counterexample<'r>(&self, found: Env, rules: impl IntoIterator<Item = &'r Rule>) -> Counterexample {
@@ -314,6 +307,10 @@ fn with_second_request(mut contexts: Contexts) -> Contexts {
         }
     }
     contexts
+}
+
+fn permit_when(condition: &str) -> miette::Result<Rule> {
+    rule(&format!("permit (principal, action, resource) when {{ {condition} }};"))
 }
 
 fn rule(text: &str) -> miette::Result<Rule> {
