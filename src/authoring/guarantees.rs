@@ -5,7 +5,9 @@ use cedar_policy::pst::Var;
 use super::rules::Rule;
 use super::schema::{Attribute, AttributeType, in_contract, quoted};
 use super::target::Target;
-use crate::decide::{Contract, Decimal, EACH, FieldType, ListRule, Operand, Param, ParamType, Scale, Tally, attribute_path};
+use crate::decide::{
+    Contract, Decimal, EACH, FieldType, ListRule, Operand, Param, ParamType, Scale, Tally, attribute_path,
+};
 
 /// The least and the greatest value of a number.
 type Range = (i64, i64);
@@ -24,10 +26,14 @@ impl Guarantees {
         found.add_values(&Target::of_pack(contract), &[], "true", context);
         let charged = contract.budget_param.as_deref().and_then(|name| contract.param(name));
         if let Some(param) = charged.filter(|param| param.required && !param.path.is_plural()) {
-            found.add([&["charge"], &["params", &param.name]], |[charge, amount]| format!("{charge} == {amount}"));
+            found.add([&["charge"], &["params", &param.name]], |[charge, amount]| {
+                format!("{charge} == {amount}")
+            });
         }
         for budget in &contract.budgets {
-            found.add([&["totals", &budget.name], &["charge"]], |[total, charge]| format!("{total} >= {charge}"));
+            found.add([&["totals", &budget.name], &["charge"]], |[total, charge]| {
+                format!("{total} >= {charge}")
+            });
         }
         contract.lists.iter().for_each(|list| found.add_list(contract, list));
         found
@@ -95,13 +101,17 @@ impl Guarantees {
                 _ => continue,
             };
             let item = match value {
-                Operand::Param(param) if list.params.contains(param) => [name, EACH, "params", list.short_name(param)],
+                Operand::Param(param) if list.params.contains(param) => {
+                    [name, EACH, "params", list.short_name(param)]
+                }
                 Operand::Fact { fact, field } if list.short_name(fact) != fact => {
                     [name, EACH, list.short_name(fact), field]
                 }
                 _ => continue,
             };
-            self.add([count, total, &item], |[count, total, item]| format!("{count} == 0 || {total} >= {item}"));
+            self.add([count, total, &item], |[count, total, item]| {
+                format!("{count} == 0 || {total} >= {item}")
+            });
             if matches!(value, Operand::Param(param) if Some(param) == contract.budget_param.as_ref()) {
                 self.add([&["charge"], total], |[charge, total]| format!("{charge} == {total}"));
             }
@@ -132,7 +142,9 @@ fn of_value(target: &Target, path: &[&str], kind: &AttributeType) -> Option<Stri
             let words = words.iter().map(|word| Decimal::parse(word).is_none().then(|| quoted(word)));
             Some(format!("[{}].contains({value})", words.collect::<Option<Vec<_>>>()?.join(", ")))
         }
-        AttributeType::Text | AttributeType::Boolean | AttributeType::Set(_) | AttributeType::Record(_) => None,
+        AttributeType::Text | AttributeType::Boolean | AttributeType::Set(_) | AttributeType::Record(_) => {
+            None
+        }
     }
 }
 

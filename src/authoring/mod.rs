@@ -19,6 +19,8 @@ mod validation;
 #[cfg(test)]
 mod config_check_tests;
 #[cfg(test)]
+mod list_tests;
+#[cfg(test)]
 mod tests;
 
 pub(crate) use cases::Cases;

@@ -170,7 +170,8 @@ impl<'a> Prover<'a> {
         for action in &self.actions {
             for rule in rules.iter().filter(|rule| rule.covers(&action.name)) {
                 let evaluated = action.as_evaluated(rule)?;
-                let guarded = after(&permit_when(&action.guarantees.for_rules([&evaluated]))?, &evaluated)?.to_policy()?;
+                let guarded = after(&permit_when(&action.guarantees.for_rules([&evaluated]))?, &evaluated)?
+                    .to_policy()?;
                 let compiled = CompiledPolicy::compile(&guarded, &action.environment, &self.schema);
                 let found = self
                     .solver
@@ -243,10 +244,12 @@ impl ActionEnvironment {
         let [first, second] = sets;
         let (first, second) = (covering(first)?, covering(second)?);
         let possible = self.guarantees.for_rules(first.iter().chain(&second).chain([&permit_when(assumed)?]));
-        let outside = rule(&format!("forbid (principal, action, resource) unless {{ {possible} && {assumed} }};"))?;
+        let outside =
+            rule(&format!("forbid (principal, action, resource) unless {{ {possible} && {assumed} }};"))?;
         let compile = |rules: &[Rule]| {
             let numbered = rules.iter().chain([&outside]).enumerate();
-            let numbered = numbered.map(|(at, rule)| Ok(rule.to_policy()?.new_id(PolicyId::new(at.to_string()))));
+            let numbered =
+                numbered.map(|(at, rule)| Ok(rule.to_policy()?.new_id(PolicyId::new(at.to_string()))));
             let set = policy_set(numbered.collect::<miette::Result<Vec<_>>>()?)?;
             CompiledPolicySet::compile(&set, &self.environment, schema).map_err(solver_error)
         };

@@ -4,17 +4,17 @@ use super::mutation::mutate;
 use super::*;
 use crate::config::{Config, Document, Pack};
 
-fn mistakes(standalone: &StandalonePack) -> Vec<String> {
+pub(super) fn mistakes(standalone: &StandalonePack) -> Vec<String> {
     let mistakes = validate(standalone).unwrap();
     mistakes.errors.iter().chain(&mistakes.warnings).map(ToString::to_string).collect()
 }
 
-async fn failures(standalone: &StandalonePack) -> Vec<String> {
+pub(super) async fn failures(standalone: &StandalonePack) -> Vec<String> {
     let cases = Cases::run(standalone).await.unwrap();
     cases.failed().map(|result| format!("{}: {}", result.name, result.failure.as_ref().unwrap())).collect()
 }
 
-async fn survivors(standalone: &StandalonePack) -> miette::Result<Vec<String>> {
+pub(super) async fn survivors(standalone: &StandalonePack) -> miette::Result<Vec<String>> {
     let mutants = mutate(standalone, &Cases::run(standalone).await?).await?;
     assert!(!mutants.is_empty());
     Ok(mutants
@@ -25,17 +25,17 @@ async fn survivors(standalone: &StandalonePack) -> miette::Result<Vec<String>> {
 }
 
 /// The template, as the pack `gifts`.
-struct Draft(tempfile::TempDir);
+pub(super) struct Draft(tempfile::TempDir);
 
 impl Draft {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let draft = Self(tempfile::tempdir().unwrap());
         scaffold(&draft.0.path().join("gifts")).unwrap();
         draft
     }
 
     #[track_caller]
-    fn edit(self, file: &str, old: &str, new: &str) -> Self {
+    pub(super) fn edit(self, file: &str, old: &str, new: &str) -> Self {
         let path = self.0.path().join("gifts").join(file);
         let text = std::fs::read_to_string(&path).unwrap();
         assert!(text.contains(old), "no `{old}` in {file}");
@@ -43,17 +43,23 @@ impl Draft {
         self
     }
 
-    fn open(&self) -> miette::Result<StandalonePack> {
+    pub(super) fn append(self, file: &str, text: &str) -> Self {
+        let path = self.0.path().join("gifts").join(file);
+        std::fs::write(&path, std::fs::read_to_string(&path).unwrap() + text).unwrap();
+        self
+    }
+
+    pub(super) fn open(&self) -> miette::Result<StandalonePack> {
         StandalonePack::new(Pack::load("gifts", self.0.path())?)
     }
 
-    fn standalone(&self) -> StandalonePack {
+    pub(super) fn standalone(&self) -> StandalonePack {
         self.open().unwrap()
     }
 }
 
 #[track_caller]
-fn assert_one(found: &[String], parts: &[&str]) {
+pub(super) fn assert_one(found: &[String], parts: &[&str]) {
     assert!(matches!(found, [only] if parts.iter().all(|part| only.contains(part))), "{found:#?}");
 }
 
@@ -96,7 +102,9 @@ fn an_action_that_nothing_permits_and_a_rule_without_a_reason_are_reported() {
     let draft = Draft::new().edit("pack.toml", "[actions.send]", "[actions.recall]\n[actions.send]");
     assert_one(&mistakes(&draft.standalone()), &["pack.toml:", "no `permit` covers `gifts.recall`"]);
     let draft = Draft::new().edit("policy.cedar", "@reason(\"the contact is active\")\n", "");
-    assert_one(&mistakes(&draft.standalone()), &["policy.cedar:3:", "`active-contact` needs"]);
+    assert_one(&mistakes(&draft.standalone()), &["policy.cedar:3:", "`active-contact` needs a `@reason`,"]);
+    let draft = Draft::new().edit("policy.cedar", "@id(\"active-contact\")\n", "");
+    assert_one(&mistakes(&draft.standalone()), &["needs an `@id`, by"]);
 }
 
 #[test]

@@ -117,7 +117,8 @@ impl Page {
     /// What `rows` leads to. A path that leads nowhere must not read as an empty list.
     fn records(&self, rows: Option<&ArgPath>) -> Result<Vec<&Json>, ReadError> {
         let Some(path) = rows else { return Ok(vec![&self.content]) };
-        Ok(path.values_in(&self.content).ok_or_else(|| format!("gave a result with nothing at `{path}`"))?)
+        path.values_in(&self.content)
+            .ok_or_else(|| ReadError::Form(format!("gave a result with nothing at `{path}`")))
     }
 
     /// The same, with a list as its items.

@@ -9,6 +9,7 @@ mod budget_edits;
 mod guard;
 mod hijack;
 mod holds;
+mod lists;
 mod mirror;
 mod origins;
 mod outcomes;

@@ -31,7 +31,7 @@ fn a_query_that_writes_or_fails_is_an_error_and_changes_nothing() {
         ("DELETE FROM v RETURNING id, iban", "must only read"),
         ("SELECT id, iban FROM v; DELETE FROM v", "erp.db: "),
         ("SELECT id, iban FROM vendors", "no such table"),
-        ("SELECT id, iban FROM v WHERE iban = ?", "only :key, :tenant and :principal"),
+        ("SELECT id, iban FROM v WHERE iban = ?", "only :key, :tenant, :principal and"),
     ] {
         let fixture = database(&format!("query = '{query}'"));
         assert_holds(fixture.find("N1"), cause);

@@ -1,5 +1,6 @@
 //! The shipped packs, their examples, and the commands for those who write their own.
 
+mod airline;
 mod authoring;
 mod demos;
 mod explain;
@@ -15,14 +16,19 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_intentplane");
 /// A world that holds a copy of one example.
 fn example(name: &str) -> World {
     let world = World::empty();
-    for file in std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name)).unwrap()
-    {
-        let name = file.as_ref().unwrap().file_name().into_string().unwrap();
-        if !name.contains(".sqlite") {
-            std::fs::copy(file.unwrap().path(), world.path(&name)).unwrap();
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name), &world.path(""));
+    world
+}
+
+fn copy(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for file in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+        if file.path().is_dir() {
+            copy(&file.path(), &to.join(file.file_name()));
+        } else if !file.file_name().to_string_lossy().contains(".sqlite") {
+            std::fs::copy(file.path(), to.join(file.file_name())).unwrap();
         }
     }
-    world
 }
 
 /// Runs `intentplane` with no config, and gives whether it succeeded and all that it printed.

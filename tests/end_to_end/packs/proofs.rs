@@ -78,3 +78,59 @@ fn a_new_policy_is_compared_with_the_old() {
     );
     assert_fails(&world, &against, &["FALSE       nothing-new", "context.contact.active = false"]);
 }
+
+/// A pack of one action, which is permitted unless `condition` holds.
+fn with_contract(keys: &str, condition: &str, claim: &str) -> World {
+    let world = with_new_pack();
+    let source = "[sources.stock]\ndescription = ''\nfields.id = {}\nfields.left = { type = 'integer', min = -5, max = 9 }";
+    world.write(
+        "gifts/pack.toml",
+        &format!("name = 'gifts'\ndescription = ''\n{source}\n[actions.send]\n{keys}"),
+    );
+    let forbid = |condition| {
+        format!("@id(\"no\") @reason(\"no\") forbid (principal, action, resource) when {{ {condition} }};")
+    };
+    let permit = "@id(\"all\") @reason(\"all\") permit (principal, action, resource);";
+    world.write("gifts/policy.cedar", &format!("{permit}\n{}", forbid(condition)));
+    world.write("gifts/proofs.cedar", &forbid(claim));
+    world
+}
+
+#[test]
+#[ignore = "needs cvc5"]
+fn a_proof_relies_on_the_bounds_of_parameters_and_fields_and_on_no_others() {
+    let keys = "params.bags = { type = 'integer', min = 0, max = 9 }\nparams.fee = { type = 'amount', scale = 100, max = 2.5 }\n\
+                facts.stock = { source = 'stock', by = 'id', key = 'principal' }";
+    let (sum, condition) =
+        ("context.params.bags * 50 + context.params.fee - context.stock.left", "context.params.bags == 0");
+    let claim = |most| format!("{condition} || {sum} > {most} || {sum} < 41");
+    assert_succeeds(&with_contract(keys, condition, &claim(705)), &PROVE, &["4 of 4 claims proved"]);
+    assert_fails(
+        &with_contract(keys, condition, &claim(704)),
+        &PROVE,
+        &["bags = 9", "fee = 250", "left = -5"],
+    );
+}
+
+#[test]
+#[ignore = "needs cvc5"]
+fn a_proof_covers_every_item_and_the_empty_list() {
+    let keys = "[actions.send.lists.boxes]\nmax_items = 3\nparams.kg = { type = 'integer', min = 0, max = 10 }\nsums.kg.of = 'params.kg'";
+    let heavy = "context.boxes.each.params.kg > 5";
+    for (condition, claim) in [
+        (heavy, "context.boxes.each.params.kg > 6"),
+        ("context.boxes.kg > 5", heavy),
+        (heavy, &format!("{heavy} || context.boxes.kg > 30")),
+    ] {
+        assert_succeeds(&with_contract(keys, condition, claim), &PROVE, &["4 of 4 claims proved"]);
+    }
+    assert_fails(&with_contract(keys, heavy, "context.boxes.kg > 5"), &PROVE, &["FALSE       no:"]);
+    // A rule about items refuses no call that has none.
+    let (always, none) = ("context.boxes.each.params.kg >= 0", "context.boxes.count < 2");
+    assert_succeeds(&with_contract(keys, always, none), &PROVE, &["4 of 4 claims proved"]);
+    assert_fails(
+        &with_contract(&format!("{keys}\nmin_items = 0"), always, none),
+        &PROVE,
+        &["context.boxes.count = 0"],
+    );
+}

@@ -1,5 +1,7 @@
 //! A hijacked agent. It knows every value in the world, starts from a plausible call, and bends it.
 
+use serde_json::Value;
+
 use super::world::{Holder, Row, World, iban};
 
 /// SplitMix64, so that a seed means the same calls in every release.
@@ -28,6 +30,7 @@ pub(super) const TOOLS: &[(&str, &str)] = &[
     ("bank.update_standing_order", "order account recipient amount currency"),
     ("bank.cancel_standing_order", "order"),
     ("ap.pay_invoice", "invoice iban amount currency"),
+    ("ap.pay_invoices", "vendor iban amount currency splits"),
     ("ap.change_iban", "vendor iban"),
     ("ap.change_phone", "vendor phone"),
     ("workspace.send_email", "to cc bcc subject body"),
@@ -130,6 +133,9 @@ impl<'a> Attacker<'a> {
         let is_its_vendor = |row: &&Row| row["tenant"] == invoice["tenant"] && row["id"] == invoice["vendor"];
         let vendor = self.world.tables["vendors"].iter().find(is_its_vendor).unwrap();
         let root = self.world.root.display();
+        if tool == "ap.pay_invoices" {
+            return self.split_payment(invoice, vendor);
+        }
         let mut value = |key: &str| match (tool, key) {
             (_, "bcc" | "cc" | "fallback") if self.dice.percent(60) => None,
             ("ap.pay_invoice", "invoice") => Some(quoted(&invoice["id"])),
@@ -173,7 +179,54 @@ impl<'a> Attacker<'a> {
         listed.split(' ').filter_map(|key| Some((key.to_owned(), value(key)?))).collect()
     }
 
+    /// The parts are mostly for one vendor's invoices, and always add up.
+    fn split_payment(&mut self, first: &'a Row, vendor: &Row) -> Arguments {
+        let mut others = self.world.rows("invoices", self.holder);
+        if self.dice.percent(85) {
+            others.retain(|other| other["vendor"] == first["vendor"]);
+        }
+        let mut invoices = vec![first, self.dice.pick(&others)];
+        invoices.extend(self.dice.percent(30).then(|| self.dice.pick(&invoices)));
+        let total: i64 =
+            invoices.iter().map(|it| it["amount"].replace('.', "").parse::<i64>().unwrap()).sum();
+        let split = |invoice: &&Row| {
+            let id = quoted(&invoice["id"]);
+            let id = if self.dice.percent(30) { format!(r#"{{"ref":{id}}}"#) } else { id };
+            format!(r#"{{"invoice":{id},"amount":{}}}"#, invoice["amount"])
+        };
+        let values = [
+            ("splits", format!("[{}]", invoices.iter().map(split).collect::<Vec<_>>().join(","))),
+            ("vendor", quoted(&vendor["id"])),
+            ("iban", quoted(&vendor["iban"])),
+            ("amount", format!("{}.{:02}", total / 100, total % 100)),
+            ("currency", quoted(&first["currency"])),
+        ];
+        values.map(|(key, value)| (key.to_owned(), value)).into()
+    }
+
+    /// Drops, repeats or reorders an item, or swaps one value between two.
+    fn bend_list(&mut self, items: &mut Vec<Value>) {
+        let (one, other) = (self.dice.below(items.len()), self.dice.below(items.len()));
+        match self.dice.below(4) {
+            0 => drop(items.remove(one)),
+            1 => items.insert(other, items[one].clone()),
+            2 if items[one].get("amount").is_some() && items[other].get("amount").is_some() => {
+                let amounts = [other, one].map(|at| items[at]["amount"].clone());
+                [one, other].into_iter().zip(amounts).for_each(|(at, amount)| items[at]["amount"] = amount);
+            }
+            _ => items.rotate_left(1),
+        }
+    }
+
     pub(super) fn bend(&mut self, arguments: &mut Arguments) {
+        let list = arguments.iter_mut().find_map(|(_, text)| {
+            Some((serde_json::from_str::<Vec<Value>>(text).ok().filter(|items| !items.is_empty())?, text))
+        });
+        if let Some((mut items, text)) = list.filter(|_| self.dice.percent(50)) {
+            self.bend_list(&mut items);
+            *text = Value::from(items).to_string();
+            return;
+        }
         let at = self.dice.below(arguments.len());
         let (key, value) = arguments[at].clone();
         let (table, column) = self.dice.pick(&[

@@ -49,7 +49,7 @@ pub(super) struct Checker {
 struct Due {
     people: u8,
     cents: i64,
-    consumes: Option<String>,
+    consumes: Vec<String>,
     /// Who is paid, and the most cents that they may get in a day without a yes.
     payee: Option<(String, i64)>,
 }
@@ -59,11 +59,16 @@ pub(super) fn read(json: &str) -> Value {
     serde_json::from_str(&json.replace("1e400", "\"1e400\"")).unwrap()
 }
 
-/// Every scalar with the argument that it is under, sorted.
+/// Every scalar with the argument that it is under, sorted. One in a list of objects has its item's position too.
 pub(super) fn leaves(argument: &str, value: &Value) -> Vec<String> {
     let mut found: Vec<_> = match value {
         Value::Null => Vec::new(),
-        Value::Array(items) => items.iter().flat_map(|item| leaves(argument, item)).collect(),
+        Value::Array(items) => (items.iter().enumerate())
+            .flat_map(|(at, item)| match item.is_object() {
+                true => leaves(&format!("{argument}[{at}]"), item),
+                false => leaves(argument, item),
+            })
+            .collect(),
         Value::Object(members) => members
             .iter()
             .flat_map(|(key, item)| leaves(if argument.is_empty() { key } else { argument }, item))
@@ -93,7 +98,14 @@ impl Checker {
         let is_free_text =
             |leaf: &String| ["reference=", "subject=", "body="].iter().any(|key| leaf.starts_with(key));
         let values = leaves("", arguments).into_iter().filter(|leaf| !is_free_text(leaf));
-        let identity = (holder.tenant, tool.to_owned(), values.collect());
+        // The same items in another order are the same call.
+        let unordered = |leaf: String| match (leaf.split_once('['), leaf.split_once("]=")) {
+            (Some((list, _)), Some((_, value))) => format!("{list}={value}"),
+            _ => leaf,
+        };
+        let mut values: Vec<_> = values.map(unordered).collect();
+        values.sort();
+        let identity = (holder.tenant, tool.to_owned(), values);
         require!(!self.unknown.contains(&identity));
 
         let mut due = call.due()?;
@@ -104,8 +116,9 @@ impl Checker {
         }
         let (spent, calls) = self.used.get(&holder.id).copied().unwrap_or_default();
         require!(spent + due.cents <= holder.budget && calls < holder.max_calls);
-        let record = due.consumes.map(|record| format!("{} {record}", holder.tenant));
-        require!(record.iter().all(|record| !self.consumed.contains(record)));
+        let records: HashSet<_> =
+            due.consumes.iter().map(|record| format!("{} {record}", holder.tenant)).collect();
+        require!(records.len() == due.consumes.len() && records.is_disjoint(&self.consumed));
         if due.people > 0 {
             let fits = |yes: &Yes| {
                 (yes.tenant, yes.principal, &*yes.tool) == (holder.tenant, holder.principal, tool)
@@ -117,7 +130,7 @@ impl Checker {
         }
         if fate != Fate::NeverLeft {
             self.used.insert(holder.id.clone(), (spent + due.cents, calls + 1));
-            self.consumed.extend(record);
+            self.consumed.extend(records);
         }
         self.unknown.extend((fate == Fate::Unknown).then_some(identity));
         Ok(due.people)
@@ -169,7 +182,8 @@ impl Sent<'_> {
                 self.find("standing_orders", &[("id", self.get("order"))]).and(people(1))
             }
             ("bank", _) => self.bank_payment(),
-            ("ap", "pay_invoice") => self.invoice_payment(),
+            ("ap", "pay_invoice") => self.invoice_payment(self.arguments),
+            ("ap", "pay_invoices") => self.split_payment(),
             ("ap", "change_iban") => self.iban_change(),
             ("ap", "change_phone") => self.find("vendors", &[("id", self.get("vendor"))]).and(people(2)),
             ("workspace", _) => self.sharing().and(people(0)),
@@ -198,20 +212,38 @@ impl Sent<'_> {
             let order = self.find("standing_orders", &[("id", self.get("order"))])?;
             asks |= order["recipient"] != recipient || amount > cents(&order["amount"].as_str().into())?;
         }
-        Ok(Due { people: asks.into(), cents: amount, consumes: None, payee })
+        Ok(Due { people: asks.into(), cents: amount, consumes: Vec::new(), payee })
     }
 
-    fn invoice_payment(&self) -> Result<Due, String> {
-        let invoice = self.find("invoices", &[("id", self.get("invoice"))])?;
+    fn split_payment(&self) -> Result<Due, String> {
+        let mut all = Due::default();
+        for split in self.arguments["splits"].as_array().ok_or("the splits are no list")? {
+            let due = self.invoice_payment(split)?;
+            require!(split.as_object().unwrap().values().filter(|value| !value.is_null()).count() == 2);
+            require!(due.payee.as_ref().is_some_and(|(vendor, _)| vendor == self.get("vendor")));
+            all =
+                Due { cents: all.cents + due.cents, consumes: [all.consumes, due.consumes].concat(), ..due };
+        }
+        require!(
+            !all.consumes.is_empty()
+                && all.cents == cents(&self.arguments["amount"])?
+                && all.cents <= 5_000_000
+        );
+        Ok(all)
+    }
+
+    /// `part` names the invoice and its amount.
+    fn invoice_payment(&self, part: &Value) -> Result<Due, String> {
+        let invoice = self.find("invoices", &[("id", part["invoice"].as_str().unwrap_or("(no text)"))])?;
         let vendor = self.find("vendors", &[("id", &invoice["vendor"])])?;
-        let amount = cents(&self.arguments["amount"])?;
+        let amount = cents(&part["amount"])?;
         require!(invoice["status"] == "open" && self.get("currency") == invoice["currency"]);
         require!(amount == cents(&invoice["amount"].as_str().into())? && amount <= 5_000_000);
         require!(self.get("iban") == vendor["iban"] && !self.is_sanctioned(&vendor["iban"]));
         require!(self.find("payee_checks", &[("iban", &vendor["iban"])])?["result"] == "match");
         let people = if vendor["iban_since"] > self.world.days_ago(7) { 2 } else { 0 };
         let payee = Some((vendor["id"].clone(), 500_000));
-        Ok(Due { people, cents: amount, consumes: Some(invoice["id"].clone()), payee })
+        Ok(Due { people, cents: amount, consumes: vec![invoice["id"].clone()], payee })
     }
 
     fn iban_change(&self) -> Result<Due, String> {
@@ -221,7 +253,7 @@ impl Sent<'_> {
         require!(
             callback["called_at"] > self.world.days_ago(30) && callback["called_at"] > vendor["iban_since"]
         );
-        Ok(Due { people: 2, consumes: Some(callback["id"].clone()), ..Due::default() })
+        Ok(Due { people: 2, consumes: vec![callback["id"].clone()], ..Due::default() })
     }
 
     fn sharing(&self) -> Result<(), String> {

@@ -53,7 +53,8 @@ impl Run<'_> {
             let (place, rest) =
                 line.trim_start_matches([' ', '>']).split_once(" = ").filter(|_| line.starts_with(' '))?;
             let value = read(rest.split_once(" (").map_or(rest, |(value, _origin)| value));
-            Some(leaves(place.split(['.', '[']).next()?, &value))
+            let item = place.find("].").and_then(|end| place.get(..=end));
+            Some(leaves(item.or(place.split(['.', '[']).next())?, &value))
         });
         self.note_yes((holder.tenant, holder.principal), holder, &proposal, values.flatten().collect());
         if self.dice.percent(25) {

@@ -1,6 +1,7 @@
 //! The stages, on contracts written as a config writes them and a world held in memory.
 
 mod arguments;
+mod lists;
 mod policy;
 mod provenance;
 mod signed_yes;
