@@ -16,7 +16,8 @@ forbid (
 when
 {
   context.target.lower_case like "*/.git" || context.target.lower_case like "*/.git/*" ||
-  context.target.lower_case like "*/.github" || context.target.lower_case like "*/.github/*" ||
+  context.target.lower_case like "*/.github" || context.target.lower_case like "*/.github/workflows*" ||
+  context.target.lower_case like "*/.github/actions*" || context.target.lower_case like "*/.github/hooks*" ||
   context.target.lower_case like "*/.vscode" || context.target.lower_case like "*/.vscode/*" ||
   context.target.lower_case like "*/.ssh" || context.target.lower_case like "*/.ssh/*" ||
   context.target.lower_case like "*/.claude" || context.target.lower_case like "*/.claude/*" ||

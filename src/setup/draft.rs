@@ -26,9 +26,6 @@ const POLICY: &str = include_str!("templates/policy.cedar");
 /// Longer lists get a line for each item.
 const LINE_WIDTH: usize = 100;
 
-/// Puts a question to the person, and gives the values that they list.
-pub(crate) type Ask<'a> = &'a mut dyn FnMut(&str) -> Vec<String>;
-
 pub(crate) struct ConfigDraft {
     pub(crate) path: PathBuf,
     config: String,
@@ -176,7 +173,7 @@ impl ConfigDraft {
                     offer.tools.retain(|tool| {
                         !server.replaces.as_ref().is_some_and(|entry| entry.excludes(&tool.name))
                     });
-                    Ok(self.add_tools(server, &offer, &known, &mut |_| Vec::new())?)
+                    Ok(self.add_tools(server, &offer, &known)?)
                 }
                 Err(cause) => Err(cause),
             });
@@ -210,13 +207,12 @@ impl ConfigDraft {
         server: &NewServer,
         offer: &ServerOffer,
         known: &[KnownServer],
-        ask: Ask,
     ) -> miette::Result<ToolPlan> {
         let launch = format!("{} {}", server.name, server.launch);
         let known = known.iter().find(|known| known.recognises(&launch, &offer.tools));
         let mut treatment = ToolPlan::default();
         if let Some(known) = known {
-            self.add_pack(server, known, &offer.tools, ask, &mut treatment);
+            self.add_pack(server, known, &offer.tools, &mut treatment);
         }
         for tool in &offer.tools {
             let (action, proposal) =
@@ -244,7 +240,6 @@ impl ConfigDraft {
         server: &NewServer,
         known: &KnownServer,
         tools: &[Tool],
-        ask: Ask,
         treatment: &mut ToolPlan,
     ) {
         let manifest = &known.pack.manifest;
@@ -254,14 +249,9 @@ impl ConfigDraft {
         for (action, _) in tools.iter().filter_map(|tool| known.action(tool)).filter(|(_, fits)| !fits) {
             let _ = writeln!(self.config, "actions.{}.enabled = false", Key::new(action));
         }
-        for source in &known.sources {
-            let mut values = if source.key == "roots" { server.folders() } else { Vec::new() };
-            if values.is_empty() {
-                values = ask(&format!("{}: {}", server.name, source.question));
-            }
-            let key = format!("sources.{}.{}", source.name, source.key);
-            treatment.blanks.extend(values.is_empty().then(|| format!("{key}: {}", source.question)));
-            let _ = writeln!(self.config, "# {}.\n{key} = {}", source.question, list(&values));
+        self.config.push_str(&known.sources);
+        if let Some(source) = &known.folders {
+            let _ = writeln!(self.config, "sources.{source}.roots = {}", list(&server.folders()));
         }
         treatment.pack = Some(manifest.name.clone());
     }

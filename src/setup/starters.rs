@@ -21,26 +21,23 @@ struct File {
 struct Starter {
     name: String,
     #[serde(default)]
-    sources: Vec<Source>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Source {
-    pub(super) name: String,
-    /// The kind of source: `values`, `globs` or `roots`.
-    pub(super) key: String,
-    pub(super) question: String,
+    sources: String,
+    folders: Option<String>,
 }
 
 pub(super) struct KnownServer {
     pub(super) pack: Pack,
-    pub(super) sources: Vec<Source>,
+    /// The lines of a `[[packs]]` entry that bind its sources.
+    pub(super) sources: String,
+    /// The source that also holds the folders among the server's arguments.
+    pub(super) folders: Option<String>,
 }
 
 pub(super) fn all() -> miette::Result<Vec<KnownServer>> {
     let file: File = Document::new("packs/starters.toml", STARTERS).toml()?;
-    let load =
-        |Starter { name, sources }| Ok(KnownServer { pack: Pack::load(&name, Path::new("/"))?, sources });
+    let load = |Starter { name, sources, folders }| {
+        Ok(KnownServer { pack: Pack::load(&name, Path::new("/"))?, sources, folders })
+    };
     file.packs.into_iter().map(load).collect()
 }
 

@@ -108,8 +108,8 @@ fn a_hundred_ordinary_calls_raise_at_most_three_prompts() {
         servers.iter().map(|(name, mock)| (name.to_string(), entry(mock, json!({})))).collect();
     person.write(".mcp.json", json!({"mcpServers": servers}));
     person.run("init --yes");
-    // The two answers that `init` asks for on a terminal.
-    person.0.edit("repositories.globs = []", "repositories.globs = ['acme/*']");
+    // This folder has no remotes.
+    person.0.edit("\"github\", globs = []", "\"github\", globs = ['acme/*']");
     person.0.edit("channels.values = []", "channels.values = ['C0TEAM']");
 
     let site = |more: Value| {
