@@ -218,6 +218,12 @@ fn show(setup: &Setup) -> Result<()> {
     if !setup.draft.path.exists() {
         say(printable(&format!("The config is written to {}.", setup.draft.path.display())));
     }
+    setup.hosts.iter().for_each(say);
+    if let Some(cause) = &setup.sandboxes.obstacle {
+        say(format_args!(
+            "No further server is confined, because the sandbox cannot start: {cause}. Then run this again."
+        ));
+    }
     say_starting(&setup.new_servers);
     Ok(())
 }
@@ -225,6 +231,10 @@ fn show(setup: &Setup) -> Result<()> {
 fn carry_out(setup: &mut Setup) -> Result<()> {
     for plan in setup.clients.iter().filter(|plan| plan.loosens()) {
         let details = json!({"client": plan.client, "keeping": plan.installation.choices});
+        authorize::monitor(&host::state_dir().into_diagnostic()?, "uninstall", details)?;
+    }
+    if !setup.sandboxes.switched_off.is_empty() {
+        let details = json!({"unconfined": setup.sandboxes.switched_off});
         authorize::monitor(&host::state_dir().into_diagnostic()?, "uninstall", details)?;
     }
     let (deployment, tools) = block_on(setup.write_config())??;

@@ -133,6 +133,7 @@ fn client_lines(status: &ClientStatus, with_tools: bool) -> String {
     }
     for server in &status.servers {
         text += &row(&server.name, label(server.coverage), &detail(server));
+        text.extend(server.sandbox.iter().map(|sandbox| row("", "", sandbox)));
         for (tool, contract) in server.tools.iter().filter(|_| with_tools) {
             let _ = writeln!(text, "      {contract:12}{}", printable(tool));
         }

@@ -100,7 +100,7 @@ impl Request<'_> {
         check().map_err(ConfinementError::Unavailable)?;
         invocation.dir = invocation.dir.canonicalize()?;
         let (config, state_dir, name) = (self.config, self.state_dir, &self.server.name);
-        let credentials = plan::Credentials::find(config, name, &invocation.dir);
+        let credentials = plan::Credentials::find(config, self.server, &invocation);
         let subject =
             Subject { credentials, config, state_dir, name, settings, is_wrapped: self.server.wrapped };
         let Some(found) = data::recognise(&invocation).filter(|_| settings.least_privilege) else {

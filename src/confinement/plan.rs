@@ -1,15 +1,17 @@
 //! What one server may do: its files, its network and its variables.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use intentplane_readers::redact;
+use serde_json::json;
 
 use super::Invocation;
 use super::data::{self, DATA, KnownServer, Recognised};
 use super::rules::{Access, Rules};
+use crate::config::server::{ServerConfig, Transport};
 use crate::config::{Config, Network, ServerSandbox};
 use crate::sandbox::{ProtectedPaths, Protection, ServerCredentials};
 use crate::{host, project};
@@ -36,12 +38,17 @@ pub(super) struct Credentials {
 }
 
 impl Credentials {
-    pub(super) fn find(config: &Config, server: &str, dir: &Path) -> Self {
+    pub(super) fn find(config: &Config, server: &ServerConfig, invocation: &Invocation) -> Self {
         let Some(homes) = host::client_homes() else { return Self::default() };
-        let mut projects = [project::folders(), vec![dir.to_owned()]].concat();
+        let mut projects = [project::folders(), vec![invocation.dir.clone()]].concat();
         projects.dedup();
+        let mut launch = json!({"args": invocation.words()});
+        if let Transport::Stdio { env, .. } = &server.transport {
+            let given = env.keys().map(|name| (name, invocation.variable(name).map(OsStr::to_string_lossy)));
+            launch = json!({"args": invocation.words(), "env": BTreeMap::from_iter(given)});
+        }
         Self {
-            own: ServerCredentials::of_server(&homes, &config.path, &projects, server),
+            own: ServerCredentials::of_server(&homes, &config.path, &projects, &server.name, launch),
             all: ServerCredentials::find(&homes, &config.path, &projects),
         }
     }

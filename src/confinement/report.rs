@@ -84,7 +84,11 @@ pub(crate) fn draft(invocation: &Invocation, is_the_projects: bool) -> String {
 pub(crate) fn describe(settings: Option<&ServerSandbox>, invocation: Option<&Invocation>) -> String {
     let Some(invocation) = invocation else { return "remote, so no sandbox can reach it".to_owned() };
     let Some(settings) = settings.filter(|settings| settings.enabled) else {
-        return "NOT confined: it can read and change all that you can".to_owned();
+        let obstacle = check().err().map(|cause| format!(". No sandbox can start here: {cause}"));
+        return format!(
+            "not confined: it can read and change all that you can{}",
+            obstacle.unwrap_or_default()
+        );
     };
     if let Err(cause) = check() {
         return format!("WILL NOT START, because its sandbox cannot: {cause}");

@@ -15,7 +15,7 @@ use std::time::Duration;
 use miette::IntoDiagnostic;
 
 pub(crate) use address::Scope;
-pub(crate) use seed::seed;
+pub(crate) use seed::{Seed, seed};
 
 use crate::config::{Config, Location, Registry};
 use crate::decide::Mandate;

@@ -72,8 +72,15 @@ impl ServerCredentials {
         search.found
     }
 
-    /// Those of one server of our config, with every variable that its entries set.
-    pub(crate) fn of_server(homes: &ClientHomes, config: &Path, projects: &[PathBuf], name: &str) -> Self {
+    /// Those of one server of our config, with every variable that its entries set. `launch_now` is in the form of an
+    /// entry: while `setup` tries a server, no entry names it yet.
+    pub(crate) fn of_server(
+        homes: &ClientHomes,
+        config: &Path,
+        projects: &[PathBuf],
+        name: &str,
+        launch_now: Value,
+    ) -> Self {
         let mut search = Search { homes, known: CredentialFiles::shipped(), found: Self::default() };
         // A Codex entry has these words as JSON in a variable.
         let words = |entry: &Value| entry.to_string().replace('\\', "");
@@ -95,7 +102,7 @@ impl ServerCredentials {
                 own.extend(Vec::from_iter(shared.chain(wrapped).cloned()));
             }
         }
-        for entry in &own {
+        for entry in own.iter().chain([&launch_now]) {
             search.server(entry, projects);
             search.found.variables.extend(members(at(entry, "env")).map(|(name, _)| name.to_owned()));
         }

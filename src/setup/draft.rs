@@ -8,6 +8,7 @@ use std::sync::Arc;
 use miette::{IntoDiagnostic, miette};
 use toml_edit::{DocumentMut, Key};
 
+use super::confining::SandboxEdits;
 use super::entry::{Field, ServerEntry, Slot, input_variable, inputs};
 use super::offers::{self, ServerOffer, Tool};
 use super::proposal::{Kind, Proposal};
@@ -19,6 +20,7 @@ use crate::config::{Config, Document, Pack};
 use crate::deployment::Deployment;
 use crate::gateway::edit_config;
 use crate::host;
+use crate::hosts::{self, Seed};
 use crate::text::printable;
 
 const CONFIG: &str = include_str!("templates/intentplane.toml");
@@ -92,6 +94,30 @@ impl ConfigDraft {
 
     pub(super) fn config(&self) -> &Config {
         &self.base
+    }
+
+    /// Starts the list of hosts. One that exists is never added to, since an agent can write lock files and remotes.
+    pub(crate) fn seed_hosts(&mut self) -> miette::Result<Option<Seed>> {
+        if self.base.registries.contains_key(hosts::REGISTRY) {
+            return Ok(None);
+        }
+        let seed = hosts::seed(crate::project::folders().last().map(PathBuf::as_path))?;
+        let table = Document::new(self.path.display().to_string(), &seed.toml());
+        let list = Config::from_document(&table, self.path.clone(), &Pack::load)?.registries;
+        let Some(base) = Arc::get_mut(&mut self.base) else { return Ok(None) };
+        base.registries.extend(list);
+        self.config = format!("{}\n{}", self.config, table.text);
+        self.is_changed = true;
+        Ok(Some(seed))
+    }
+
+    pub(super) fn is_changed_by(&self, sandboxes: &SandboxEdits) -> bool {
+        self.config.parse().is_ok_and(|mut config| sandboxes.apply(&mut config))
+    }
+
+    pub(super) fn confine(&mut self, sandboxes: &SandboxEdits) -> miette::Result<()> {
+        self.is_changed |= self.is_changed_by(sandboxes);
+        self.edit(|config| Some(sandboxes.apply(config)).map(drop))
     }
 
     /// The config's servers that have no tools yet, and each entry that the config lacks.
@@ -425,6 +451,11 @@ impl NewServer {
             is_wrapped: true,
             replaces: None,
         }
+    }
+
+    /// Its tools are listed in the sandbox that it will have, so that a server which cannot start there shows now.
+    pub(super) fn confined(self, sandbox: Option<crate::config::ServerSandbox>) -> Self {
+        Self { runnable: self.runnable.map(|server| ServerConfig { sandbox, ..server }), ..self }
     }
 
     pub(crate) fn is_started(&self) -> bool {

@@ -5,6 +5,7 @@
 //! covered, and `doctor` what has gone wrong.
 
 mod clients;
+mod confining;
 pub(crate) mod doctor;
 mod draft;
 mod entry;

@@ -35,6 +35,7 @@ pub(super) struct Shared<'a> {
     pub(super) closed: Option<String>,
     /// The servers that the config lacks, or has no tools of.
     pub(super) new_servers: Vec<NewServer>,
+    pub(super) sandboxes: super::confining::SandboxEdits,
     /// With `--proxy`.
     pub(super) proxy: Option<Supervisor>,
 }
@@ -324,6 +325,9 @@ impl Planner<'_, '_> {
                     continue;
                 }
             };
+            if self.shared.closed.is_none() {
+                self.shared.sandboxes.plan(config, &name, &entry, self.shared.choices.no_sandbox);
+            }
             self.list_tools_of(&name, live.as_ref());
             let value = if self.client == Client::ClaudeCode && entry.place.scope == Scope::Project {
                 wrapper.stand_in(&name, &entry.name, &entry.written)
@@ -379,11 +383,11 @@ impl Planner<'_, '_> {
 
     /// Has the server added to the config, and its tools, unless they are there.
     fn list_tools_of(&mut self, name: &str, live: Option<&ServerEntry>) {
-        let Shared { config, new_servers, closed, .. } = &mut *self.shared;
+        let Shared { config, new_servers, closed, sandboxes, .. } = &mut *self.shared;
         if closed.is_some() || !offers::configured(config, name).is_empty() {
             return;
         }
-        let server = NewServer::wrapped(name, config, live);
+        let server = NewServer::wrapped(name, config, live).confined(sandboxes.settings(config, name));
         match new_servers.iter_mut().find(|other| other.name == name) {
             Some(other) if !other.is_started() => *other = server,
             Some(_) => {}

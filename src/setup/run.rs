@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 
 use miette::{bail, miette};
 
+use super::confining::SandboxEdits;
 use super::names::ServerNames;
 use super::plan::{ClientPlan, Shared, why_not_edited};
 use super::supervisor::{self, Supervisor};
 use super::{Choices, Client, ConfigDraft, Installation, NewServer, ToolPlan, UserFolders};
 use crate::deployment::Deployment;
 use crate::host;
+use crate::hosts::Seed;
 
 pub(crate) struct Setup {
     pub(crate) draft: ConfigDraft,
@@ -17,6 +19,9 @@ pub(crate) struct Setup {
     /// The clients whose settings cannot be read, which are left as they are.
     pub(crate) failures: Vec<(Client, miette::Report)>,
     pub(crate) new_servers: Vec<NewServer>,
+    /// The list of hosts, if this run starts it.
+    pub(crate) hosts: Option<Seed>,
+    pub(crate) sandboxes: SandboxEdits,
     names: ServerNames,
     proxy: Option<Supervisor>,
 }
@@ -43,14 +48,25 @@ impl Setup {
         choices: Choices,
         proxy: Option<Supervisor>,
     ) -> miette::Result<Self> {
-        let (draft, installed) = (ConfigDraft::open(config)?, Installation::all()?);
+        let (mut draft, installed) = (ConfigDraft::open(config)?, Installation::all()?);
+        let is_editable = why_not_edited(&draft.path, true, choices).is_none();
+        let hosts = if is_editable { draft.seed_hosts()? } else { None };
         let config = draft.config();
         let closed = why_not_edited(&config.path, true, choices).or_else(|| {
             (!super::infers(config) && !super::plan::is_default_path(&config.path))
                 .then(|| "the config does not have it; `intentplane init` adds it".to_owned())
         });
         let names = ServerNames::of(config)?;
-        let mut shared = Shared { folders, config, choices, names, closed, new_servers: Vec::new(), proxy };
+        let mut shared = Shared {
+            folders,
+            config,
+            choices,
+            names,
+            closed,
+            new_servers: Vec::new(),
+            sandboxes: SandboxEdits::default(),
+            proxy,
+        };
         let (mut plans, mut failures) = (Vec::new(), Vec::new());
         for &client in clients {
             let known = shared.new_servers.len();
@@ -62,7 +78,7 @@ impl Setup {
                 }
             }
         }
-        let Shared { names, new_servers, proxy, .. } = shared;
+        let Shared { names, new_servers, sandboxes, proxy, .. } = shared;
         let proxy = proxy.filter(|_| plans.iter().any(|plan| plan.installation.uses_proxy()));
         if let Some(other) = installed.iter().find(|it| it.uses_proxy() && it.config != draft.path)
             && proxy.is_some()
@@ -74,12 +90,14 @@ impl Setup {
                 other.config.display()
             );
         }
-        Ok(Self { draft, clients: plans, failures, new_servers, names, proxy })
+        Ok(Self { draft, clients: plans, failures, new_servers, hosts, sandboxes, names, proxy })
     }
 
     /// Whether there is anything for the person to agree to.
     pub(crate) fn changes_anything(&self) -> bool {
         !self.draft.path.exists()
+            || self.hosts.is_some()
+            || self.draft.is_changed_by(&self.sandboxes)
             || self.clients.iter().any(|plan| !plan.changes.is_empty())
             || self.new_servers.iter().any(|server| server.is_started() || server.is_missing())
     }
@@ -89,6 +107,7 @@ impl Setup {
         &mut self,
     ) -> miette::Result<(Deployment, Vec<Result<ToolPlan, String>>)> {
         let tools = self.draft.add(&self.new_servers).await?;
+        self.draft.confine(&self.sandboxes)?;
         let deployment = self.draft.write()?;
         self.names.save()?;
         Ok((deployment, tools))

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::clients::{Scope, claude_managed_servers};
+use super::confining;
 use super::entry::Standing;
 use super::plan::{is_default_path, why_not_edited};
 use super::wrapping::{Form, WrapperCall};
@@ -67,6 +68,8 @@ pub(crate) struct ServerStatus {
     pub(crate) server: Option<String>,
     /// Why it is not wrapped, or is off or broken.
     pub(crate) why: Option<String>,
+    /// How its process is confined.
+    pub(crate) sandbox: Option<String>,
     /// Whether running `setup` would put that right.
     pub(crate) needs_setup: bool,
     /// Each tool's contract: `written`, `inferred`, `passthrough` or `hidden`.
@@ -188,6 +191,7 @@ impl Survey<'_> {
             wrapped: false,
             server: None,
             why: None,
+            sandbox: None,
             needs_setup: false,
             tools: deployment.map(|deployment| tools_of(deployment, name)).unwrap_or_default(),
         }
@@ -230,6 +234,7 @@ impl Survey<'_> {
                     Some("it is remote, and is wrapped only if it answers without a sign-in".to_owned());
             }
             status.needs_setup = status.why.is_none();
+            status.sandbox = Some(confining::describe_unwrapped(entry));
         }
         status
     }
@@ -264,6 +269,8 @@ impl Survey<'_> {
                             .flat_map(|server| tools_of(deployment, &server.name))
                             .collect(),
                     };
+                    status.sandbox =
+                        call.server.as_ref().and_then(|name| confining::describe(config, name, entry));
                     status.coverage = if config.trial { Coverage::Watched } else { Coverage::Enforced };
                     status.needs_setup =
                         call.server.is_none() && self.installation.is_some_and(|it| it.choices.is_none());
