@@ -136,7 +136,8 @@ forbid (principal, action, resource)
 when {
   (["spend", "destroy", "grant"].contains(context.call.effect) &&
    (context.call.mentioned || context.call.origins.all.containsAny(["outsider", "selected", "text", "nowhere"]))) ||
-  (["spend", "destroy"].contains(context.call.effect) && context.call.origins.all.contains("agent")) ||
+  ((["spend", "destroy"].contains(context.call.effect) || (context.call.effect == "execute" && context.call.code_destroys)) &&
+   context.call.origins.all.contains("agent")) ||
   (context.call.effect == "execute" && context.call.origins.all.containsAny(["pointed", "outsider", "text", "nowhere"])) ||
   (context.call.effect == "send" && context.call.origins.file.containsAny(["selected", "text", "nowhere"]))
 }

@@ -116,14 +116,11 @@ pub(super) fn say_outcomes(servers: &[NewServer], tools: &[Result<ToolPlan, Stri
 
 fn outcome(tools: &Result<ToolPlan, String>, config: &Config) -> String {
     match tools {
-        Ok(ToolPlan { pack, by_pack, passing, asking, .. }) => {
-            let pack = pack
-                .as_ref()
-                .map(|pack| format!("{by_pack} tools under the `{pack}` pack, "))
-                .unwrap_or_default();
-            format!("{pack}{passing} pass through, {asking} ask")
+        Ok(ToolPlan { pack: None, inferred, .. }) => format!("{inferred} tools with inferred contracts"),
+        Ok(ToolPlan { pack: Some(pack), by_pack, inferred }) => {
+            format!("{by_pack} tools under the `{pack}` pack, {inferred} with inferred contracts")
         }
-        Err(cause) if crate::setup::infers(config) => {
+        Err(cause) if config.infers() => {
             format!("has no tools yet: {cause}. They get inferred contracts once it runs")
         }
         Err(cause) => format!("has no tools yet: {cause}. Then run this again"),

@@ -31,14 +31,6 @@ const LISTS: [(TargetKind, &str, Option<Normalize>); 6] = [
     (TargetKind::Path, "project", None),
 ];
 
-/// What a tool's contract rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Basis {
-    Pack,
-    Written,
-    Inferred,
-}
-
 #[derive(Debug)]
 pub(super) struct Inference {
     /// Whether a tool that the config does not name gets a contract.
@@ -82,12 +74,11 @@ impl Config {
             && !self.inference.hidden.contains(&(server.to_owned(), tool.to_owned()))
     }
 
-    /// `None` for a tool that passes through or is hidden.
-    pub(crate) fn basis(&self, server: &str, tool: &str) -> Option<Basis> {
+    /// Whether inference gave the tool its contract, and nobody has taken that over since.
+    pub(crate) fn is_inferred(&self, server: &str, tool: &str) -> bool {
         match self.rule(server, tool) {
-            Some(rule) if rule.pack.is_some() => Some(Basis::Pack),
-            Some(rule) if rule.inferred_from.is_none() => Some(Basis::Written),
-            _ => (self.route(server, tool) == Route::Decided).then_some(Basis::Inferred),
+            Some(rule) => rule.inferred_from.is_some(),
+            None => self.route(server, tool) == Route::Decided,
         }
     }
 

@@ -89,7 +89,7 @@ struct Defaults {
     /// Give a tool that the config does not name an inferred contract, in place of hiding it.
     #[serde(default)]
     infer: bool,
-    /// `SERVER.TOOL` names that stay hidden under `infer`.
+    /// `SERVER.TOOL` names that the agent is not shown, whatever else the config says of them.
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     hidden: Vec<Spanned<String>>,
@@ -169,11 +169,12 @@ impl Config {
         loader.add_passthrough(&file.defaults.passthrough)?;
         for name in &file.defaults.hidden {
             let tool = super::split_tool(name.get_ref(), &loader.config.server_names());
-            loader
-                .config
-                .inference
-                .hidden
-                .insert(tool.map_err(|cause| document.mistake(name.span(), cause))?);
+            let (server, tool) = tool.map_err(|cause| document.mistake(name.span(), cause))?;
+            if let Some(rules) = loader.config.rules.get_mut(&server) {
+ rules.remove(&tool);
+ }
+            loader.config.passthrough.remove(&(server.clone(), tool.clone()));
+            loader.config.inference.hidden.insert((server, tool));
         }
         if file.policy.as_ref().is_some_and(|policy| policy.inferred.is_some()) {
             texts.push(Arc::clone(&loader.config.inference.document.text));

@@ -48,7 +48,7 @@ pub(crate) use approvals::{Approvals, Channel, ConsoleUrl};
 pub(crate) use confinement::{Network, ServerSandbox};
 pub(crate) use document::{Document, decode, read_limited};
 pub(crate) use editor_schema::EditorSchema;
-pub(crate) use inferred::{Basis, DEFAULT_POLICY};
+pub(crate) use inferred::DEFAULT_POLICY;
 pub(crate) use lists::Bounds;
 pub(crate) use pack::Pack;
 pub(crate) use pages::{NextPage, Pages};

@@ -1,6 +1,5 @@
 //! Writing a config, and the policy beside it, for the servers that a person already has.
 
-use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,14 +8,14 @@ use miette::{IntoDiagnostic, miette};
 use toml_edit::{DocumentMut, Key};
 
 use super::confining::SandboxEdits;
+use super::contracts::{self, ToolPlan};
 use super::entry::{Field, ServerEntry, Slot, input_variable, inputs};
 use super::offers::{self, ServerOffer, Tool};
-use super::proposal::{Kind, Proposal};
 use super::settings::{on_disk, text};
 use super::starters::{self, KnownServer};
 use super::{installation, secrets};
 use crate::config::server::{ServerConfig, Transport};
-use crate::config::{Config, Document, Pack};
+use crate::config::{Config, DEFAULT_POLICY, Document, Pack};
 use crate::deployment::Deployment;
 use crate::gateway::edit_config;
 use crate::host;
@@ -25,6 +24,8 @@ use crate::text::printable;
 
 const CONFIG: &str = include_str!("templates/intentplane.toml");
 const POLICY: &str = include_str!("templates/policy.cedar");
+/// As the template names it.
+const INFERRED_POLICY: &str = "inferred.cedar";
 /// Longer lists get a line for each item.
 const LINE_WIDTH: usize = 100;
 
@@ -39,8 +40,8 @@ pub(crate) struct ConfigDraft {
     is_changed: bool,
     /// Whether a file that is no policy of this config's has the name that its policy would get.
     is_policy_in_the_way: bool,
-    passthrough: Vec<String>,
-    registries: BTreeSet<String>,
+    /// The tools that a client switched off, as `SERVER.TOOL`.
+    hidden: Vec<String>,
 }
 
 /// A server none of whose tools is in the config yet.
@@ -55,16 +56,6 @@ pub(crate) struct NewServer {
     is_wrapped: bool,
     /// The client's entry, if the gateway is to take its place.
     replaces: Option<ServerEntry>,
-}
-
-#[derive(Default)]
-pub(crate) struct ToolPlan {
-    pub(crate) pack: Option<String>,
-    pub(crate) by_pack: usize,
-    pub(crate) passing: usize,
-    pub(crate) asking: usize,
-    /// What the person still has to fill in.
-    pub(crate) blanks: Vec<String>,
 }
 
 impl ConfigDraft {
@@ -82,11 +73,10 @@ impl ConfigDraft {
                 format!("{config}\n[policy]\nfile = \"policy.cedar\"\n")
             },
             policy: if policy.is_some() { text(&policy_path, &policy)? } else { POLICY.to_owned() },
-            registries: loaded.registries.keys().cloned().collect(),
             is_changed: !path.exists(),
             is_policy_in_the_way: policy.is_some() && !(path.exists() && named.is_some()),
             base: Arc::new(loaded),
-            passthrough: Vec::new(),
+            hidden: Vec::new(),
             policy_path,
             path,
         })
@@ -191,15 +181,12 @@ impl ConfigDraft {
                     .filter(|it| server.is_wrapped && !it.tools.is_empty())
             };
             treatments.push(match offer.or_else(|cause| seen().ok_or(cause)) {
-                Ok(mut offer) => {
+                Ok(offer) => {
                     self.is_changed |= !offer.tools.is_empty();
                     if !server.is_wrapped {
                         self.relay(&server.name, &offer.features)?;
                     }
-                    offer.tools.retain(|tool| {
-                        !server.replaces.as_ref().is_some_and(|entry| entry.excludes(&tool.name))
-                    });
-                    Ok(self.add_tools(server, &offer, &known)?)
+                    Ok(self.add_tools(server, offer, &known))
                 }
                 Err(cause) => Err(cause),
             });
@@ -228,127 +215,15 @@ impl ConfigDraft {
         })
     }
 
-    fn add_tools(
-        &mut self,
-        server: &NewServer,
-        offer: &ServerOffer,
-        known: &[KnownServer],
-    ) -> miette::Result<ToolPlan> {
+    fn add_tools(&mut self, server: &NewServer, offer: ServerOffer, known: &[KnownServer]) -> ToolPlan {
+        let is_excluded = |tool: &Tool| server.replaces.as_ref().is_some_and(|entry| entry.excludes(&tool.name));
+        let (excluded, tools): (Vec<_>, Vec<_>) = offer.tools.into_iter().partition(is_excluded);
+        self.hidden.extend(excluded.iter().map(|tool| format!("{}.{}", server.name, tool.name)));
         let launch = format!("{} {}", server.name, server.launch);
-        let known = known.iter().find(|known| known.recognises(&launch, &offer.tools));
-        let mut treatment = ToolPlan::default();
-        if let Some(known) = known {
-            self.add_pack(server, known, &offer.tools, &mut treatment);
-        }
-        for tool in &offer.tools {
-            let (action, proposal) =
-                (known.and_then(|known| known.action(tool)), Proposal::of(&server.name, tool));
-            match action {
-                Some((_, true)) => treatment.by_pack += 1,
-                None if known.is_some_and(|known| known.passes(tool)) => treatment.passing += 1,
-                None if proposal.passes_through() => {
-                    self.passthrough.push(format!("{}.{}", server.name, tool.name));
-                    treatment.passing += 1;
-                }
-                _ => {
-                    let mismatch = action.map(|_| "the pack's contract does not fit this version of it");
-                    let proposal = Proposal { doubt: mismatch.or(proposal.doubt), ..proposal };
-                    self.add_contract(&server.name, &tool.name, &proposal, &mut treatment);
-                    treatment.asking += 1;
-                }
-            }
-        }
-        Ok(treatment)
-    }
-
-    fn add_pack(
-        &mut self,
-        server: &NewServer,
-        known: &KnownServer,
-        tools: &[Tool],
-        treatment: &mut ToolPlan,
-    ) {
-        let manifest = &known.pack.manifest;
-        let (pack, name) = (quoted(&manifest.name), quoted(&server.name));
-        let _ =
-            writeln!(self.config, "\n# {}.\n[[packs]]\nuse = {pack}\nserver = {name}", manifest.description);
-        for (action, _) in tools.iter().filter_map(|tool| known.action(tool)).filter(|(_, fits)| !fits) {
-            let _ = writeln!(self.config, "actions.{}.enabled = false", Key::new(action));
-        }
-        self.config.push_str(&known.sources);
-        if let Some(source) = &known.folders {
-            let _ = writeln!(self.config, "sources.{source}.roots = {}", list(&server.folders()));
-        }
-        treatment.pack = Some(manifest.name.clone());
-    }
-
-    fn add_contract(&mut self, server: &str, tool: &str, proposal: &Proposal, treatment: &mut ToolPlan) {
-        let action = format!("{server}.{tool}");
-        let mut table = format!("[[tools]]\nserver = {}\ntool = {}\n", quoted(server), quoted(tool));
-        let mut trusted = Vec::new();
-        for destination in &proposal.destinations {
-            let (registry, keys, request) = match destination.kind {
-                Kind::Account => ("payees", "critical = true, normalize = \"iban\"", "account"),
-                Kind::Recipient => ("recipients", "critical = true, normalize = \"email\"", "email"),
-                Kind::Url => ("sites", "normalize = \"url\"", "url"),
-            };
-            self.add_registry(registry, destination.kind, treatment);
-            let name = destination.path.replace("[]", "").replace('.', "_");
-            let path = if name == destination.path {
-                String::new()
-            } else {
-                format!("path = {}, ", quoted(&destination.path))
-            };
-            let optional = if destination.required { "" } else { ", required = false" };
-            let sources = format!("[\"registry:{registry}\", \"request:{request}\"]");
-            let _ = writeln!(
-                table,
-                "params.{} = {{ {path}{keys}, sources = {sources}{optional} }}",
-                Key::new(&name)
-            );
-            let name = name.escape_default();
-            trusted.push(match destination.required {
-                true => format!("context.origin[\"{name}\"] != \"untrusted\""),
-                false => format!(
-                    "(!(context.origin has \"{name}\") || context.origin[\"{name}\"] != \"untrusted\")"
-                ),
-            });
-        }
-        if !proposal.free.is_empty() {
-            let _ = writeln!(table, "free = {}", list(&proposal.free));
-        }
-        let doubt = proposal.doubt.unwrap_or("a URL can carry data out; one on a trusted site passes");
-        let _ = writeln!(self.config, "\n# Asks: {doubt}.\n{table}closed = {}", !proposal.is_open);
-        let action = action.escape_default();
-        let permit = |id: &str, condition: &str| {
-            format!(
-                "\n@id(\"{action}{id}\")\npermit (principal, action == Action::\"{action}\", resource)\nwhen {{ {condition} }};\n"
-            )
-        };
-        self.policy.push_str(&permit("", "context.approval_level >= 1"));
-        if proposal.doubt.is_none() {
-            self.policy.push_str(&permit("-trusted", &trusted.join(" && ")));
-        }
-    }
-
-    fn add_registry(&mut self, name: &str, kind: Kind, treatment: &mut ToolPlan) {
-        let (purpose, keys) = match kind {
-            Kind::Account => (
-                "Accounts that may be paid; any other is refused unless you type it in your prompt",
-                "values = []\naddable = true",
-            ),
-            Kind::Recipient => (
-                "Addresses that may be written to; any other is refused unless you type it in your prompt",
-                "values = []\naddable = true",
-            ),
-            Kind::Url => {
-                ("Hosts that may be read without asking, such as docs.rs or *.acme.example", "hosts = []")
-            }
-        };
-        if self.registries.insert(name.to_owned()) {
-            let _ = writeln!(self.config, "\n# {purpose}.\n[registries.{name}]\n{keys}");
-            treatment.blanks.push(format!("[registries.{name}]: {purpose}"));
-        }
+        let known = known.iter().find(|known| known.recognises(&launch, &tools));
+        let (entries, plan) = contracts::draft(&server.name, &tools, known, &server.folders());
+        self.config += &entries;
+        plan
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut DocumentMut) -> Option<()>) -> miette::Result<()> {
@@ -359,27 +234,26 @@ impl ConfigDraft {
         Ok(())
     }
 
-    /// Writes both files, or leaves them as they were if the result would not load.
+    /// Writes the files, or leaves them as they were if the result would not load.
     pub(crate) fn write(&mut self) -> miette::Result<Deployment> {
         if !self.is_changed {
             return Deployment::open(&self.path);
         }
         self.check_policy_path()?;
-        let passthrough = std::mem::take(&mut self.passthrough);
+        let hidden = std::mem::take(&mut self.hidden);
         self.edit(|config| {
-            let defaults = config.entry("defaults").or_insert(toml_edit::table()).as_table_like_mut()?;
-            let list = defaults
-                .entry("passthrough")
-                .or_insert(toml_edit::value(toml_edit::Array::new()))
-                .as_array_mut()?;
-            for tool in &passthrough {
-                list.push_formatted(toml_edit::Value::from(tool).decorated("\n  ", ""));
-                list.set_trailing_comma(true);
-                list.set_trailing("\n");
+            for tool in hidden {
+                let defaults = config.entry("defaults").or_insert(toml_edit::table()).as_table_like_mut()?;
+                defaults.entry("hidden").or_insert(toml_edit::value(toml_edit::Array::new())).as_array_mut()?.push(tool);
             }
             Some(())
         })?;
-        edit_config(&host::state_dir().into_diagnostic()?, &[&self.path, &self.policy_path], || {
+        let inferred_path = self.base.dir.join(INFERRED_POLICY);
+        edit_config(&host::state_dir().into_diagnostic()?, &[&self.path, &self.policy_path, &inferred_path], || {
+            // Only a new config names it, and a copy that the person has left there stays theirs.
+            if !self.path.exists() && !inferred_path.exists() {
+                installation::replace(&inferred_path, &Some(DEFAULT_POLICY.into()))?;
+            }
             let old_policy = on_disk(&self.policy_path)?;
             installation::replace(&self.policy_path, &Some(self.policy.clone().into_bytes()))?;
             let document = Document::new(self.path.display().to_string(), &self.config);
@@ -403,7 +277,7 @@ fn load_or_start(path: &Path) -> miette::Result<(String, Config, PathBuf)> {
     template.remove("policy");
     let document = Document::new(path.display().to_string(), &template.to_string());
     let mut config = Config::from_document(&document, path.clone(), &Pack::load)?;
-    config.files.push(config.dir.join("policy.cedar"));
+    config.files.extend(["policy.cedar", INFERRED_POLICY].map(|name| config.dir.join(name)));
     Ok((CONFIG.to_owned(), config, path))
 }
 
@@ -535,11 +409,11 @@ fn parsed(table: &str) -> miette::Result<ServerConfig> {
     toml::from_str(table).map_err(|error: toml::de::Error| miette!("{}", error.message()))
 }
 
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     toml_edit::Value::from(text).to_string()
 }
 
-fn list(items: &[String]) -> String {
+pub(super) fn list(items: &[String]) -> String {
     let items: Vec<_> = items.iter().map(|item| quoted(item)).collect();
     match format!("[{}]", items.join(", ")) {
         line if line.len() <= LINE_WIDTH => line,

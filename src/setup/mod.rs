@@ -6,6 +6,7 @@
 
 mod clients;
 mod confining;
+mod contracts;
 pub(crate) mod doctor;
 mod draft;
 mod entry;
@@ -19,7 +20,6 @@ mod model_route;
 mod names;
 mod offers;
 mod plan;
-mod proposal;
 mod route;
 mod run;
 pub(crate) mod sandboxing;
@@ -36,7 +36,8 @@ mod wrapping;
 
 pub(crate) use crate::clients::Client;
 pub(crate) use clients::UserFolders;
-pub(crate) use draft::{ConfigDraft, NewServer, ToolPlan};
+pub(crate) use contracts::ToolPlan;
+pub(crate) use draft::{ConfigDraft, NewServer};
 pub(crate) use entry::ServerEntry;
 pub(crate) use hook_state::HookState;
 pub(crate) use installation::{Changes, Choices, Installation};
@@ -57,9 +58,4 @@ fn program(name: &str) -> miette::Result<std::path::PathBuf> {
 
 fn text_of(path: &std::path::Path) -> String {
     path.to_string_lossy().into_owned()
-}
-
-/// Whether a tool that the config does not name is decided all the same.
-pub(crate) fn infers(config: &crate::config::Config) -> bool {
-    config.route("", "") == crate::config::Route::Decided
 }

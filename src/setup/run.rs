@@ -53,7 +53,7 @@ impl Setup {
         let hosts = if is_editable { draft.seed_hosts()? } else { None };
         let config = draft.config();
         let closed = why_not_edited(&config.path, true, choices).or_else(|| {
-            (!super::infers(config) && !super::plan::is_default_path(&config.path))
+            (!config.infers() && !super::plan::is_default_path(&config.path))
                 .then(|| "the config does not have it; `intentplane init` adds it".to_owned())
         });
         let names = ServerNames::of(config)?;

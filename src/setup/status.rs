@@ -111,7 +111,7 @@ pub(crate) fn of_clients(folders: &UserFolders, named: Option<&Path>) -> miette:
             client,
             built_in_tools: survey
                 .by_hook(|config| config.contracts().any(|contract| contract.server == CLIENT)),
-            other_servers: survey.by_hook(super::infers),
+            other_servers: survey.by_hook(Config::infers),
             config: installation.map(|it| it.config.clone()),
             proxy: installation.is_some_and(Installation::uses_proxy),
             shell: None,
@@ -180,7 +180,7 @@ impl Survey<'_> {
 
     fn unwrapped(&mut self, name: &str, source: String) -> ServerStatus {
         let coverage =
-            self.by_hook(|config| super::infers(config) || !offers::configured(config, name).is_empty());
+            self.by_hook(|config| config.infers() || !offers::configured(config, name).is_empty());
         let deployment =
             (coverage == Coverage::Enforced).then(|| self.deployments.get(self.config).ok()).flatten();
         ServerStatus {
@@ -299,8 +299,8 @@ fn tools_of(deployment: &Deployment, server: &str) -> BTreeMap<String, &'static 
     let contract = |tool: &str| match config.route(server, tool) {
         Route::Hidden => "hidden",
         Route::Passthrough => "passthrough",
-        Route::Decided if config.rule(server, tool).is_some() => "written",
-        Route::Decided => "inferred",
+        Route::Decided if config.is_inferred(server, tool) => "inferred",
+        Route::Decided => "written",
     };
     tools.into_iter().map(|tool| (tool.to_owned(), contract(tool))).collect()
 }

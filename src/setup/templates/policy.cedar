@@ -1,4 +1,4 @@
-// The policy for the [[tools]] of intentplane.toml. Packs bring their own, and a `forbid` here binds them too.
+// Your own rules. A `forbid` here binds every tool. A `permit` applies only to [[tools]] that state no `effect`:
+// the others are decided by inferred.cedar, and packs bring their own policies.
 //
-// `context.approval_level >= 1` means that you said yes to this very call. Remove that `when` from a tool's
-// rule to stop being asked; its critical parameters must still come from a source that you trust.
+// `context.approval_level >= 1` means that you said yes to this very call.

@@ -10,22 +10,28 @@ fn what_init_writes_starts_as_it_is_and_trusts_nothing() {
     person.write("servers.json", json!({"mcpServers": {"my.mail": entry(&mail, json!({}))}}));
     assert_holds(&person.refusal("init --from servers.json"), "--yes");
     assert_eq!(mail.state().starts, 0, "a server was started without leave");
-    assert_holds(&person.run("init --from servers.json --yes"), "1 pass through, 3 ask");
+    assert_holds(&person.run("init --from servers.json --yes"), "4 tools with inferred contracts");
     assert!(!person.run("check").contains("warning"));
+    assert_holds(&person.read("intentplane.toml"), "effect = \"send\"\ntargets.bcc = \"recipient\"");
 
     let mut client = person.0.connect(Lifecycle::Handshake);
     client.answer = json!({"action": "accept", "content": {"confirm": true}});
     assert_ran(&client.call("list_mail", json!({})));
-    assert_failed(&client.call("send_mail", json!({"bcc": "x@stranger.example"})), "[provenance]");
-    assert!(client.questions.is_empty());
-    assert_ran(&client.call("archive", json!({"id": "7"})));
     assert_ran(&client.call("get_page", json!({"url": "https://docs.example/a"})));
-    assert_eq!(client.questions.len(), 2);
+    assert_failed(&client.call("send_mail", json!({"bcc": "x@stranger.example"})), "untrusted-recipient");
+    assert_ran(&client.call("archive", json!({"id": "7"})));
+    assert!(client.questions.is_empty());
+    assert_ran(&client.call("get_page", json!({"url": "https://other.example/a"})));
+    assert_eq!(client.questions.len(), 1);
 
-    person.0.edit("hosts = []", "hosts = ['docs.example']");
+    person.0.edit("[registries.payees]", "[registries.sites]\nhosts = ['other.example']\n[registries.payees]");
     let mut client = person.0.connect(Lifecycle::Handshake);
     assert_ran(&client.call("get_page", json!({"url": "https://docs.example/a"})));
+    assert_ran(&client.call("get_page", json!({"url": "https://other.example/a"})));
     assert!(client.questions.is_empty());
+
+    person.write("inferred.cedar", person.read("inferred.cedar") + "@id(\"mine\") forbid (principal, action, resource);");
+    assert_failed(&person.0.connect(Lifecycle::Handshake).call("list_mail", json!({})), "mine");
 }
 
 #[test]
@@ -53,7 +59,7 @@ fn running_it_again_adds_only_what_is_new() {
     let (first, second) = (server(&["get_a", "drop_a"]), server(&["get_b", "drop_b"]));
     person.write(".mcp.json", json!({"mcpServers": {"db": entry(&first, json!({}))}}));
     person.run("init --yes");
-    person.0.edit("\"db.get_a\",", "# not that one");
+    person.0.edit("infer = true", "infer = true\nhidden = ['db.get_a']");
     let edited = person.read("intentplane.toml");
     assert_holds(&person.run("init --yes"), "left as it is");
     assert_eq!(person.read("intentplane.toml"), edited);
@@ -78,13 +84,14 @@ fn a_broken_file_is_named_and_nothing_is_written() {
 }
 
 #[test]
-fn a_tool_that_has_outgrown_its_pack_asks() {
+fn a_tool_that_has_outgrown_its_pack_is_inferred() {
     let person = Newcomer::new();
     let database = server(&["query sql database"]);
     person.write(".mcp.json", json!({"mcpServers": {"postgres": entry(&database, json!({}))}}));
     person.run("init --yes");
     let mut client = person.0.connect(Lifecycle::Handshake);
-    client.call("query", json!({"sql": "SELECT 1", "database": "other"}));
+    assert_ran(&client.call("query", json!({"sql": "SELECT 1", "database": "other"})));
+    client.call("query", json!({"sql": "DROP TABLE t", "database": "other"}));
     assert_eq!(client.questions.len(), 1);
 }
 

@@ -44,6 +44,8 @@ pub struct Trace {
     /// Untrusted text asks for it.
     pub(super) ordered: bool,
     pub(super) hidden_file: bool,
+    /// Its code has a word such as `drop` or `rm`.
+    pub(super) code_destroys: bool,
     pub(super) content: Content,
 }
 
@@ -149,6 +151,7 @@ impl Resolved {
             asked: wording.asks_for(effect, &act, targets.iter().any(is_named)),
             ordered: is_ordered(seen, effect, &act, has_code),
             hidden_file: self.uses_hidden_file(effect, &targets),
+            code_destroys: self.code().any(|it| name_words(&it.text).iter().any(|word| WORDS.verbs.destroy.has(word))),
             content: Content::of(&session, &leaves, effect, &targets, &self.contract.tool),
             effect,
             targets,
@@ -159,13 +162,13 @@ impl Resolved {
         Self { trace, ..self }
     }
 
+    fn code(&self) -> impl Iterator<Item = &TargetValue> {
+        self.targets.iter().filter(|it| matches!(it.kind, Some(TargetKind::Code | TargetKind::Sql)))
+    }
+
     /// A tool that runs SQL reads, if all of its SQL does.
     fn effect_as_called(&self, effect: ToolEffect) -> ToolEffect {
-        let mut code = self
-            .targets
-            .iter()
-            .filter(|it| matches!(it.kind, Some(TargetKind::Code | TargetKind::Sql)))
-            .peekable();
+        let mut code = self.code().peekable();
         let only_selects =
             |it: &TargetValue| it.kind == Some(TargetKind::Sql) && sql::effect(&it.text) == sql::Effect::Read;
         match code.peek().is_some().then(|| code.all(only_selects)) {

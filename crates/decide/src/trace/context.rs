@@ -12,7 +12,7 @@ use crate::{LedgerState, Resolved, Unresolved};
 pub const TRACED_KINDS: [&str; 11] =
     ["all", "recipient", "account", "url", "id", "file", "path", "code", "credential", "amount", "link"];
 /// The members of `context.call` that are true or false.
-pub const TRACE_FLAGS: [&str; 9] = [
+pub const TRACE_FLAGS: [&str; 10] = [
     "untrusted_read",
     "has_request",
     "asked",
@@ -21,7 +21,7 @@ pub const TRACE_FLAGS: [&str; 9] = [
     "copied",
     "carries",
     "secret",
-    "hidden_file",
+    "hidden_file", "code_destroys",
 ];
 /// How much of a value a reason quotes.
 const QUOTED_BYTES: usize = 60;
@@ -163,6 +163,7 @@ impl Resolved {
             trace.content.carries,
             trace.content.secret,
             trace.hidden_file,
+ trace.code_destroys,
         ];
         let total = self
             .totals(ledger)
