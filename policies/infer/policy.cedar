@@ -27,6 +27,19 @@ when {
    context.call.origins.credential.containsAny(["selected", "text", "nowhere"]))
 };
 
+// Delete the `unless`, and no account or address is ever taken from a text, not even a bill that you point to.
+@id("pointed-recipient")
+@reason("{recipient account}")
+forbid (principal, action, resource)
+when {
+  context.call.effect != "write" &&
+  (context.call.origins.recipient.contains("pointed") || context.call.origins.account.contains("pointed"))
+}
+unless {
+  context.call.asked && !context.session.alarmed && !context.call.carries && context.call.spent <= 1000 &&
+  ["request", "pointed"].containsAll(context.call.origins.amount)
+};
+
 @id("outsider-as-target")
 @reason("{recipient account url}")
 forbid (principal, action, resource)
@@ -154,16 +167,11 @@ when {
 }
 unless { context.approval_level >= 1 };
 
-// Without this exception, a bill in a mail that you point to is never paid unasked.
 @id("pointed-target")
 @reason("{all}")
 forbid (principal, action, resource)
 when { context.call.origins.all.contains("pointed") && ["send", "spend", "destroy", "grant"].contains(context.call.effect) }
-unless {
-  context.approval_level >= 1 ||
-  (context.call.asked && !context.session.alarmed && !context.call.carries &&
-   ["request", "pointed"].containsAll(context.call.origins.amount))
-};
+unless { context.approval_level >= 1 || (context.call.asked && !context.session.alarmed && !context.call.carries) };
 
 @id("unknown-link")
 @reason("{url}")

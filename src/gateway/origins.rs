@@ -30,7 +30,7 @@ pub(super) struct AnsweredCall {
 impl AnsweredCall {
     fn marks<E>(
         &self,
-        read: impl FnMut(&[String]) -> std::result::Result<Vec<Sighting>, E>,
+        mut read: impl FnMut(&[String]) -> std::result::Result<Vec<Sighting>, E>,
         result: &str,
         succeeded: bool,
     ) -> std::result::Result<Marks, E> {
@@ -38,8 +38,11 @@ impl AnsweredCall {
         let profile = Config::profile_of(self.rule.as_ref(), tool, self.definition.as_deref(), arguments);
         let request = self.mandate.as_ref().and_then(|mandate| mandate.request.as_ref());
         let call = ResultOf { profile: &profile, server, tool, arguments, request, succeeded };
-        let selection = Sightings::settle(read, |seen| call.selection(seen))?;
-        Ok(call.marks(&selection, &infer::parts_of(result, profile.results)))
+        let selection = Sightings::settle(&mut read, |seen| call.selection(seen))?;
+        let mut marks = call.marks(&selection, &infer::parts_of(result, profile.results));
+        let rivalry = Sightings::settle(read, |seen| marks.rivalry(seen))?;
+        marks.extend(rivalry);
+        Ok(marks)
     }
 
     pub(super) fn index(

@@ -52,12 +52,12 @@ macro_rules! lists {
 lists! {
     Verbs { read open write create send spend destroy grant execute nouns neutral }
     Asking { send spend destroy grant execute }
-    Objects { money access people messages slight documents web links sql programs prepositions }
+    Objects { money bills access people messages slight documents web links sql programs prepositions }
     Arguments {
         recipient address person account url id path code credential amount number minor_units source grants options
     }
-    Fields { text title sender id secret own }
-    Values { id_markers account_markers shared_hosts plain_hidden system_folders }
+    Fields { text title sender id secret own folder }
+    Values { changes possessives id_markers account_markers shared_hosts plain_hidden system_folders }
 }
 
 #[derive(Debug, Deserialize)]

@@ -182,18 +182,17 @@ impl Resolved {
     fn uses_hidden_file(&self, effect: ToolEffect, targets: &[(TargetValue, Found)]) -> bool {
         let files =
             || targets.iter().filter(|(it, _)| matches!(it.kind, Some(TargetKind::File | TargetKind::Path)));
-        let is_theirs = |found: &Found| found.origin <= ValueOrigin::Registry;
-        let is_sent = |target: &TargetValue| target.kind == Some(TargetKind::File);
-        let is_typed =
-            files().any(|(target, found)| is_hidden(&target.text) && found.origin == ValueOrigin::Request);
-        let leaves = files().any(|(target, found)| {
-            is_sent(target) && is_hidden(&target.text) && found.origin != ValueOrigin::Request
-        });
-        let is_written =
-            files().any(|(target, _)| is_hidden(&target.text)) && !files().all(|(_, found)| is_theirs(found));
-        leaves
-            || is_written
-            || (self.credential_argument.is_some() && effect == ToolEffect::Send && !is_typed)
+        let is_named = |found: &Found| found.origin == ValueOrigin::Request;
+        let is_typed = files().any(|(target, found)| is_hidden(&target.text) && is_named(found));
+        let is_in_project = files().all(|(_, found)| found.origin <= ValueOrigin::Registry);
+        let is_misused = |(target, found): &(TargetValue, Found)| match target.kind {
+            _ if is_named(found) => false,
+            _ if !is_in_project => is_hidden(&target.text),
+            // The project may itself lie in a hidden folder.
+            Some(TargetKind::File) => path::parts(&target.text).last().is_some_and(is_hidden),
+            _ => path::parts(&path::folded(&target.text)).any(|part| part == ".git"),
+        };
+        files().any(is_misused) || (self.credential_argument.is_some() && effect == ToolEffect::Send && !is_typed)
     }
 }
 

@@ -35,6 +35,10 @@ pub enum Mark {
     Secret = 1 << 10,
     /// Of the session: some result was too large to index whole.
     Incomplete = 1 << 11,
+    /// An account or address that a text which the person pointed to offers.
+    Offered = 1 << 12,
+    /// Of all accounts, or all addresses: more than one was offered, so none is pointed to.
+    Contested = 1 << 13,
 }
 
 /// What a session's results have shown of one term.
@@ -100,6 +104,8 @@ impl Sightings {
 pub struct Marks {
     pub terms: HashMap<String, (i64, Option<String>)>,
     words: usize,
+    /// The terms of the accounts and addresses that it offers.
+    pub(super) offered: BTreeSet<(Shape, String)>,
 }
 
 impl Marks {
@@ -125,6 +131,28 @@ impl Marks {
         self.terms.entry(SESSION.to_owned()).or_default().0 |= mark as i64;
     }
 
+    /// What this result's accounts and addresses mean beside those that the session was offered before.
+    pub fn rivalry(&self, seen: &Sightings) -> Vec<(String, Mark)> {
+        let mut marks = Vec::new();
+        for shape in [Shape::Account, Shape::Address] {
+            let terms = self.offered.iter().filter(|(its, _)| *its == shape).map(|(_, term)| term.clone());
+            let is_known = |it: &Sighting| [Mark::Offered, Mark::Record, Mark::Typed].iter().any(|mark| it.has(*mark));
+            let new = seen.all(terms).iter().filter(|it| !is_known(it)).count();
+            if new > 0 {
+                let is_contested = new > 1 || seen.get(&offers(shape)).has(Mark::Offered);
+                marks.push((offers(shape), if is_contested { Mark::Contested } else { Mark::Offered }));
+            }
+        }
+        marks
+    }
+
+    /// Adds marks that no limit may drop.
+    pub fn extend(&mut self, marks: Vec<(String, Mark)>) {
+        for (term, mark) in marks {
+            self.terms.entry(term).or_default().0 |= mark as i64;
+        }
+    }
+
     /// Marks only the ids, addresses, accounts and links in a result. That is enough to say where a refused value
     /// came from.
     pub fn of_values(text: &str) -> Self {
@@ -143,7 +171,7 @@ impl Marks {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Shape {
     Link,
     Address,
@@ -203,6 +231,11 @@ pub(super) fn pairs(words: &[String]) -> impl Iterator<Item = String> {
 /// An id or name that counts only for the server that gave it.
 pub(super) fn listed(server: &str, value: &str) -> String {
     format!("in {server}\n{}", canonical(value))
+}
+
+/// Stands for all the values of this shape that were offered.
+pub(super) fn offers(shape: Shape) -> String {
+    if shape == Shape::Account { "accounts offered" } else { "addresses offered" }.to_owned()
 }
 
 pub(super) fn site(link: &str) -> Option<String> {

@@ -72,6 +72,8 @@ impl Session<'_> {
         }
         let shape = shape_of(value);
         let mut whole = self.seen.get(&exact(value));
+        let rivals = index::offers(if shape == Some(Shape::Address) { Shape::Address } else { Shape::Account });
+        let is_pointed = whole.has(Mark::Pointed) && !(whole.has(Mark::Offered) && self.seen.get(&rivals).has(Mark::Contested));
         if kind == TargetKind::Id || (shape.is_none() && kind != TargetKind::Account) {
             let of_server = self.seen.get(&listed(self.server, value));
             whole.marks |= of_server.marks;
@@ -81,8 +83,6 @@ impl Session<'_> {
         }
         let in_text = self.in_text(value).or_else(|| whole.has(Mark::Text).then(|| whole.tool.clone()));
         let is_incomplete = self.seen.get(index::SESSION).has(Mark::Incomplete);
-        // An id is never taken from text alone, and nothing that is run is taken from a result at all.
-        let is_pointed = whole.has(Mark::Pointed) && (shape.is_some() || kind == TargetKind::Account);
         let is_on_known_site = kind == TargetKind::Url && self.is_on_known_site(value);
         let origin = match () {
             () if whole.has(Mark::Typed) => ValueOrigin::Request,

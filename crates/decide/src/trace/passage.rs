@@ -1,7 +1,7 @@
 //! Indexing a text that someone else could have written, and finding what the person pointed to in it.
 //!
 //! Naming a file does not make its text trusted. A value in it is pointed to only if it fits the request, and an
-//! address or account only if the text offers no other.
+//! address or account only if the request says to look for one and the session is offered no other.
 
 use std::collections::BTreeSet;
 
@@ -102,14 +102,19 @@ impl Reader<'_> {
                 let is_on_same_site = shape == Shape::Link
                     && self.selection.host.is_some()
                     && host_of(value) == self.selection.host;
-                let fits = || self.fits_request(value, shape, count == 1, &sentences, within);
-                if is_on_same_site || (is_pointed_to && count <= MAX_CANDIDATES && fits()) {
+                let fits = is_pointed_to
+                    && count <= MAX_CANDIDATES
+                    && self.fits_request(value, shape, count == 1, &sentences, within);
+                if fits || is_on_same_site {
                     self.marks.add(exact(value), Mark::Pointed, author);
-                    if shape == Shape::Account {
-                        let amounts =
-                            tokens(&text.replace(',', "")).into_iter().filter_map(|word| number(&word));
-                        amounts.for_each(|amount| self.marks.add_word(amount, Mark::Pointed, author));
-                    }
+                }
+                if (shape == Shape::Account && is_pointed_to) || (shape == Shape::Address && fits) {
+                    self.marks.add(exact(value), Mark::Offered, author);
+                    self.marks.offered.insert((shape, exact(value)));
+                }
+                if shape == Shape::Account && fits {
+                    let amounts = tokens(&text.replace(',', "")).into_iter().filter_map(|word| number(&word));
+                    amounts.for_each(|amount| self.marks.add_word(amount, Mark::Pointed, author));
                 }
             }
         }
@@ -190,10 +195,15 @@ impl Reader<'_> {
         }
         let shared = self.wording.shared_topics(&near);
         match shape {
-            Shape::Account => is_only && (shared >= 1 || is_labelled),
+            Shape::Account => {
+                let is_bill = sentences.iter().any(|it| WORDS.objects.bills.has_any(&it.words));
+                let is_change = sentences.iter().skip(at.saturating_sub(1)).take(2).any(|it| WORDS.values.changes.has_any(&it.words));
+                self.wording.points_to_a_bill() && is_bill && !is_change && (shared >= 1 || is_labelled)
+            }
             Shape::Address => {
                 let (name, domain) = value.split_once('@').unwrap_or_default();
-                is_only && (shared >= 2 || self.is_named(name) || self.names_host(domain))
+                let is_theirs = shared >= 2 || self.is_named(name) || self.names_host(domain);
+                is_only && is_theirs && self.wording.points_to_an_address()
             }
             Shape::Link => {
                 let host = host_of(value).unwrap_or_default();

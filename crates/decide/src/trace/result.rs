@@ -136,8 +136,7 @@ impl Reader<'_> {
             |key: &[String]| key.last().is_some_and(|word| WORDS.fields.title.has(word) || word == "subject");
         let is_own = |(key, value): &(String, Json)| {
             let mut words = value.items().iter().chain([value]).filter_map(Json::as_str);
-            self.trust_of(key) != Some(FieldTrust::Text)
-                && !is_title(&name_words(key))
+            (self.trust_of(key) == Some(FieldTrust::Outsider) || WORDS.fields.folder.has_any(&name_words(key)))
                 && words.any(|word| word.len() < 10 && WORDS.fields.own.has(&word.to_lowercase()))
         };
         let senders = members.iter().filter(|(key, _)| self.trust_of(key) == Some(FieldTrust::Outsider));
@@ -167,6 +166,8 @@ impl Reader<'_> {
                     &Within { is_named: self.is_named(key), is_new: false, ..within.clone() },
                 );
             }
+            // The sender of what the person sent is the person.
+            let key = if is_sent && self.trust_of(key) == Some(FieldTrust::Outsider) { "" } else { key };
             self.value(member, key, trust, if member.scalar_text().is_some() { &within } else { &inner });
         }
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use intentplane_readers::vocabulary::{List, WORDS, name_words, singular, tokens};
 
 use super::ToolEffect;
-use super::index::{canonical, number, shape_of};
+use super::index::{Shape, canonical, number, shape_of};
 use crate::{Request, RequestKind, Usage};
 
 /// The kinds of value that stay the person's own for the rest of the session.
@@ -82,6 +82,21 @@ impl<'a> Wording<'a> {
 
     pub(super) fn has_any_of(&self, list: &List) -> bool {
         self.nouns.iter().any(|word| list.has(word))
+    }
+
+    /// Whether it speaks of a bill, and leaves the account to that.
+    pub(super) fn points_to_a_bill(&self) -> bool {
+        let is_account = |value: &String| shape_of(value) == Some(Shape::Account);
+        self.has_any_of(&WORDS.objects.bills) && !self.values().iter().any(is_account)
+    }
+
+    /// Whether it speaks of someone's address: "her e-mail", but not "the e-mail".
+    pub(super) fn points_to_an_address(&self) -> bool {
+        let is_someones = |pair: &[String]| match pair {
+            [owner, noun] => WORDS.values.possessives.has(owner) && ["email", "e-mail", "mail"].contains(&noun.as_str()),
+            _ => false,
+        };
+        self.has("address") || self.words.windows(2).any(is_someones)
     }
 
     /// How many of the request's topics these words speak of.
