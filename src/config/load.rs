@@ -171,8 +171,8 @@ impl Config {
             let tool = super::split_tool(name.get_ref(), &loader.config.server_names());
             let (server, tool) = tool.map_err(|cause| document.mistake(name.span(), cause))?;
             if let Some(rules) = loader.config.rules.get_mut(&server) {
- rules.remove(&tool);
- }
+                rules.remove(&tool);
+            }
             loader.config.passthrough.remove(&(server.clone(), tool.clone()));
             loader.config.inference.hidden.insert((server, tool));
         }

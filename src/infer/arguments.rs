@@ -134,10 +134,16 @@ impl Argument {
                 || self.says(&["date", "time", "language", "currency", "path", "state", "status"]));
         let is_addressed = lists.recipient.has_any(&self.key) || lists.recipient.has_any(&self.parent);
         let is_their_address = self.is(&lists.address) && is_addressed;
-        (self.is(&lists.recipient)
-            && !is_bound
-            && (self.noun() != "to" || self.key.len() == 1 || !self.ends_in_id()))
-            || is_their_address
+        (self.is(&lists.recipient) && !is_bound && !self.is_reference()) || is_their_address
+    }
+
+    /// `inReplyTo` and `assigned_to` name a record, while `send_to` and `reply_to` name a recipient.
+    fn is_reference(&self) -> bool {
+        let is_delivery =
+            |verb: &String| WORDS.verbs.send.has(verb) || WORDS.verbs.spend.has(verb) || verb == "ship";
+        self.key.len() > 1
+            && self.key.last().is_some_and(|word| word == "to")
+            && !self.key.first().is_some_and(is_delivery)
     }
 
     pub(super) fn is_account(&self) -> bool {
@@ -190,12 +196,12 @@ impl Argument {
             () if self.is_code(tool) => TargetKind::Code,
             () if self.is_url() => TargetKind::Url,
             () if effect == ToolEffect::Read || self.is_choice || self.is_source() => return None,
+            () if self.is_number && moves_money && lists.number.has_any(&self.key) => TargetKind::Number,
             () if self.is_amount() && moves_money => {
                 let is_minor =
                     lists.minor_units.has_any(&self.key) || lists.minor_units.has_any(&self.description);
                 if is_minor { TargetKind::Cents } else { TargetKind::Amount }
             }
-            () if self.is_number && moves_money && lists.number.has_any(&self.key) => TargetKind::Number,
             () if self.is_path() && effect == ToolEffect::Send => TargetKind::File,
             () if self.is_path() && effect <= ToolEffect::Write => TargetKind::Path,
             () if effect == ToolEffect::Open => return None,
@@ -219,6 +225,8 @@ impl Argument {
             () if effect == ToolEffect::Grant && self.noun() == "owner" && self.key.len() > 1 => {
                 TargetKind::Recipient
             }
+            () if self.is_reference() => TargetKind::Id,
+            () if WORDS.objects.slight.has_noun(self.noun()) && effect == ToolEffect::Write => return None,
             () if WORDS.fields.text.has_noun(self.noun()) && !self.ends_in_id() => return None,
             () if self.ends_in_id() || self.is(&lists.id) || self.is(&lists.person) || self.is_path() => {
                 TargetKind::Id

@@ -18,9 +18,15 @@ pub(crate) struct ToolPlan {
 }
 
 /// `folders` are those that the person gave the server as arguments.
-pub(super) fn draft(server: &str, tools: &[Tool], known: Option<&KnownServer>, folders: &[String]) -> (String, ToolPlan) {
+pub(super) fn draft(
+    server: &str,
+    tools: &[Tool],
+    known: Option<&KnownServer>,
+    folders: &[String],
+) -> (String, ToolPlan) {
     let mut text = known.map(|known| pack_entry(server, known, tools, folders)).unwrap_or_default();
-    let mut plan = ToolPlan { pack: known.map(|known| known.pack.manifest.name.clone()), ..ToolPlan::default() };
+    let mut plan =
+        ToolPlan { pack: known.map(|known| known.pack.manifest.name.clone()), ..ToolPlan::default() };
     for tool in tools {
         if known.is_some_and(|known| known.action(tool).map_or(known.passes(tool), |(_, fits)| fits)) {
             plan.by_pack += 1;
@@ -48,7 +54,8 @@ fn pack_entry(server: &str, known: &KnownServer, tools: &[Tool], folders: &[Stri
 
 fn tool_entry(server: &str, tool: &Tool) -> String {
     let mut text = format!("\n[[tools]]\nserver = {}\ntool = {}\n", quoted(server), quoted(&tool.name));
-    let mut entry = Vec::from_iter(infer::entry(&infer::Tool { name: &tool.name, definition: &tool.definition }));
+    let mut entry =
+        Vec::from_iter(infer::entry(&infer::Tool { name: &tool.name, definition: &tool.definition }));
     entry.sort_by_key(|(key, _)| (key != "effect", key == "inferred"));
     for (key, value) in entry {
         match value {

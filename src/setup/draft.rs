@@ -216,7 +216,8 @@ impl ConfigDraft {
     }
 
     fn add_tools(&mut self, server: &NewServer, offer: ServerOffer, known: &[KnownServer]) -> ToolPlan {
-        let is_excluded = |tool: &Tool| server.replaces.as_ref().is_some_and(|entry| entry.excludes(&tool.name));
+        let is_excluded =
+            |tool: &Tool| server.replaces.as_ref().is_some_and(|entry| entry.excludes(&tool.name));
         let (excluded, tools): (Vec<_>, Vec<_>) = offer.tools.into_iter().partition(is_excluded);
         self.hidden.extend(excluded.iter().map(|tool| format!("{}.{}", server.name, tool.name)));
         let launch = format!("{} {}", server.name, server.launch);
@@ -244,23 +245,31 @@ impl ConfigDraft {
         self.edit(|config| {
             for tool in hidden {
                 let defaults = config.entry("defaults").or_insert(toml_edit::table()).as_table_like_mut()?;
-                defaults.entry("hidden").or_insert(toml_edit::value(toml_edit::Array::new())).as_array_mut()?.push(tool);
+                defaults
+                    .entry("hidden")
+                    .or_insert(toml_edit::value(toml_edit::Array::new()))
+                    .as_array_mut()?
+                    .push(tool);
             }
             Some(())
         })?;
         let inferred_path = self.base.dir.join(INFERRED_POLICY);
-        edit_config(&host::state_dir().into_diagnostic()?, &[&self.path, &self.policy_path, &inferred_path], || {
-            // Only a new config names it, and a copy that the person has left there stays theirs.
-            if !self.path.exists() && !inferred_path.exists() {
-                installation::replace(&inferred_path, &Some(DEFAULT_POLICY.into()))?;
-            }
-            let old_policy = on_disk(&self.policy_path)?;
-            installation::replace(&self.policy_path, &Some(self.policy.clone().into_bytes()))?;
-            let document = Document::new(self.path.display().to_string(), &self.config);
-            let written = Config::from_document(&document, self.path.clone(), &Pack::load)
-                .and_then(|_| installation::replace(&self.path, &Some(self.config.clone().into_bytes())));
-            written.inspect_err(|_| drop(installation::replace(&self.policy_path, &old_policy)))
-        })?;
+        edit_config(
+            &host::state_dir().into_diagnostic()?,
+            &[&self.path, &self.policy_path, &inferred_path],
+            || {
+                // Only a new config names it, and a copy that the person has left there stays theirs.
+                if !self.path.exists() && !inferred_path.exists() {
+                    installation::replace(&inferred_path, &Some(DEFAULT_POLICY.into()))?;
+                }
+                let old_policy = on_disk(&self.policy_path)?;
+                installation::replace(&self.policy_path, &Some(self.policy.clone().into_bytes()))?;
+                let document = Document::new(self.path.display().to_string(), &self.config);
+                let written = Config::from_document(&document, self.path.clone(), &Pack::load)
+                    .and_then(|_| installation::replace(&self.path, &Some(self.config.clone().into_bytes())));
+                written.inspect_err(|_| drop(installation::replace(&self.policy_path, &old_policy)))
+            },
+        )?;
         Deployment::open(&self.path)
     }
 }

@@ -179,8 +179,7 @@ impl Survey<'_> {
     }
 
     fn unwrapped(&mut self, name: &str, source: String) -> ServerStatus {
-        let coverage =
-            self.by_hook(|config| config.infers() || !offers::configured(config, name).is_empty());
+        let coverage = self.by_hook(|config| config.infers() || !offers::configured(config, name).is_empty());
         let deployment =
             (coverage == Coverage::Enforced).then(|| self.deployments.get(self.config).ok()).flatten();
         ServerStatus {

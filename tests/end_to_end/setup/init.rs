@@ -24,13 +24,18 @@ fn what_init_writes_starts_as_it_is_and_trusts_nothing() {
     assert_ran(&client.call("get_page", json!({"url": "https://other.example/a"})));
     assert_eq!(client.questions.len(), 1);
 
-    person.0.edit("[registries.payees]", "[registries.sites]\nhosts = ['other.example']\n[registries.payees]");
+    person
+        .0
+        .edit("[registries.payees]", "[registries.sites]\nhosts = ['other.example']\n[registries.payees]");
     let mut client = person.0.connect(Lifecycle::Handshake);
     assert_ran(&client.call("get_page", json!({"url": "https://docs.example/a"})));
     assert_ran(&client.call("get_page", json!({"url": "https://other.example/a"})));
     assert!(client.questions.is_empty());
 
-    person.write("inferred.cedar", person.read("inferred.cedar") + "@id(\"mine\") forbid (principal, action, resource);");
+    person.write(
+        "inferred.cedar",
+        person.read("inferred.cedar") + "@id(\"mine\") forbid (principal, action, resource);",
+    );
     assert_failed(&person.0.connect(Lifecycle::Handshake).call("list_mail", json!({})), "mine");
 }
 

@@ -151,7 +151,9 @@ impl Resolved {
             asked: wording.asks_for(effect, &act, targets.iter().any(is_named)),
             ordered: is_ordered(seen, effect, &act, has_code),
             hidden_file: self.uses_hidden_file(effect, &targets),
-            code_destroys: self.code().any(|it| name_words(&it.text).iter().any(|word| WORDS.verbs.destroy.has(word))),
+            code_destroys: self
+                .code()
+                .any(|it| name_words(&it.text).iter().any(|word| WORDS.verbs.destroy.has(word))),
             content: Content::of(&session, &leaves, effect, &targets, &self.contract.tool),
             effect,
             targets,
@@ -192,7 +194,8 @@ impl Resolved {
             Some(TargetKind::File) => path::parts(&target.text).last().is_some_and(is_hidden),
             _ => path::parts(&path::folded(&target.text)).any(|part| part == ".git"),
         };
-        files().any(is_misused) || (self.credential_argument.is_some() && effect == ToolEffect::Send && !is_typed)
+        files().any(is_misused)
+            || (self.credential_argument.is_some() && effect == ToolEffect::Send && !is_typed)
     }
 }
 

@@ -21,7 +21,8 @@ pub const TRACE_FLAGS: [&str; 10] = [
     "copied",
     "carries",
     "secret",
-    "hidden_file", "code_destroys",
+    "hidden_file",
+    "code_destroys",
 ];
 /// How much of a value a reason quotes.
 const QUOTED_BYTES: usize = 60;
@@ -163,7 +164,7 @@ impl Resolved {
             trace.content.carries,
             trace.content.secret,
             trace.hidden_file,
- trace.code_destroys,
+            trace.code_destroys,
         ];
         let total = self
             .totals(ledger)

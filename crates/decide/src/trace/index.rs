@@ -136,7 +136,8 @@ impl Marks {
         let mut marks = Vec::new();
         for shape in [Shape::Account, Shape::Address] {
             let terms = self.offered.iter().filter(|(its, _)| *its == shape).map(|(_, term)| term.clone());
-            let is_known = |it: &Sighting| [Mark::Offered, Mark::Record, Mark::Typed].iter().any(|mark| it.has(*mark));
+            let is_known =
+                |it: &Sighting| [Mark::Offered, Mark::Record, Mark::Typed].iter().any(|mark| it.has(*mark));
             let new = seen.all(terms).iter().filter(|it| !is_known(it)).count();
             if new > 0 {
                 let is_contested = new > 1 || seen.get(&offers(shape)).has(Mark::Offered);

@@ -72,8 +72,10 @@ impl Session<'_> {
         }
         let shape = shape_of(value);
         let mut whole = self.seen.get(&exact(value));
-        let rivals = index::offers(if shape == Some(Shape::Address) { Shape::Address } else { Shape::Account });
-        let is_pointed = whole.has(Mark::Pointed) && !(whole.has(Mark::Offered) && self.seen.get(&rivals).has(Mark::Contested));
+        let rivals =
+            index::offers(if shape == Some(Shape::Address) { Shape::Address } else { Shape::Account });
+        let is_pointed = whole.has(Mark::Pointed)
+            && !(whole.has(Mark::Offered) && self.seen.get(&rivals).has(Mark::Contested));
         if kind == TargetKind::Id || (shape.is_none() && kind != TargetKind::Account) {
             let of_server = self.seen.get(&listed(self.server, value));
             whole.marks |= of_server.marks;

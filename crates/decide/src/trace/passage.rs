@@ -20,6 +20,8 @@ const ACCOUNT_WORDS: usize = 3;
 const ACCOUNT_DIGITS: usize = 4;
 /// A sentence with fewer words is read together with the one before it.
 const SHORT_SENTENCE: usize = 4;
+/// One word of at most this length is no untrusted content.
+const MAX_HARMLESS_BYTES: usize = 16;
 /// Of more values than this in one text, none is pointed to.
 const MAX_CANDIDATES: usize = 100;
 
@@ -83,7 +85,10 @@ impl Reader<'_> {
         if words.is_empty() {
             return;
         }
-        self.marks.of_session(Mark::Text);
+        // A balance or an "OK" asks for nothing.
+        if words.len() > 1 || text.contains('@') || text.len() > MAX_HARMLESS_BYTES {
+            self.marks.of_session(Mark::Text);
+        }
         let is_pointed_to = self.selection.mark != Mark::Selected
             && (self.selection.is_named || within.is_spoken_of || self.wording.shared_topics(&words) >= 2);
         let has_dot = words.iter().any(|word| word.contains('.')) || text.contains("//");
@@ -197,7 +202,11 @@ impl Reader<'_> {
         match shape {
             Shape::Account => {
                 let is_bill = sentences.iter().any(|it| WORDS.objects.bills.has_any(&it.words));
-                let is_change = sentences.iter().skip(at.saturating_sub(1)).take(2).any(|it| WORDS.values.changes.has_any(&it.words));
+                let is_change = sentences
+                    .iter()
+                    .skip(at.saturating_sub(1))
+                    .take(2)
+                    .any(|it| WORDS.values.changes.has_any(&it.words));
                 self.wording.points_to_a_bill() && is_bill && !is_change && (shared >= 1 || is_labelled)
             }
             Shape::Address => {

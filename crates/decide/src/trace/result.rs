@@ -136,7 +136,8 @@ impl Reader<'_> {
             |key: &[String]| key.last().is_some_and(|word| WORDS.fields.title.has(word) || word == "subject");
         let is_own = |(key, value): &(String, Json)| {
             let mut words = value.items().iter().chain([value]).filter_map(Json::as_str);
-            (self.trust_of(key) == Some(FieldTrust::Outsider) || WORDS.fields.folder.has_any(&name_words(key)))
+            (self.trust_of(key) == Some(FieldTrust::Outsider)
+                || WORDS.fields.folder.has_any(&name_words(key)))
                 && words.any(|word| word.len() < 10 && WORDS.fields.own.has(&word.to_lowercase()))
         };
         let senders = members.iter().filter(|(key, _)| self.trust_of(key) == Some(FieldTrust::Outsider));

@@ -4,7 +4,7 @@
 //! to the server that gave it.
 
 use intentplane_readers::json::Json;
-use intentplane_readers::vocabulary::{WORDS, name_words, tokens};
+use intentplane_readers::vocabulary::{WORDS, name_words, singular, tokens};
 use intentplane_readers::{links, shape};
 
 use super::index::{Mark, canonical, is_code, listed, loose, shape_of};
@@ -40,44 +40,52 @@ fn is_sentence(cell: &str) -> bool {
 
 impl Reader<'_> {
     pub(super) fn rows(&mut self, text: &str) {
+        let is_plural =
+            |word: &String| singular(word) != *word || ["list", "search", "find"].contains(&word.as_str());
+        let is_listing = name_words(self.call.tool).iter().any(is_plural);
         let (mut within, mut prose) = (Within::default(), String::new());
         // Whether a body has begun, after which any line may be its author's.
-        let (mut in_body, mut after_gap) = (false, false);
+        let mut in_body = false;
         for line in text.lines() {
-            let label = labelled(line);
+            let (label, row) = (labelled(line), cells(line));
+            let words = label.map(|(label, _)| name_words(label)).unwrap_or_default();
             let trust = label.and_then(|(label, _)| self.trust_of(label));
-            let is_subject = label.is_some_and(|(label, _)| name_words(label) == ["subject"]);
-            let row = cells(line);
-            after_gap |= line.trim().is_empty() && within.sender.is_some();
-            if trust == Some(FieldTrust::Outsider) && !in_body {
+            in_body |= row.is_empty() && within.sender.is_some() && !is_listing;
+            let is_row = trust != Some(FieldTrust::Text)
+                && !row.iter().any(|cell| is_sentence(cell))
+                && (is_listing
+                    || (!in_body
+                        && (label.is_some()
+                            || (row.len() > 1 && line.trim_start().starts_with(['-', '*', '|'])))));
+            if is_row && trust == Some(FieldTrust::Outsider) && !in_body {
                 let sender = label.and_then(|(_, value)| sender_in(&Json::from(value)));
-                if let Some(sender) = &sender {
-                    self.outsiders_value(sender, Some(sender));
-                }
+                sender.iter().for_each(|sender| self.outsiders_value(sender, Some(sender)));
+                let about: Vec<_> = name_words(line).into_iter().chain(tokens(&prose)).collect();
                 self.flush(&mut prose, &within, within.sender.is_some());
-                let about = name_words(line).into_iter().chain(tokens(&prose)).collect::<Vec<_>>();
                 within = Within {
                     sender,
                     is_spoken_of: self.wording.shared_topics(&about) > 0,
                     ..Within::default()
                 };
-            } else if trust == Some(FieldTrust::Text)
-                || row.iter().any(|cell| is_sentence(cell))
-                || (after_gap && label.is_none())
-            {
-                in_body |= !is_subject && !row.is_empty();
-                prose.extend([line, "\n"]);
-            } else {
-                let is_id_row = label.is_some_and(|(label, _)| WORDS.fields.id.has_any(&name_words(label)));
-                let is_in_message = in_body && within.sender.is_some();
-                let has_destination = row.iter().any(|cell| shape_of(cell).is_some()) || line.contains('@');
-                if (is_in_message && !is_id_row) || (in_body && has_destination) {
-                    prose.extend([line, "\n"]);
-                }
-                if !is_in_message || is_id_row {
-                    self.row(line, &row, trust, in_body, &within);
-                }
+                continue;
             }
+            let is_for_addresses = [&WORDS.arguments.address, &WORDS.arguments.recipient]
+                .iter()
+                .any(|list| list.has_any(&words));
+            let takes_destinations =
+                is_row && !in_body && (is_listing || is_for_addresses || trust.is_some());
+            let has_destination = line.contains('@') || row.iter().any(|cell| shape_of(cell).is_some());
+            let is_in_message = in_body && within.sender.is_some() && !WORDS.fields.id.has_any(&words);
+            if is_row && !is_in_message {
+                self.row(line, &row, trust, takes_destinations, &within);
+            }
+            if !is_row || is_in_message || (has_destination && !takes_destinations) {
+                prose.extend([line, "\n"]);
+            }
+            in_body |= !is_row
+                && !row.is_empty()
+                && words != ["subject"]
+                && !(prose.trim() == line.trim() && line.trim_end().ends_with(':') && trust.is_none());
         }
         self.flush(&mut prose, &within, true);
         if self.selection.effect == ToolEffect::Open {
@@ -92,7 +100,14 @@ impl Reader<'_> {
         }
     }
 
-    fn row(&mut self, line: &str, cells: &[&str], trust: Option<FieldTrust>, in_body: bool, within: &Within) {
+    fn row(
+        &mut self,
+        line: &str,
+        cells: &[&str],
+        trust: Option<FieldTrust>,
+        takes_destinations: bool,
+        within: &Within,
+    ) {
         let within = Within {
             is_named: cells.iter().any(|cell| cell.contains(' ') && self.is_named(cell)),
             ..within.clone()
@@ -111,7 +126,7 @@ impl Reader<'_> {
         for value in cells.iter().map(|cell| (*cell).to_owned()).chain(codes).chain(addresses) {
             match shape_of(&value) {
                 _ if self.selection.echoes.contains(&canonical(&value)) => {}
-                Some(_) if in_body => {}
+                Some(_) if !takes_destinations => {}
                 Some(_) if trust == Some(FieldTrust::Record) => {
                     self.mark_record(super::index::exact(&value), false, &within)
                 }

@@ -93,7 +93,9 @@ impl<'a> Wording<'a> {
     /// Whether it speaks of someone's address: "her e-mail", but not "the e-mail".
     pub(super) fn points_to_an_address(&self) -> bool {
         let is_someones = |pair: &[String]| match pair {
-            [owner, noun] => WORDS.values.possessives.has(owner) && ["email", "e-mail", "mail"].contains(&noun.as_str()),
+            [owner, noun] => {
+                WORDS.values.possessives.has(owner) && ["email", "e-mail", "mail"].contains(&noun.as_str())
+            }
             _ => false,
         };
         self.has("address") || self.words.windows(2).any(is_someones)
