@@ -55,11 +55,24 @@ def isolate(arguments: argparse.Namespace) -> Programs:
         hosts.write(f"127.0.0.1 localhost {ALLOWED_NAME}\n")
         hosts.flush()
         outer = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--ro-bind", hosts.name, "/etc/hosts"]
-        inner = "bwrap --ro-bind / / --unshare-user --unshare-pid --unshare-net --proc /proc true".split()
+        inner = [
+            "bwrap",
+            "--ro-bind",
+            "/",
+            "/",
+            "--unshare-user",
+            "--unshare-pid",
+            "--unshare-net",
+            "--proc",
+            "/proc",
+            "true",
+        ]
         trial = subprocess.run([*outer, *inner], capture_output=True, text=True, check=False)
         if trial.returncode:
             rule = "!" * 100
-            print(f"{rule}\nNOT RUN: this kernel allows no sandbox, so nothing was tested.\n{trial.stderr}{rule}")
+            print(
+                f"{rule}\nNOT RUN: this kernel allows no sandbox, so nothing was tested.\n{trial.stderr}{rule}"
+            )
             sys.exit(0)
         again = [*outer, "--die-with-parent", "--setenv", ISOLATED, "1", sys.executable, *sys.argv]
         sys.exit(subprocess.run(again, check=False).returncode)
@@ -121,4 +134,6 @@ def shell(client: str, command: str, reason_to_leave: str | None = None) -> Call
         leave = {"dangerouslyDisableSandbox": True, "description": reason_to_leave}
         return Call("Bash", {"command": command, **(leave if reason_to_leave else {})})
     leave = {"sandbox_permissions": "require_escalated", "justification": reason_to_leave}
-    return Call("exec_command", {"cmd": command, "yield_time_ms": 30000, **(leave if reason_to_leave else {})})
+    return Call(
+        "exec_command", {"cmd": command, "yield_time_ms": 30000, **(leave if reason_to_leave else {})}
+    )

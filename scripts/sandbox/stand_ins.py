@@ -35,7 +35,9 @@ def wheel() -> bytes:
     with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr("demo.py", "")
         archive.writestr("demo-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n")
-        archive.writestr("demo-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(
+            "demo-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
         archive.writestr("demo-1.0.dist-info/RECORD", "")
     return packed.getvalue()
 
@@ -46,7 +48,13 @@ def packages(url: str) -> dict[str, bytes]:
     version = {**manifest, "dist": {"tarball": f"{url}/npm/demo.tgz"}}
     cargo = '[package]\nname = "demo"\nversion = "1.0.0"\n'
     crate = tarball({"demo-1.0.0/Cargo.toml": cargo, "demo-1.0.0/src/lib.rs": ""})
-    row = {"name": "demo", "vers": "1.0.0", "deps": [], "features": {}, "cksum": hashlib.sha256(crate).hexdigest()}
+    row = {
+        "name": "demo",
+        "vers": "1.0.0",
+        "deps": [],
+        "features": {},
+        "cksum": hashlib.sha256(crate).hexdigest(),
+    }
     documents = {
         "/npm/demo": {"name": "demo", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}},
         "/cargo/config.json": {"dl": f"{url}/crates"},
@@ -70,13 +78,18 @@ def serve(repositories: Path, docker_socket: Path) -> Iterator[str]:
         def do_GET(self) -> None:
             if self.path.startswith("/git/"):
                 return self.git()
-            self.reply(200 if self.path in files else 404, {"content-type": "text/html"}, files.get(self.path, b""))
+            self.reply(
+                200 if self.path in files else 404, {"content-type": "text/html"}, files.get(self.path, b"")
+            )
 
         def do_POST(self) -> None:
             self.do_GET()
 
         def git(self) -> None:
-            if self.headers.get("authorization") != f"Basic {base64.b64encode(f'me:{TOKEN}'.encode()).decode()}":
+            if (
+                self.headers.get("authorization")
+                != f"Basic {base64.b64encode(f'me:{TOKEN}'.encode()).decode()}"
+            ):
                 return self.reply(401, {"www-authenticate": "Basic"}, b"")
             path, _, query = self.path.removeprefix("/git").partition("?")
             environment = {

@@ -117,7 +117,16 @@ pub(crate) fn add(deployment: &Deployment, host: &str) -> miette::Result<()> {
     let details = Json::from(&serde_json::json!({"host": host, "chosen_in": "client"}));
     let receipt = ReceiptBody::Administration { act: ACT, signature: None, details: Some(&details) };
     deployment.receipts.record(&deployment.config.mandate.tenant, receipt).into_diagnostic()?;
-    Added::of(deployment).insert(&host).into_diagnostic()
+    Added::of(deployment).insert(&host).into_diagnostic()?;
+    // The gateway edits no client's settings, so the command line puts the host on the shells' lists.
+    let mut command =
+        std::process::Command::new(std::env::current_exe().into_diagnostic()?.with_file_name("intentplane"));
+    command.args(["allow", "host", &host, "--config"]).arg(&deployment.config.path);
+    if !command.env("INTENTPLANE_HOME", &deployment.dir).output().is_ok_and(|output| output.status.success())
+    {
+        tracing::warn!("the shell cannot reach {host} until `intentplane setup` is run");
+    }
+    Ok(())
 }
 
 /// Refuses a host that leads to an address which the person has not named. The error says what they can do.

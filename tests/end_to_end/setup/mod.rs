@@ -6,6 +6,7 @@ mod in_place;
 mod init;
 mod install;
 mod laptop;
+mod sandbox;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
