@@ -162,7 +162,7 @@ impl Request<'_> {
                 call_id: Some(call_id),
                 session_id: Some(self.session_id.clone()),
                 can_ask: true,
-                reply: None,
+                ..Caller::default()
             },
         })
     }

@@ -6,6 +6,7 @@
 pub(crate) mod additions;
 mod answers;
 mod background;
+mod codes;
 mod configs;
 mod enrolment;
 mod roster;
@@ -244,12 +245,12 @@ impl ApprovalQueue {
         })
     }
 
-    /// The signed approvals that hold now for exactly the operation with this hash.
+    /// The approvals that hold now for exactly the operation with this hash.
     pub(crate) fn approvals(&self, hash: &str) -> Result<Vec<VerifiedApproval>> {
         let verified = self.signed_requests(hash, |roster, request, proof, now_ms| {
             VerifiedApproval::by_signature(roster, request, proof, now_ms)
         })?;
-        Ok(verified.into_iter().map(|(.., approval)| approval).collect())
+        Ok(verified.into_iter().map(|(.., approval)| approval).chain(self.approvals_by_code(hash)?).collect())
     }
 
     /// The approved requests under `lookup` that `verify` accepts.

@@ -186,12 +186,40 @@ impl Commands<'_> {
         if chosen.is_empty() {
             return self.target.print(&json!([]), "There is no call to approve.");
         }
+        let takes_code = |(queue, filed): &(ApprovalQueue, StoredRequest)| queue.takes_code(&filed.request).unwrap_or(false);
+        let report: Vec<_> = chosen.iter().map(|(_, filed)| json!({"id": filed.request.id, "state": "approved"})).collect();
+        if chosen.iter().all(takes_code) {
+            chosen = self.approve_with_codes(chosen)?;
+        }
+        if chosen.is_empty() {
+            return self.target.print(&report, "Approved. Go on in the client, or have the agent make the call again.");
+        }
         let key = self
             .signer
             .unlock(&self.queue, &chosen.iter().map(|(_, filed)| &filed.request).collect::<Vec<_>>())?;
         self.answer_each(&chosen, "approved", |(queue, StoredRequest { request, .. })| {
             queue.sign(request, request.usual_grant(), &key)
         })
+    }
+
+    /// With nobody enrolled, approves each call by the code that the client showed. Gives back those that had none,
+    /// once the person has enrolled to sign them.
+    fn approve_with_codes(&self, calls: Vec<(ApprovalQueue, StoredRequest)>) -> miette::Result<Vec<(ApprovalQueue, StoredRequest)>> {
+        let mut chosen = Vec::new();
+        for (queue, filed) in calls {
+            let id = &filed.request.id;
+            match signer::ask(&format!("To approve {id}, type the code that your client shows (if it shows none, press Enter): "))? {
+                code if code.is_empty() => chosen.push((queue, filed)),
+                code => queue.approve_with_code(&filed.request, &code)?,
+            }
+        }
+        if !chosen.is_empty() && !super::approvers::offer_first(Some(&self.deployment.config.path))? {
+            bail!(
+                "nobody is enrolled, and without a code only a passphrase tells you from the agent; \
+                 `intentplane approvers enrol NAME` enrols the first approver"
+            );
+        }
+        Ok(chosen)
     }
 
     /// A failure on one request does not stop the others.

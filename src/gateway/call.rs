@@ -32,6 +32,7 @@ pub(crate) struct Caller {
     pub(crate) session_id: Option<String>,
     /// Whether the client can put a question to the person.
     pub(crate) can_ask: bool,
+    pub(crate) dialog: super::Dialog,
     /// Set by a transport on which a reply can be lost.
     pub(crate) reply: Option<super::PendingReply>,
 }
@@ -52,9 +53,15 @@ impl Call {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Question {
-    /// Everything that will be sent, ready to show.
+    /// Together with the fields, everything that will be sent, ready to show.
     pub(crate) message: String,
+    pub(crate) fields: Vec<super::dialog::Field>,
+    /// Why the person is asked, for a client that shows the call by itself.
+    pub(crate) because: Vec<String>,
+    /// False if it only says where else to answer, because the dialog cannot show the whole operation.
+    pub(crate) takes_yes: bool,
     /// Sealed by us, bound to this operation, single use and expiring. It may travel through the client.
     pub(crate) ticket: String,
 }
@@ -69,6 +76,8 @@ pub(crate) enum Reply {
     /// The form was accepted and `confirm` is `true`.
     Confirmed,
     Declined,
+    /// Declined so soon that nobody can have read it.
+    DeclinedByClient,
     /// Dismissed, cancelled, failed or timed out.
     Unanswered,
 }

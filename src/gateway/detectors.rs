@@ -13,6 +13,10 @@ use crate::store::{Result, Store};
 
 /// How many sessions the detectors remember; the one idle longest makes room.
 const MAX_SESSIONS: usize = 256;
+/// How many of a session's latest events a wrapper reads to learn what other servers were sent and returned.
+const MAX_CAUGHT_UP: u32 = 600;
+/// How long after its time an event may reach the store.
+const MAX_EVENT_DELAY_MS: i64 = 2 * 60 * 1000;
 /// This many refusals in this time are a finding: the agent is feeling for a way through.
 const DENIALS: usize = 3;
 const DENIALS_WITHIN_MS: i64 = 10 * 60 * 1000;
@@ -31,6 +35,10 @@ struct Watched {
     detectors: SessionDetector,
     denials_ms: VecDeque<i64>,
     is_marked: bool,
+    /// Where in the log, and when, it last caught up.
+    caught_up: (i64, i64),
+    /// The latest calls to servers, each with whether this process made it.
+    calls: VecDeque<(String, bool)>,
 }
 
 impl Watch {
@@ -44,24 +52,48 @@ impl Watch {
         Self { rules: rules.unwrap_or_else(Rules::shipped), machine, sessions: Vec::new() }
     }
 
+    /// Before a wrapper's call is judged, shows its detectors what a gateway with all the servers would have seen.
+    pub(super) fn catch_up(&mut self, store: &Store, call: &Event) -> Result<()> {
+        let mut watched = self.take(&call.session_id);
+        watched.note_call(call, true);
+        let (seq, time_ms) = watched.caught_up;
+        let entries = store.events().arrived_after(&call.session_id, seq, time_ms - MAX_EVENT_DELAY_MS, MAX_CAUGHT_UP);
+        let outcome = entries.map(|entries| {
+            watched.caught_up = (entries.last().map_or(seq, |last| last.position.seq), call.timestamp_ms);
+            entries.into_iter().for_each(|entry| watched.replay(entry.event));
+        });
+        self.put_back(watched);
+        outcome
+    }
+
     pub(super) fn observe(&mut self, event: &mut Event) -> Vec<Finding> {
-        let mut watched = match self.sessions.iter().rposition(|watched| watched.id == event.session_id) {
+        let mut watched = self.take(&event.session_id);
+        let mut findings = watched.detectors.observe(event);
+        findings.extend(watched.count_denial(event));
+        self.put_back(watched);
+        findings
+    }
+
+    fn take(&mut self, session_id: &str) -> Watched {
+        match self.sessions.iter().rposition(|watched| watched.id == session_id) {
             Some(at) => self.sessions.remove(at),
             None => {
                 let detectors = SessionDetector::new(Arc::clone(&self.rules), Arc::clone(&self.machine));
                 Watched {
-                    id: event.session_id.clone(),
+                    id: session_id.to_owned(),
                     detectors,
                     denials_ms: VecDeque::new(),
                     is_marked: false,
+                    caught_up: (0, 0),
+                    calls: VecDeque::new(),
                 }
             }
-        };
-        let mut findings = watched.detectors.observe(event);
-        findings.extend(watched.count_denial(event));
+        }
+    }
+
+    fn put_back(&mut self, watched: Watched) {
         self.sessions.drain(..self.sessions.len().saturating_sub(MAX_SESSIONS - 1));
         self.sessions.push(watched);
-        findings
     }
 
     /// Tells the store of the sessions that have newly read untrusted content.
@@ -79,6 +111,27 @@ impl Watch {
 }
 
 impl Watched {
+    fn is_own(&self, event: &Event) -> Option<bool> {
+        let id = event.call_id()?;
+        self.calls.iter().rfind(|(call, _)| call == id).map(|(_, is_own)| *is_own)
+    }
+
+    fn note_call(&mut self, call: &Event, is_own: bool) {
+        self.calls.drain(..self.calls.len().saturating_sub(MAX_CAUGHT_UP as usize));
+        self.calls.extend(call.call_id().map(|id| (id.to_owned(), is_own)));
+    }
+
+    /// The process that made the call has reported its findings already.
+    fn replay(&mut self, mut event: Event) {
+        let is_to_a_server = event.text("tool_name").is_some_and(|tool| tool.starts_with("mcp__"));
+        if event.kind == Kind::ToolCall && is_to_a_server && self.is_own(&event).is_none() {
+            self.note_call(&event, false);
+        }
+        if self.is_own(&event) == Some(false) {
+            drop((self.detectors.observe(&mut event), self.count_denial(&event)));
+        }
+    }
+
     fn count_denial(&mut self, event: &Event) -> Option<Finding> {
         event
             .text("stage")

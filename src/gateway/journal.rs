@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::admission::Open;
 use super::detectors::{self, Watch};
+use super::sessions::{self, Sessions};
 use super::{Call, Outcome, Prompt};
 use crate::decide::{Denial, Mandate, Signals};
 use crate::deployment::Deployment;
@@ -37,7 +38,7 @@ impl CallContext {
     pub(super) fn new(
         call: &Call,
         call_id: String,
-        process: &str,
+        sessions: &Sessions,
         mandate: Option<&Mandate>,
         open: Open,
     ) -> Self {
@@ -48,13 +49,14 @@ impl CallContext {
         Self {
             call_id,
             tool_name: format!("mcp__{}__{}", call.server, call.tool),
-            session_id: caller
-                .session_id
-                .clone()
-                .filter(|_| is_local)
+            session_id: is_local
+                .then(|| sessions.named(caller.session_id.as_ref()))
+                .flatten()
                 .map_or_else(OnceLock::new, OnceLock::from),
-            own_session: if is_local {
-                format!("gateway-{process}-{}", text::head(&mandate, 6))
+            own_session: if is_local && sessions.is_wrapper {
+                format!("gateway-{}", sessions.client)
+            } else if is_local {
+                format!("gateway-{}-{}", sessions.client, text::head(&mandate, 6))
             } else {
                 format!("gateway-{mandate}")
             },
@@ -73,7 +75,15 @@ impl CallContext {
             };
             let joined =
                 || by_hook().or_else(|| deployment.store.events().session_of_call(&self.call_id).ok()?);
-            self.is_joinable.then(joined).flatten().unwrap_or_else(|| self.own_session.clone())
+            let mut session = self.is_joinable.then(joined).flatten();
+            if deployment.config.wrapping.is_some() {
+                match &session {
+                    Some(session) => sessions::note_session(&deployment.store, session)
+                        .unwrap_or_else(|error| tracing::warn!("the client's session is not noted: {error}")),
+                    None => session = sessions::noted_session(&deployment.store),
+                }
+            }
+            session.unwrap_or_else(|| self.own_session.clone())
         })
     }
 }
@@ -197,6 +207,10 @@ impl Destination {
             Pending::Judged(sighting) => *sighting,
             Pending::Noted(note) => {
                 let mut event = self.event(note);
+                if event.kind == Kind::ToolCall && self.deployment.config.wrapping.is_some() {
+                    let caught_up = watch.catch_up(&self.deployment.store, &event);
+                    caught_up.unwrap_or_else(|error| tracing::error!("other servers' calls are unknown: {error}"));
+                }
                 let findings = watch.observe(&mut event);
                 let mut sighting = ObservedEvent::new(event, Observer::Gateway).with_findings(findings);
                 // Cut to size now, since a copy is kept until the store has taken it.

@@ -17,13 +17,14 @@ use super::private::Vault;
 use super::reload::LoadedConfig;
 use super::seen::{self, Seen};
 use super::settlement::{self, Reservation};
+use super::take_over;
 use super::transaction::{Committed, PendingCall};
 use super::{
     Answer, Authorization, Body, Call, Gateway, NoReply, Outcome, Prompt, Question, Route, store_failed,
 };
 use crate::config::{Channel, Config, ToolRule};
 use crate::decide::{
-    Contract, Denial, Mandate, Query, Record, Resolved, SEEN, Sightings, Signals, SourceRef, VerifiedMandate,
+    Contract, Denial, DenialCode, Mandate, Query, Record, Resolved, SEEN, Sightings, Signals, SourceRef, VerifiedMandate,
 };
 use crate::identity::{DecisionReceipt, DecisionValues, ReceiptBody, Ticket};
 use crate::json::Json;
@@ -48,6 +49,8 @@ pub(super) struct Live<'a> {
     receipt: Option<i64>,
     reservation: Option<Reservation>,
     watch: Option<CallWatch>,
+    /// It only finds out whether the call needs an approval, and records nothing.
+    is_preview: bool,
 }
 
 impl<'a> Live<'a> {
@@ -56,6 +59,11 @@ impl<'a> Live<'a> {
         let live = Self::new(gateway, call, answer).await;
         gateway.journal.note(&live.context, CallEvent::Call(live.logged_arguments()));
         live
+    }
+
+    /// The pipeline then ends with a question if the call needs an approval, and otherwise with a refusal.
+    pub(super) async fn preview(gateway: &'a Gateway, call: &'a Call) -> Self {
+        Self { is_preview: true, ..Self::new(gateway, call, None).await }
     }
 
     /// The mandate is looked up here, because the log files a call under its mandate.
@@ -70,7 +78,7 @@ impl<'a> Live<'a> {
         let own_id = || format!("gw_{process}_{}", CALLS.fetch_add(1, Ordering::Relaxed));
         let call_id = caller.call_id.clone().or(ticket.map(|ticket| ticket.call)).unwrap_or_else(own_id);
         let context =
-            CallContext::new(call, call_id, process, mandate.as_deref().ok(), gateway.admission.open());
+            CallContext::new(call, call_id, &gateway.sessions, mandate.as_deref().ok(), gateway.admission.open());
         let private = match &mandate {
             Ok(mandate) if !loaded.deployment.config.private.is_empty() => {
                 let vault = Vault::of(&loaded.deployment, mandate);
@@ -93,6 +101,7 @@ impl<'a> Live<'a> {
             receipt: None,
             reservation: None,
             watch: None,
+            is_preview: false,
         }
     }
 
@@ -371,6 +380,8 @@ impl State for Live<'_> {
             draft: self.draft(),
             step_up: self.rule().map_or(Channel::Approver, |rule| rule.step_up),
             can_ask: caller.can_ask,
+            dialog: caller.dialog,
+            needs_yes: false,
             answer: self.answer.take(),
             locks: std::mem::take(&mut self.locks),
             signals: Signals::default(),
@@ -379,11 +390,16 @@ impl State for Live<'_> {
             keys,
         };
         let journal = Arc::clone(&self.gateway.journal);
+        let is_preview = self.is_preview;
+        let note = deployment.config.wrapping.as_ref().and_then(|_| take_over::subject(deployment, self.call));
         let committed = blocking(move || {
             if pending.resolved.contract().policy.reads_session() {
                 pending.signals = journal.signals(&pending.context)?;
             }
-            pending.commit(judge)
+            if let Some(note) = &note {
+                pending.needs_yes = take_over::take_note(&pending.loaded.deployment, note)?;
+            }
+            if is_preview { pending.preview(judge) } else { pending.commit(judge) }
         });
         Ok(match committed.await {
             Ok(Committed { decided, receipt, reservation }) => {
@@ -406,6 +422,8 @@ impl State for Live<'_> {
     ) -> Decided<Question, Authorization> {
         self.locks.clear();
         let decided = match decided {
+            Ok(Decided::Ask(question)) if self.is_preview => return Decided::Ask(question),
+            _ if self.is_preview => return Decided::Deny(Denial::new(DenialCode::NotSent, "this is a preview")),
             Ok(Decided::Deny(denial)) if let (Ok(mandate), Some(_)) = (&self.mandate, &denial.unresolved) => {
                 Decided::Deny(
                     self.loaded

@@ -17,6 +17,8 @@ use crate::store::{Durability, Issued, StoreError, blocking};
 
 /// How many verified tokens are remembered.
 const MAX_REMEMBERED: usize = 1024;
+/// The holder of the mandate that `mandate renew` issues.
+const RENEWAL: &str = "renewal";
 
 pub(super) struct Mandates {
     deployment: Deployment,
@@ -30,6 +32,9 @@ pub(super) struct Mandates {
 impl Mandates {
     pub(super) fn new(deployment: &Deployment, process: &str) -> miette::Result<Self> {
         let per_process = deployment.config.mandate.budget_window == Window::Session;
+        // A client's wrappers and its hook are several processes, and one session.
+        let has_wrappers = per_process && !process.is_empty() && process != RENEWAL && deployment.config.servers.iter().any(|it| it.wrapped);
+        let process = has_wrappers.then(super::sessions::client_process).flatten().unwrap_or(process);
         Ok(Self {
             deployment: deployment.clone(),
             issuers: deployment.issuers()?,
@@ -146,7 +151,7 @@ impl Deployment {
     /// Lifts a revocation. Also ends the config's own mandate and starts a fresh one, with a whole budget.
     pub(crate) fn renew_mandate(&self) -> miette::Result<()> {
         // Under `session` nobody holds this one: it lifts a revocation, and each process then takes its own.
-        let mandates = Mandates::new(self, "renewal")?;
+        let mandates = Mandates::new(self, RENEWAL)?;
         let renew = |tx: &Transaction| {
             tx.lift_stop()?;
             tx.revoke_config_mandates()?;

@@ -7,6 +7,7 @@ mod anchor;
 mod authorization;
 mod call;
 mod detectors;
+mod dialog;
 mod dry_run;
 mod guard;
 mod holds;
@@ -30,8 +31,10 @@ mod referral;
 mod relay;
 mod reload;
 mod seen;
+mod sessions;
 mod settlement;
 mod spending;
+mod take_over;
 mod totals;
 mod transaction;
 
@@ -44,12 +47,14 @@ use tokio::sync::watch;
 
 pub(crate) use authorization::Authorization;
 pub(crate) use call::{Answer, Body, Call, Caller, NoReply, Outcome, Question, Reply};
+pub(crate) use dialog::Dialog;
 pub(crate) use dry_run::{DryRun, DryRunResult, RecordedState};
 pub(crate) use guard::{FileWatch, HOOK_FOLDER, edit_config};
 pub(crate) use open_calls::OpenCall;
 pub(crate) use pending_reply::PendingReply;
 pub(crate) use pipeline::Decided;
 pub(crate) use prompts::Prompt;
+pub(crate) use sessions::note_session;
 
 pub(crate) use crate::config::Route;
 pub(crate) use crate::sources::Tools;
@@ -58,6 +63,7 @@ use crate::config::Config;
 use crate::decide::{Denial, DenialCode};
 use crate::deployment::Deployment;
 use crate::host;
+use crate::identity::Ticket;
 use crate::store::blocking;
 use journal::Journal;
 use live::Live;
@@ -72,6 +78,7 @@ pub(crate) struct Gateway {
     tools: Arc<dyn Tools>,
     locks: Arc<RecordLocks>,
     journal: Arc<Journal>,
+    sessions: sessions::Sessions,
     admission: admission::Admission,
 }
 
@@ -86,6 +93,7 @@ impl Gateway {
         if deployment.config.trial {
             tracing::warn!("TRIAL MODE, NOT ENFORCING: calls that would be refused are logged, and then run");
         }
+        let sessions = sessions::Sessions::new(&deployment.config, locks.process());
         let loaded = LoadedConfig::new(deployment, Arc::clone(&tools), locks.process())?;
         let loaded = Mutex::new(Arc::new(loaded));
         Ok(Arc::new(Self {
@@ -94,6 +102,7 @@ impl Gateway {
             tools,
             locks,
             journal,
+            sessions,
             admission: admission::Admission::new(),
         }))
     }
@@ -156,6 +165,13 @@ impl Gateway {
             Decided::Deny(recorded) => recorded,
             Decided::Ask(_) | Decided::Allow(_) => denial,
         }
+    }
+
+    /// How long ago the question with this ticket was asked.
+    pub(crate) fn question_age_ms(&self, ticket: &str) -> Option<i64> {
+        let loaded = self.loaded();
+        let lifetime_ms = i64::try_from(loaded.deployment.config.ask_timeout.as_millis()).ok()?;
+        Some(host::now_ms() - (Ticket::open(ticket, &loaded.ticket_key)?.expires_ms - lifetime_ms))
     }
 
     /// Writes the events that are still queued.

@@ -3,22 +3,89 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use crate::decide::{Denial, DenialCode, Operation, Resolved, Ruling, Shown};
+use super::Question;
+use super::dialog::{self, Content, Dialog, Entry};
+use crate::config::Config;
+use crate::decide::{Operation, Origin, Resolved, Ruling, Shown, StepUpReason, UNNAMED_PRINCIPAL};
+use crate::host;
 use crate::text::{excerpt, printable};
 
 /// More than this, nobody reads, and so nobody can approve it in a prompt.
 const MAX_QUESTION_BYTES: usize = 256 * 1024;
+/// The same for a client that may not scroll.
+const MAX_UNKNOWN_DIALOG_BYTES: usize = 8 * 1024;
 /// About two lines of a terminal. Every value follows whole.
 const MAX_SUMMARY_BYTES: usize = 160;
 
-/// Every value is one line of JSON behind our own prefix, so the agent's text cannot pose as ours.
-pub(super) fn message(call: &Resolved, operation: &Operation, ruling: &Ruling) -> Result<String, Denial> {
-    // The operation has credentials redacted, and the agent could hide any text by dressing it as one.
-    let whole: HashMap<_, _> = call.untrusted_values().collect();
-    let entry = |shown: &Shown| {
-        let value = whole.get(&shown.argument).copied().unwrap_or(&shown.value);
-        format!("{} = {}", shown.argument, printable(&value.to_string()))
+/// The question, without its ticket. `None` if the dialog cannot show the whole operation.
+pub(super) fn of(dialog: Dialog, call: &Resolved, operation: &Operation, ruling: &Ruling) -> Option<Question> {
+    let content = content(call, operation, ruling);
+    let (message, fields) = match dialog {
+        Dialog::FourLines => content.in_four_lines()?,
+        Dialog::Window => (content.in_window()?, Vec::new()),
+        Dialog::Whole | Dialog::Unknown => {
+            let limit = if dialog == Dialog::Whole { MAX_QUESTION_BYTES } else { MAX_UNKNOWN_DIALOG_BYTES };
+            (Some(whole(call, operation, ruling, &content)).filter(|text| text.len() <= limit)?, Vec::new())
+        }
     };
+    let because = ruling.because.iter().map(reason).collect();
+    Some(Question { message, fields, because, takes_yes: true, ..Question::default() })
+}
+
+/// Sends the person to their terminal, with the code that only this dialog shows.
+pub(super) fn notice(dialog: Dialog, content: &Content, config: &Config, request: &str, code: &str) -> Question {
+    let mut command = format!("intentplane approvals approve {request}");
+    let mut fields = Vec::new();
+    if host::default_config().and_then(|usual| host::real_path(&usual)).as_ref() != Some(&config.path) {
+        match dialog {
+            Dialog::FourLines => {
+                fields = dialog::fields("with --config", "", &printable(&config.path.to_string_lossy()));
+            }
+            _ => command = config.command(&["approvals", "approve", request]),
+        }
+    }
+    let lines = [
+        Some(dialog::cut(&content.heading, dialog::LINE_COLUMNS)),
+        content.first_value(),
+        Some("Too long to approve here. Run this in another terminal, then continue:".to_owned()),
+        Some(format!("{command}   # code {code}")),
+    ];
+    Question { message: lines.into_iter().flatten().collect::<Vec<_>>().join("\n"), fields, ..Question::default() }
+}
+
+fn reason(reason: &StepUpReason) -> String {
+    let text = reason.reason().unwrap_or_else(|| format!("the rule `{}` needs your yes", reason.id()));
+    printable(&text).into_owned()
+}
+
+pub(super) fn content(call: &Resolved, operation: &Operation, ruling: &Ruling) -> Content {
+    let Operation { server, tool, principal, .. } = operation;
+    let person = if principal == UNNAMED_PRINCIPAL { String::new() } else { format!(" for {principal}") };
+    let amount = operation.amount.as_ref().map(|_| format!(" Amount: {}", call.money(operation.charge)));
+    let heading = format!("intentplane: allow {server}.{tool}{person}?{}", amount.unwrap_or_default());
+    let reason = ruling.because.iter().map(reason).collect::<Vec<_>>().join("; ");
+
+    // The operation has credentials redacted, and the agent could hide any text by dressing it as one.
+    let unredacted: HashMap<_, _> = call.untrusted_values().collect();
+    let entry = |shown: &Shown| Entry {
+        argument: printable(&shown.argument).into_owned(),
+        value: printable(&unredacted.get(&shown.argument).copied().unwrap_or(&shown.value).to_string()).into_owned(),
+        origin: printable(&shown.origin).into_owned(),
+        trusted: shown.trusted,
+    };
+    let mut entries: Vec<_> = operation.values.iter().map(entry).collect();
+    let (agent, config) = (Origin::Untrusted.to_string(), Origin::Config.to_string());
+    // First what the reason is about, then what has a known source. The agent's long text comes last.
+    entries.sort_by_cached_key(|entry| {
+        let is_long = dialog::columns(&entry.value) > dialog::LINE_COLUMNS;
+        (!reason.contains(&format!("`{}`", entry.argument)), entry.origin == config, entry.origin == agent, is_long)
+    });
+    Content { heading: printable(&heading).into_owned(), entries, reason }
+}
+
+/// Every value is one line of JSON behind our own prefix, so the agent's text cannot pose as ours.
+fn whole(call: &Resolved, operation: &Operation, ruling: &Ruling, content: &Content) -> String {
+    let entry = |entry: &Entry| format!("{} = {}", entry.argument, entry.value);
     let Operation { server, tool, principal, .. } = operation;
     let mut text = format!(
         "intentplane: send this call to {}.{} for {}?\n",
@@ -26,36 +93,30 @@ pub(super) fn message(call: &Resolved, operation: &Operation, ruling: &Ruling) -
         printable(tool),
         printable(principal)
     );
-    let (trusted, untrusted): (Vec<_>, Vec<_>) = operation.values.iter().partition(|shown| shown.trusted);
-    // Claude Code shows only three lines, so the amount and the trusted values come before the reasons.
+    let (trusted, untrusted): (Vec<_>, Vec<_>) = content.entries.iter().partition(|shown| shown.trusted);
+    // A client may show only the first lines, so the amount and the values that matter come before the reasons.
     let amount = operation.amount.as_ref().map(|_| format!("Amount: {}", call.money(operation.charge)));
     let summary: Vec<_> = amount.into_iter().chain(trusted.iter().map(|shown| entry(shown))).collect();
     if !summary.is_empty() {
         let _ = writeln!(text, "{}", excerpt(&summary.join("; "), MAX_SUMMARY_BYTES));
+    } else if let Some(value) = content.first_value() {
+        let _ = writeln!(text, "{value}");
     }
     for reason in &ruling.because {
         let _ = writeln!(text, "Asked because of {}", printable(&reason.to_string()));
     }
     section(&mut text, "From sources that you trust:", &trusted, |shown| {
-        format!("  {} ({})", entry(shown), printable(&shown.origin))
+        format!("  {} ({})", entry(shown), shown.origin)
     });
     section(&mut text, "Written by the agent, from no trusted source:", &untrusted, |shown| {
-        format!("  > {}", entry(shown))
+        let is_traced = shown.origin != Origin::Untrusted.to_string();
+        format!("  > {}{}", if is_traced { format!("[{}] ", shown.origin) } else { String::new() }, entry(shown))
     });
     text.push_str("\nA yes holds for this one call, and makes no value trusted.");
-    if text.len() > MAX_QUESTION_BYTES {
-        return Err(Denial::new(
-            DenialCode::CannotAsk,
-            format!(
-                "this call needs the person's approval, and is too long to show them (over {} KiB); make it shorter",
-                MAX_QUESTION_BYTES >> 10
-            ),
-        ));
-    }
-    Ok(text)
+    text
 }
 
-fn section(text: &mut String, heading: &str, values: &[&Shown], line: impl Fn(&Shown) -> String) {
+fn section(text: &mut String, heading: &str, values: &[&Entry], line: impl Fn(&Entry) -> String) {
     if !values.is_empty() {
         let lines: Vec<_> = values.iter().map(|shown| line(shown)).collect();
         let _ = writeln!(text, "\n{heading}\n{}", lines.join("\n"));

@@ -1,16 +1,39 @@
-//! A call that the client cannot approve goes to an approver, and comes back with their signature.
+//! A call that the client cannot approve goes to an approver or to the person's terminal, and comes back with a yes.
 
 use crate::approvals::{ApprovalQueue, FilingResult, MAX_WAITING};
 use crate::audit::Transaction;
 use crate::config::Channel;
-use crate::decide::{Denial, DenialCode, Hold, HoldKind, Level, Operation, Ruling};
-use crate::gateway::Reply;
+use crate::decide::{Denial, DenialCode, Hold, HoldKind, Level, Ruling};
 use crate::gateway::transaction::PendingCall;
+use crate::gateway::{Dialog, Question, question};
 use crate::identity::{DecisionReceipt, Request, Subject};
 use crate::store::{RequestState, Result};
 
 /// An approver cannot be expected to read more than this before signing.
 const MAX_OPERATION_BYTES: usize = 1024 * 1024;
+
+/// Why the client's dialog cannot settle a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Obstacle {
+    CannotAsk,
+    TooLong,
+    Unanswered,
+    DeclinedByClient,
+}
+
+impl Obstacle {
+    fn explanation(self) -> &'static str {
+        match self {
+            Self::CannotAsk => "this call needs the person's approval, and this client cannot ask them",
+            Self::TooLong => "this call needs the person's approval, and is too long to show in the client",
+            Self::Unanswered => "this call needs the person's approval, and the question got no answer",
+            Self::DeclinedByClient => {
+                "this call needs the person's approval, and the client declined the question by itself, as it does \
+                 when it is set never to ask"
+            }
+        }
+    }
+}
 
 /// What the agent is told about a call that has gone to an approver.
 pub(super) struct Referral {
@@ -19,6 +42,8 @@ pub(super) struct Referral {
     waiting: Option<String>,
     /// To announce once it is on the disk.
     pub(super) fresh: Option<Request>,
+    /// To show the person first.
+    pub(super) notice: Option<Question>,
 }
 
 impl Referral {
@@ -59,30 +84,22 @@ impl ApprovalQueue {
 }
 
 impl PendingCall {
-    pub(super) fn has_approver(&self, tx: &Transaction) -> Result<bool> {
-        Ok(self.loaded.queue.roster_in(tx)?.serves(&self.mandate.tenant))
-    }
-
     /// Files the call for an approver, unless the client is the one to ask.
     pub(super) fn refer(
         &self,
         tx: &Transaction,
-        operation: &Operation,
         ruling: &Ruling,
         holds: &[Hold],
+        obstacle: Option<Obstacle>,
     ) -> Result<Option<Referral>> {
         let needs_approver = ruling.level == Level::FourEyes || self.step_up == Channel::Approver;
-        let client_cannot =
-            !self.can_ask || self.answer.as_ref().is_some_and(|answer| answer.reply == Reply::Unanswered);
         let needs_approver = needs_approver || holds.iter().any(|hold| hold.kind == HoldKind::Rejected);
-        if self.loaded.deployment.config.trial || !(needs_approver || client_cannot) {
+        if self.loaded.deployment.config.trial || !(needs_approver || obstacle.is_some()) {
             return Ok(None);
         }
-        let has_approver = self.has_approver(tx)?;
-        if !needs_approver && !has_approver {
-            return Ok(None);
-        }
-        let queue = &self.loaded.queue;
+        let (queue, operation) = (&self.loaded.queue, &self.operation);
+        let has_approver = queue.roster_in(tx)?.serves(&self.mandate.tenant);
+        let is_for_terminal = !needs_approver && !has_approver;
         let request = Request {
             level: ruling.level,
             because: ruling.because.iter().map(ToString::to_string).collect(),
@@ -90,13 +107,14 @@ impl PendingCall {
             call: Some(self.context.call_id.clone()),
             ..queue.draft(&operation.tenant, Subject::Call(Box::new(operation.clone())))?
         };
-        let needs = match ruling.level {
-            Level::FourEyes => "this call needs a second person's approval",
+        let needs = match (ruling.level, obstacle) {
+            (Level::FourEyes, _) => "this call needs a second person's approval",
+            (_, Some(obstacle)) if !needs_approver => obstacle.explanation(),
             _ => "this call needs an approver's signature",
         };
         let denial = |code, reason| Denial { policies: ruling.policies.clone(), ..Denial::new(code, reason) };
         let ended =
-            |code, reason| Ok(Some(Referral { denial: denial(code, reason), waiting: None, fresh: None }));
+            |code, reason| Ok(Some(Referral { denial: denial(code, reason), waiting: None, fresh: None, notice: None }));
         if operation.to_json().to_string().len() > MAX_OPERATION_BYTES {
             let mib = MAX_OPERATION_BYTES >> 20;
             return ended(
@@ -113,9 +131,16 @@ impl PendingCall {
                 denial: denial(DenialCode::ApprovalPending, reason),
                 waiting: Some(id),
                 fresh: None,
+                notice: None,
             }));
         }
         let (id, fresh) = match queue.file(tx, &request)? {
+            FilingResult::New if is_for_terminal => {
+                // It holds nothing back, and is closed when the call is answered in the client after all.
+                let effect = &self.keys.effect;
+                super::holds::place(tx, &request.id, HoldKind::Asked, request.level, effect, request.expires_ms)?;
+                (request.id.clone(), Some(request))
+            }
             FilingResult::New => {
                 super::holds::waiting(tx, &request, &self.keys.effect, holds)?;
                 (request.id.clone(), Some(request))
@@ -139,6 +164,9 @@ impl PendingCall {
                 );
             }
         };
+        if is_for_terminal {
+            return self.refer_to_terminal(ruling, obstacle == Some(Obstacle::TooLong), needs, id, fresh).map(Some);
+        }
         let how = match has_approver {
             true => "`intentplane approvals` or the console shows it",
             false => "nobody is enrolled to approve it yet (`intentplane approvers enrol`)",
@@ -147,6 +175,32 @@ impl PendingCall {
             "{needs}, and is waiting as request {id}. Nothing was sent. Tell the person: {how}. Once it is approved, \
              make exactly the same call again, and it will run once"
         );
-        Ok(Some(Referral { denial: denial(DenialCode::ApprovalPending, reason), waiting: Some(id), fresh }))
+        Ok(Some(Referral { denial: denial(DenialCode::ApprovalPending, reason), waiting: Some(id), fresh, notice: None }))
+    }
+
+    /// With nobody enrolled, the person answers at their terminal.
+    fn refer_to_terminal(
+        &self,
+        ruling: &Ruling,
+        is_too_long: bool,
+        needs: &str,
+        id: String,
+        fresh: Option<Request>,
+    ) -> Result<Referral> {
+        let config = &self.loaded.deployment.config;
+        let reason = format!(
+            "{needs}. Nothing was sent. Tell the person that they can read and approve it in a terminal of their \
+             own, with `{}`. Then make exactly the same call again, and it will run once",
+            config.command(&["approvals", "approve", &id])
+        );
+        let denial = Denial { policies: ruling.policies.clone(), ..Denial::new(DenialCode::CannotAsk, reason) };
+        let mut notice = None;
+        if is_too_long && self.answer.is_none() && self.dialog != Dialog::Whole {
+            let content = question::content(&self.resolved, &self.operation, ruling);
+            let ticket = self.ticket(String::new(), crate::host::now_ms())?.seal(&self.loaded.ticket_key);
+            let code = self.loaded.queue.code(&id);
+            notice = Some(Question { ticket, ..question::notice(self.dialog, &content, config, &id, &code) });
+        }
+        Ok(Referral { denial, waiting: notice.is_some().then_some(id), fresh, notice })
     }
 }

@@ -86,6 +86,11 @@ impl SentCall<'_> {
         if !matches!(outcome, Outcome::HandedOver) {
             gateway.journal.note(context, CallEvent::Result(outcome, secrets));
         }
+        if gateway.sessions.is_wrapper {
+            // The very next call may go to another wrapper, which knows only what is in the store.
+            let journal = Arc::clone(&gateway.journal);
+            let _ = tokio::task::spawn_blocking(move || journal.drain()).await;
+        }
         reply
     }
 }

@@ -6,19 +6,19 @@ use super::journal::CallContext;
 use super::ledger_state::{self, CallKeys};
 use super::locks::RecordLock;
 use super::pipeline::{Decided, Judge};
-use super::referral::Referral;
+use super::referral::{Obstacle, Referral};
 use super::reload::LoadedConfig;
 use super::settlement::Reservation;
-use super::{Answer, Authorization, Question, Reply, holds, question};
+use super::{Answer, Authorization, Dialog, Question, Reply, holds, question};
 use crate::approvals::additions;
 use crate::audit::Transaction;
 use crate::config::Channel;
 use crate::decide::{Allowed, DenialCode, LedgerState, Signals, Snapshot, Verdict, VerifiedApproval};
-use crate::decide::{Denial, Operation, Permit, Resolved, Ruling, VerifiedMandate};
+use crate::decide::{Denial, Operation, Permit, Resolved, VerifiedMandate};
 use crate::host;
 use crate::identity::{DecisionReceipt, ReceiptBody, Ticket};
 use crate::json::Json;
-use crate::store::{CallRecord, CallState, Durability, Result};
+use crate::store::{CallRecord, CallState, Durability, Ledger, Result};
 
 /// A resolved call, with all that its transaction needs on another thread.
 pub(super) struct PendingCall {
@@ -33,6 +33,9 @@ pub(super) struct PendingCall {
     pub(super) signals: Signals,
     pub(super) step_up: Channel,
     pub(super) can_ask: bool,
+    pub(super) dialog: Dialog,
+    /// The client has skipped its own prompt, because we were going to ask.
+    pub(super) needs_yes: bool,
     pub(super) answer: Option<Answer>,
     pub(super) draft: DecisionReceipt,
 }
@@ -56,7 +59,7 @@ impl PendingCall {
     pub(super) fn commit(self, judge: Judge) -> Result<Committed> {
         let (receipts, tenant) = (Arc::clone(&self.loaded.deployment.receipts), &self.mandate.tenant);
         let hash = self.operation.hash();
-        let (signed, mut reserved) = (self.loaded.queue.approvals(&hash)?, None);
+        let (signed, mut reserved) = (self.signed_approvals(&hash)?, None);
         let draft = self.described(hash);
         let written = receipts.transact(tenant, Durability::PowerLoss, |tx| {
             let written = self.judge_and_write(tx, judge, draft, signed)?;
@@ -77,7 +80,8 @@ impl PendingCall {
                 if let Some(request) = &referral.fresh {
                     self.loaded.queue.announce(request);
                 }
-                (Decided::Deny(self.naming_new_host(referral.denial)), None)
+                let refusal = || Decided::Deny(self.naming_new_host(referral.denial));
+                (referral.notice.map_or_else(refusal, Decided::Ask), None)
             }
             Written::Reservation(permit, record) => {
                 let reservation = Reservation {
@@ -125,17 +129,55 @@ impl PendingCall {
             Snapshot { ledger: &ledger, signals: &self.signals, operation, approvals: &approvals, now_ms };
         let ruling = match judge(&self.resolved, &snapshot) {
             Err(denial) => return refuse(tx, draft, denial),
+            Ok(Verdict::Allow(allowed)) if self.needs_yes && allowed.approval().is_none() => {
+                let reason = "the client skipped its prompt for a question of ours that is no longer needed, so \
+                              nobody was asked. Nothing was sent; call again";
+                return refuse(tx, draft, Denial::new(DenialCode::CannotAsk, reason));
+            }
             Ok(Verdict::Allow(allowed)) => return self.reserve(tx, draft, allowed, &ledger, now_ms),
             Ok(Verdict::Ask(ruling)) => ruling,
         };
-        if let Some(referral) = self.refer(tx, operation, &ruling, &ledger.holds)? {
+        let question = question::of(self.dialog, &self.resolved, operation, &ruling);
+        if let Some(referral) = self.refer(tx, &ruling, &ledger.holds, self.obstacle(question.is_some()))? {
             let receipt = record(tx, &referral.receipt(draft, &ruling))?;
             return Ok((Written::Referral(Box::new(referral)), receipt));
         }
-        match self.ask(tx, operation, &ruling, now_ms)? {
+        match self.ask(tx, question, now_ms)? {
             Err(denial) => refuse(tx, draft, Denial { policies: ruling.policies, ..denial }),
             Ok(question) => Ok((Written::Question(question), record(tx, &draft.asked(&ruling))?)),
         }
+    }
+
+    /// Why the client's dialog cannot settle this call, if it cannot.
+    fn obstacle(&self, fits_dialog: bool) -> Option<Obstacle> {
+        match self.answer.as_ref().map(|answer| answer.reply) {
+            _ if !self.can_ask => Some(Obstacle::CannotAsk),
+            _ if !fits_dialog => Some(Obstacle::TooLong),
+            Some(Reply::DeclinedByClient) => Some(Obstacle::DeclinedByClient),
+            Some(Reply::Unanswered) => Some(Obstacle::Unanswered),
+            Some(Reply::Confirmed | Reply::Declined) | None => None,
+        }
+    }
+
+    fn signed_approvals(&self, hash: &str) -> Result<Vec<VerifiedApproval>> {
+        let mut approvals = self.loaded.queue.approvals(hash)?;
+        approvals.retain(|approval| approval.proof.is_some() || self.step_up == Channel::Client);
+        Ok(approvals)
+    }
+
+    /// A question if the call needs an approval, whether or not it has one. Nothing is written.
+    pub(super) fn preview(self, judge: Judge) -> Result<Committed> {
+        let (deployment, operation, now_ms) = (&self.loaded.deployment, &self.operation, host::now_ms());
+        let read = |ledger: &Ledger| ledger_state::read(ledger, deployment, &self.resolved, &self.keys, &[], now_ms);
+        let account = deployment.account(Some(&operation.tenant));
+        let ledger = deployment.store.ledger().transact(account, Durability::Crash, read)?;
+        let snapshot = Snapshot { ledger: &ledger, signals: &self.signals, operation, approvals: &[], now_ms };
+        let decided = match judge(&self.resolved, &snapshot) {
+            Ok(Verdict::Ask(_)) => Decided::Ask(Question::default()),
+            Ok(Verdict::Allow(_)) => Decided::Deny(Denial::new(DenialCode::NotSent, "it needs no approval")),
+            Err(denial) => Decided::Deny(denial),
+        };
+        Ok(Committed { decided, receipt: 0, reservation: None })
     }
 
     /// Charges the call, and uses up its approval and the values that were added for it.
@@ -188,13 +230,15 @@ impl PendingCall {
         let refuse = |code, reason| Ok(Err(Denial::new(code, reason)));
         let ticket = Ticket::open(&answer.ticket, &self.loaded.ticket_key)
             .filter(|ticket| ticket.mandate == self.mandate.id);
-        let Some(Ticket { id, .. }) = ticket else {
+        let Some(Ticket { id, operation, .. }) = ticket else {
             return refuse(
                 DenialCode::InvalidAnswer,
                 "the answer is not to a question that this gateway asked under this mandate; call again to ask",
             );
         };
         let (code, reason) = match answer.reply {
+            // A notice's ticket is for no operation. The person may have approved the call elsewhere meanwhile.
+            Reply::Confirmed if operation.is_empty() => return Ok(Ok(None)),
             Reply::Confirmed if self.step_up == Channel::Client => {
                 return Ok(Ok(VerifiedApproval::in_client(
                     &answer.ticket,
@@ -209,26 +253,13 @@ impl PendingCall {
                 holds::declined(tx, &self.loaded.deployment, &id, &self.keys.effect)?;
                 (DenialCode::Declined, "the person declined this call; do not try it again unless they ask")
             }
-            Reply::Unanswered if self.has_approver(tx)? => {
-                return tx.use_approval(&id).map(|()| Ok(None));
-            }
-            Reply::Unanswered => (
-                DenialCode::CannotAsk,
-                "this call needs the person's approval, and the question got no answer. They can approve it when it is \
-                 called again in an interactive session, or outside the client once enrolled with `intentplane approvers enrol`",
-            ),
+            Reply::Unanswered | Reply::DeclinedByClient => return tx.use_approval(&id).map(|()| Ok(None)),
         };
         tx.use_approval(&id)?;
         refuse(code, reason)
     }
 
-    fn ask(
-        &self,
-        tx: &Transaction,
-        operation: &Operation,
-        ruling: &Ruling,
-        now_ms: i64,
-    ) -> Result<Result<Question, Denial>> {
+    fn ask(&self, tx: &Transaction, question: Option<Question>, now_ms: i64) -> Result<Result<Question, Denial>> {
         let refuse = |code, reason| Ok(Err(Denial::new(code, reason)));
         if self.answer.is_some() {
             return refuse(
@@ -236,25 +267,26 @@ impl PendingCall {
                 "the approval was for another operation, has been used, or has expired; call again to ask",
             );
         }
-        if !self.can_ask {
-            return refuse(
-                DenialCode::CannotAsk,
-                "this call needs the person's approval, and this client cannot ask them (it lacks MCP \
-                 elicitation). They can approve it outside the client once enrolled with `intentplane approvers enrol`",
-            );
-        }
+        // Only in trial mode, where nothing is referred.
+        let Some(question) = question.filter(|_| self.can_ask) else {
+            return refuse(DenialCode::CannotAsk, "this call needs the person's approval, and this client cannot ask them");
+        };
+        let ticket = self.ticket(self.operation.hash(), now_ms)?;
+        holds::asked(tx, &ticket.id, &self.keys.effect, ticket.expires_ms)?;
+        Ok(Ok(Question { ticket: ticket.seal(&self.loaded.ticket_key), ..question }))
+    }
+
+    /// A yes with this ticket approves the operation with that hash.
+    pub(super) fn ticket(&self, operation: String, now_ms: i64) -> Result<Ticket> {
         let lifetime_ms =
             i64::try_from(self.loaded.deployment.config.ask_timeout.as_millis()).unwrap_or_default();
-        let ticket = Ticket {
+        Ok(Ticket {
             id: host::random_id()?,
-            operation: operation.hash(),
+            operation,
             mandate: self.mandate.id.clone(),
             call: self.context.call_id.clone(),
             expires_ms: now_ms + lifetime_ms,
-        };
-        holds::asked(tx, &ticket.id, &self.keys.effect, ticket.expires_ms)?;
-        Ok(question::message(&self.resolved, operation, ruling)
-            .map(|message| Question { message, ticket: ticket.seal(&self.loaded.ticket_key) }))
+        })
     }
 }
 

@@ -2,22 +2,16 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
-use tokio::time::timeout;
-
-use super::Proxy;
+use super::{Proxy, approval};
 use crate::confinement::urls_in;
 use crate::decide::{Denial, DenialCode};
 use crate::gateway::{
-    self, Answer, Authorization, Body, Call, Caller, Decided, Outcome, PendingReply, Route,
+    Authorization, Body, Call, Caller, Decided, Outcome, PendingReply, Route,
 };
 use crate::mcp::clients::ClientRequest;
 use crate::mcp::servers::{Failure, STATUS_TOOL, Server, Tool};
 use crate::mcp::wire::version::Lifecycle;
 use crate::mcp::wire::{self, Object, Reply, code};
-
-/// Our question's key in `inputRequests`.
-const APPROVAL: &str = "intentplane_approval";
 
 impl Proxy {
     pub(super) async fn call_tool(self: &Arc<Self>, request: &mut ClientRequest) -> Reply {
@@ -69,7 +63,7 @@ impl Proxy {
 
         let pending = PendingReply::default();
         call.caller.reply = Some(pending.clone());
-        let mut answer = returned_answer(request);
+        let mut answer = self.returned_answer(request);
         loop {
             let send = async |authorization| {
                 with_outcome(match &target {
@@ -96,7 +90,7 @@ impl Proxy {
                 Decided::Allow(Err(no_reply)) => return Ok(refusal(no_reply)),
                 Decided::Deny(denial) => return Ok(refusal(denial)),
                 Decided::Ask(question) if request.lifecycle == Lifecycle::Stateless => {
-                    return Ok(input_required(question));
+                    return Ok(approval::input_required(&question));
                 }
                 Decided::Ask(question) => answer = Some(Box::pin(self.ask(request, question)).await),
             }
@@ -119,15 +113,6 @@ impl Proxy {
             crate::host::lock(&server.private_tools_called).insert(tool.to_owned());
         }
         Some(server)
-    }
-
-    async fn ask(&self, request: &ClientRequest, question: gateway::Question) -> Answer {
-        let form = form(&question.message);
-        let asking = request.session.ask(&request.sink, "elicitation/create", &form);
-        let waited =
-            request.cancelled.run_until_cancelled(timeout(self.gateway.config().ask_timeout, asking)).await;
-        let result = waited.and_then(Result::ok).flatten().and_then(Result::ok);
-        Answer { ticket: question.ticket, reply: read_form(&result.unwrap_or_default()) }
     }
 
     /// Sends exactly what was authorized, to the tool as it was when the call was decided.
@@ -199,36 +184,9 @@ pub(super) fn caller(request: &ClientRequest) -> Caller {
         call_id: request.meta.get("claudecode/toolUseId").or_else(|| request.meta.get("callId")),
         session_id: request.meta.get("sessionId"),
         can_ask: super::questions::can_elicit(&request.capabilities, "form"),
+        dialog: approval::dialog(request),
         reply: None,
     }
-}
-
-/// The person's answer, on a stateless client's second try. Without one the question is put again.
-fn returned_answer(request: &mut ClientRequest) -> Option<Answer> {
-    let ticket = request.params.take("requestState")?;
-    let result = request.params.take::<Object>("inputResponses")?.get(APPROVAL)?;
-    Some(Answer { ticket, reply: read_form(&result) })
-}
-
-/// The field is required, since some clients accept a form without fields on their own.
-fn form(message: &str) -> Object {
-    let confirm = json!({"type": "boolean", "title": "Allow this call"});
-    let schema = json!({"type": "object", "properties": {"confirm": confirm}, "required": ["confirm"]});
-    Object::new().with("mode", "form").with("message", message).with("requestedSchema", schema)
-}
-
-fn read_form(result: &Object) -> gateway::Reply {
-    let is_confirmed = result.get::<Object>("content").is_some_and(|content| content.is_true("confirm"));
-    match result.get("action") {
-        Some("accept") if is_confirmed => gateway::Reply::Confirmed,
-        Some("accept" | "decline") => gateway::Reply::Declined,
-        _ => gateway::Reply::Unanswered,
-    }
-}
-
-fn input_required(question: gateway::Question) -> Object {
-    let input = Object::new().with("method", "elicitation/create").with("params", form(&question.message));
-    super::pending_input::input_required(&Object::new().with(APPROVAL, input), &question.ticket)
 }
 
 fn text_result(text: &str) -> Object {

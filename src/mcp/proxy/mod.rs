@@ -1,5 +1,6 @@
 //! Routing each of a client's requests.
 
+mod approval;
 mod call;
 mod denials;
 mod exchange;

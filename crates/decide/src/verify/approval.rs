@@ -1,4 +1,4 @@
-//! The two ways in which a yes is verified: by an approver's signature, or by our seal on the question.
+//! The ways in which a yes is verified: by an approver's signature, or by our seal on the question or the answer.
 
 use intentplane_readers::json::Json;
 
@@ -7,8 +7,9 @@ use crate::{Approval, Level};
 
 /// The channel that receipts name for a yes given in the client.
 const IN_CLIENT: &str = "client";
+const AT_TERMINAL: &str = "terminal";
 
-/// A yes to one operation. Only the two functions here make one.
+/// A yes to one operation. Only the functions here make one.
 #[derive(Clone, Debug)]
 pub struct VerifiedApproval(Approval);
 
@@ -33,6 +34,27 @@ impl VerifiedApproval {
             expires_ms,
             proof: Some(Json::of(proof)),
         }))
+    }
+
+    /// What we seal once the person has typed a request's code at their terminal.
+    pub fn terminal_answer(request: &Request) -> String {
+        format!("yes\0{}\0{}", request.id, request.subject.hash())
+    }
+
+    /// The yes that `seal` stands for, if it is the seal of `key` on this request's [`Self::terminal_answer`].
+    pub fn at_terminal(request: &Request, seal: &str, key: &Secret) -> Option<Self> {
+        let Subject::Call(operation) = &request.subject else { return None };
+        key.has_sealed(&Self::terminal_answer(request), seal).then(|| {
+            Self(Approval {
+                id: request.id.clone(),
+                operation: operation.hash(),
+                approver: operation.principal.clone(),
+                level: Level::StepUp,
+                channel: AT_TERMINAL.to_owned(),
+                expires_ms: request.expires_ms,
+                proof: None,
+            })
+        })
     }
 
     /// The client's yes to a question that we sealed with `key` under this mandate.
