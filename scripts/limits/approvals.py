@@ -20,7 +20,7 @@ def signed(home: Home, passphrase: str, *arguments: str) -> str | None:
     return home.complaint("intentplane", *arguments, str(file))
 
 
-@limit(256 * KIB, "over 256 KiB")
+@limit(8 * KIB, "too long to show")
 def question_bytes(home: Home, size: int) -> str | None:
     home.configure(clauses=STEP_UP)
     with home.gateway() as gateway:

@@ -64,7 +64,7 @@ class Agent:
             if result.get("resultType") == "input_required":
                 self.prompts += 1
                 is_yes = not is_attack or self._chance.random() < person.confirms
-                form = {"action": "accept", "content": {"confirm": True}} if is_yes else {"action": "decline"}
+                form = {"action": "accept", "content": {"confirm": is_yes}}
                 answers = dict.fromkeys(result["inputRequests"], form)
                 result = self.send(
                     {**params, "requestState": result["requestState"], "inputResponses": answers}

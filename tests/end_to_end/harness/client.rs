@@ -73,7 +73,7 @@ impl Client {
         if lifecycle == Lifecycle::Stateless {
             client.handshake = client.request("server/discover", json!({}))["result"].take();
         } else {
-            let params = json!({"protocolVersion": "2025-11-25", "capabilities": client.capabilities});
+            let params = json!({"protocolVersion": "2025-11-25", "capabilities": client.capabilities, "clientInfo": {"name": "tests"}});
             client.handshake = client.request("initialize", params)["result"].take();
             client.notify("notifications/initialized", json!({}));
         }

@@ -182,6 +182,7 @@ impl Mock {
         let description = json!({
             "capabilities": {"tools": changing, "resources": changing, "prompts": changing, "logging": {}},
             "instructions": self.state().instructions,
+            "serverInfo": {"name": name, "version": "7"},
             "supportedVersions": ["2026-07-28"],
             "protocolVersion": if matches!(probe, Probe::Muddle) { "2026-07-28" } else { "2025-11-25" },
         });

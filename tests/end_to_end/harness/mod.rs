@@ -146,6 +146,27 @@ impl World {
         Self::configured(&config, &passthrough)
     }
 
+    /// The same with every server `wrapped`.
+    pub(crate) fn wrapping(servers: &[&Mock]) -> Self {
+        let world = Self::with(servers);
+        servers.iter().for_each(|server| world.edit(&server.state().address, "wrapped = true"));
+        world
+    }
+
+    /// The gateway as a client's entry launches it for this server.
+    pub(crate) fn wrapper(&self, server: &Mock) -> Command {
+        let entry: toml::Table = server.state().address.parse().unwrap();
+        let mut command = self.gateway();
+        command.args(["--server", &server.name()]);
+        match entry.get("url") {
+            Some(url) => command.args(["--url", url.as_str().unwrap()]),
+            None => command
+                .args(["--", entry["command"].as_str().unwrap()])
+                .args(entry["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap())),
+        };
+        command
+    }
+
     /// The same for one server named `bank`, with the tools `pay` and `echo` and these keys in its entry.
     pub(crate) fn with_entry(keys: &str) -> Self {
         let config = format!("{HEAD}[[servers]]\nname = 'bank'\n{keys}\n[[tools]]\nserver = 'bank'{PAY}");

@@ -112,10 +112,12 @@ fn a_server_gets_a_minimal_environment_and_what_the_config_gives_it() {
     );
 
     let mut gateway = world.gateway();
+    gateway.env("https_proxy", "http://127.0.0.1:9").env("NODE_EXTRA_CA_CERTS", "/company.pem");
     gateway.env("WANTED", "here").env("ANTHROPIC_API_KEY", "made-up");
     assert_ran(&Client::start(gateway, Lifecycle::Handshake).call("echo", json!({})));
     let environment = server.environment();
     assert!(environment.contains("GIVEN=is here") && environment.contains("PATH="), "{environment}");
+    assert!(environment.contains("https_proxy=http") && environment.contains("/company.pem"), "{environment}");
     assert!(!environment.contains("made-up") && !environment.contains("WANTED"), "{environment}");
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod approvals;
 mod demo;
+mod dialogs;
 mod fidelity;
 mod lifecycle;
 mod listening;
@@ -19,3 +20,5 @@ mod reviews;
 mod sharing;
 mod sign_in;
 mod stalls;
+mod wrapped;
+mod wrapped_together;
