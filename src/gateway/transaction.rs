@@ -80,8 +80,10 @@ impl PendingCall {
                 if let Some(request) = &referral.fresh {
                     self.loaded.queue.announce(request);
                 }
-                let refusal = || Decided::Deny(self.naming_new_host(referral.denial));
-                (referral.notice.map_or_else(refusal, Decided::Ask), None)
+                match *referral {
+                    Referral { notice: Some(notice), .. } => (Decided::Ask(notice), None),
+                    Referral { denial, .. } => (Decided::Deny(self.naming_new_host(denial)), None),
+                }
             }
             Written::Reservation(permit, record) => {
                 let reservation = Reservation {
