@@ -186,13 +186,18 @@ impl Commands<'_> {
         if chosen.is_empty() {
             return self.target.print(&json!([]), "There is no call to approve.");
         }
-        let takes_code = |(queue, filed): &(ApprovalQueue, StoredRequest)| queue.takes_code(&filed.request).unwrap_or(false);
-        let report: Vec<_> = chosen.iter().map(|(_, filed)| json!({"id": filed.request.id, "state": "approved"})).collect();
+        let takes_code = |(queue, filed): &(ApprovalQueue, StoredRequest)| {
+            queue.takes_code(&filed.request).unwrap_or(false)
+        };
+        let report: Vec<_> =
+            chosen.iter().map(|(_, filed)| json!({"id": filed.request.id, "state": "approved"})).collect();
         if chosen.iter().all(takes_code) {
             chosen = self.approve_with_codes(chosen)?;
         }
         if chosen.is_empty() {
-            return self.target.print(&report, "Approved. Go on in the client, or have the agent make the call again.");
+            return self
+                .target
+                .print(&report, "Approved. Go on in the client, or have the agent make the call again.");
         }
         let key = self
             .signer
@@ -204,11 +209,16 @@ impl Commands<'_> {
 
     /// With nobody enrolled, approves each call by the code that the client showed. Gives back those that had none,
     /// once the person has enrolled to sign them.
-    fn approve_with_codes(&self, calls: Vec<(ApprovalQueue, StoredRequest)>) -> miette::Result<Vec<(ApprovalQueue, StoredRequest)>> {
+    fn approve_with_codes(
+        &self,
+        calls: Vec<(ApprovalQueue, StoredRequest)>,
+    ) -> miette::Result<Vec<(ApprovalQueue, StoredRequest)>> {
         let mut chosen = Vec::new();
         for (queue, filed) in calls {
             let id = &filed.request.id;
-            match signer::ask(&format!("To approve {id}, type the code that your client shows (if it shows none, press Enter): "))? {
+            match signer::ask(&format!(
+                "To approve {id}, type the code that your client shows (if it shows none, press Enter): "
+            ))? {
                 code if code.is_empty() => chosen.push((queue, filed)),
                 code => queue.approve_with_code(&filed.request, &code)?,
             }

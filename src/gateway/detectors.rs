@@ -57,7 +57,8 @@ impl Watch {
         let mut watched = self.take(&call.session_id);
         watched.note_call(call, true);
         let (seq, time_ms) = watched.caught_up;
-        let entries = store.events().arrived_after(&call.session_id, seq, time_ms - MAX_EVENT_DELAY_MS, MAX_CAUGHT_UP);
+        let entries =
+            store.events().arrived_after(&call.session_id, seq, time_ms - MAX_EVENT_DELAY_MS, MAX_CAUGHT_UP);
         let outcome = entries.map(|entries| {
             watched.caught_up = (entries.last().map_or(seq, |last| last.position.seq), call.timestamp_ms);
             entries.into_iter().for_each(|entry| watched.replay(entry.event));

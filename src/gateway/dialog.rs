@@ -71,7 +71,8 @@ impl Entry {
 
     /// A list's later items go by their index alone.
     fn after(&self, before: &Self) -> String {
-        let split = |name: &'_ str| name.rsplit_once('[').map(|(list, index)| (list.to_owned(), index.to_owned()));
+        let split =
+            |name: &'_ str| name.rsplit_once('[').map(|(list, index)| (list.to_owned(), index.to_owned()));
         match (split(&before.argument), split(&self.argument)) {
             (Some((same, _)), Some((list, index))) if same == list => format!("; [{index} = {}", self.value),
             _ => format!("; {} = {}", self.argument, self.value),
@@ -272,7 +273,8 @@ mod tests {
 
     #[test]
     fn a_short_call_needs_no_fields() {
-        let names = [entry("names[0]", "Ada", false), entry("names[1]", "Bo", false), entry("to", "DE89", true)];
+        let names =
+            [entry("names[0]", "Ada", false), entry("names[1]", "Bo", false), entry("to", "DE89", true)];
         let expected = "intentplane: allow s.t?\n> [agent] names[0] = \"Ada\"; [1] = \"Bo\"\n\
                         [registry:payees/acme] to = \"DE89\"\nWhy: it deletes";
         let content = content(names.into());

@@ -215,8 +215,13 @@ impl DryRun {
 
     /// Without a schema an undeclared argument is refused, as it is for a tool that no gateway has seen yet.
     fn pinned_definition(&self, server: &str, tool: &str) -> Option<Json> {
-        let deployment = &self.deployed.as_ref()?.deployment;
-        let pins = deployment.store.pins().of_server(&deployment.id, server).ok()?;
+        self.deployed.as_ref()?.deployment.pinned_definition(server, tool)
+    }
+}
+
+impl Deployment {
+    pub(super) fn pinned_definition(&self, server: &str, tool: &str) -> Option<Json> {
+        let pins = self.store.pins().of_server(&self.id, server).ok()?;
         let definition = pins.into_iter().find(|pin| pin.tool == tool)?.pinned?;
         Json::parse(&definition).ok()
     }

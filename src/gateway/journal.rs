@@ -209,7 +209,8 @@ impl Destination {
                 let mut event = self.event(note);
                 if event.kind == Kind::ToolCall && self.deployment.config.wrapping.is_some() {
                     let caught_up = watch.catch_up(&self.deployment.store, &event);
-                    caught_up.unwrap_or_else(|error| tracing::error!("other servers' calls are unknown: {error}"));
+                    caught_up
+                        .unwrap_or_else(|error| tracing::error!("other servers' calls are unknown: {error}"));
                 }
                 let findings = watch.observe(&mut event);
                 let mut sighting = ObservedEvent::new(event, Observer::Gateway).with_findings(findings);

@@ -24,7 +24,8 @@ use super::{
 };
 use crate::config::{Channel, Config, ToolRule};
 use crate::decide::{
-    Contract, Denial, DenialCode, Mandate, Query, Record, Resolved, SEEN, Sightings, Signals, SourceRef, VerifiedMandate,
+    Contract, Denial, DenialCode, Mandate, Query, Record, Resolved, SEEN, Sightings, Signals, SourceRef,
+    VerifiedMandate,
 };
 use crate::identity::{DecisionReceipt, DecisionValues, ReceiptBody, Ticket};
 use crate::json::Json;
@@ -77,8 +78,13 @@ impl<'a> Live<'a> {
         let ticket = answer.as_ref().and_then(|answer| Ticket::open(&answer.ticket, &loaded.ticket_key));
         let own_id = || format!("gw_{process}_{}", CALLS.fetch_add(1, Ordering::Relaxed));
         let call_id = caller.call_id.clone().or(ticket.map(|ticket| ticket.call)).unwrap_or_else(own_id);
-        let context =
-            CallContext::new(call, call_id, &gateway.sessions, mandate.as_deref().ok(), gateway.admission.open());
+        let context = CallContext::new(
+            call,
+            call_id,
+            &gateway.sessions,
+            mandate.as_deref().ok(),
+            gateway.admission.open(),
+        );
         let private = match &mandate {
             Ok(mandate) if !loaded.deployment.config.private.is_empty() => {
                 let vault = Vault::of(&loaded.deployment, mandate);
@@ -391,7 +397,8 @@ impl State for Live<'_> {
         };
         let journal = Arc::clone(&self.gateway.journal);
         let is_preview = self.is_preview;
-        let note = deployment.config.wrapping.as_ref().and_then(|_| take_over::subject(deployment, self.call));
+        let note =
+            deployment.config.wrapping.as_ref().and_then(|_| take_over::subject(deployment, self.call));
         let committed = blocking(move || {
             if pending.resolved.contract().policy.reads_session() {
                 pending.signals = journal.signals(&pending.context)?;
@@ -423,7 +430,9 @@ impl State for Live<'_> {
         self.locks.clear();
         let decided = match decided {
             Ok(Decided::Ask(question)) if self.is_preview => return Decided::Ask(question),
-            _ if self.is_preview => return Decided::Deny(Denial::new(DenialCode::NotSent, "this is a preview")),
+            _ if self.is_preview => {
+                return Decided::Deny(Denial::new(DenialCode::NotSent, "this is a preview"));
+            }
             Ok(Decided::Deny(denial)) if let (Ok(mandate), Some(_)) = (&self.mandate, &denial.unresolved) => {
                 Decided::Deny(
                     self.loaded

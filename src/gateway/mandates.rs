@@ -33,7 +33,10 @@ impl Mandates {
     pub(super) fn new(deployment: &Deployment, process: &str) -> miette::Result<Self> {
         let per_process = deployment.config.mandate.budget_window == Window::Session;
         // A client's wrappers and its hook are several processes, and one session.
-        let has_wrappers = per_process && !process.is_empty() && process != RENEWAL && deployment.config.servers.iter().any(|it| it.wrapped);
+        let has_wrappers = per_process
+            && !process.is_empty()
+            && process != RENEWAL
+            && deployment.config.servers.iter().any(|it| it.wrapped);
         let process = has_wrappers.then(super::sessions::client_process).flatten().unwrap_or(process);
         Ok(Self {
             deployment: deployment.clone(),

@@ -1,12 +1,14 @@
 //! Putting an operation to a person.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use super::Question;
 use super::dialog::{self, Content, Dialog, Entry};
 use crate::config::Config;
-use crate::decide::{Operation, Origin, Resolved, Ruling, Shown, StepUpReason, UNNAMED_PRINCIPAL};
+use crate::decide::{
+    Operation, Origin, Resolved, Ruling, Shown, StepUpReason, UNNAMED_PRINCIPAL, ValueOrigin,
+};
 use crate::host;
 use crate::text::{excerpt, printable};
 
@@ -16,9 +18,16 @@ const MAX_QUESTION_BYTES: usize = 256 * 1024;
 const MAX_UNKNOWN_DIALOG_BYTES: usize = 8 * 1024;
 /// About two lines of a terminal. Every value follows whole.
 const MAX_SUMMARY_BYTES: usize = 160;
+/// In a call with more values, their traced origins are not looked up one by one.
+const MAX_TRACED_VALUES: usize = 256;
 
 /// The question, without its ticket. `None` if the dialog cannot show the whole operation.
-pub(super) fn of(dialog: Dialog, call: &Resolved, operation: &Operation, ruling: &Ruling) -> Option<Question> {
+pub(super) fn of(
+    dialog: Dialog,
+    call: &Resolved,
+    operation: &Operation,
+    ruling: &Ruling,
+) -> Option<Question> {
     let content = content(call, operation, ruling);
     let (message, fields) = match dialog {
         Dialog::FourLines => content.in_four_lines()?,
@@ -33,7 +42,13 @@ pub(super) fn of(dialog: Dialog, call: &Resolved, operation: &Operation, ruling:
 }
 
 /// Sends the person to their terminal, with the code that only this dialog shows.
-pub(super) fn notice(dialog: Dialog, content: &Content, config: &Config, request: &str, code: &str) -> Question {
+pub(super) fn notice(
+    dialog: Dialog,
+    content: &Content,
+    config: &Config,
+    request: &str,
+    code: &str,
+) -> Question {
     let mut command = format!("intentplane approvals approve {request}");
     let mut fields = Vec::new();
     if host::default_config().and_then(|usual| host::real_path(&usual)).as_ref() != Some(&config.path) {
@@ -50,7 +65,26 @@ pub(super) fn notice(dialog: Dialog, content: &Content, config: &Config, request
         Some("Too long to approve here. Run this in another terminal, then continue:".to_owned()),
         Some(format!("{command}   # code {code}")),
     ];
-    Question { message: lines.into_iter().flatten().collect::<Vec<_>>().join("\n"), fields, ..Question::default() }
+    Question {
+        message: lines.into_iter().flatten().collect::<Vec<_>>().join("\n"),
+        fields,
+        ..Question::default()
+    }
+}
+
+fn origin_in_words(origin: ValueOrigin) -> &'static str {
+    match origin {
+        ValueOrigin::Request => "your request",
+        ValueOrigin::Registry => "your list",
+        ValueOrigin::Own => "made in this session",
+        ValueOrigin::Record => "your records",
+        ValueOrigin::Agent => "agent",
+        ValueOrigin::Pointed => "a source that you named",
+        ValueOrigin::Outsider => "an outsider",
+        ValueOrigin::Selected => "chosen by untrusted text",
+        ValueOrigin::Nowhere => "agent, no known source",
+        ValueOrigin::Text => "untrusted text",
+    }
 }
 
 fn reason(reason: &StepUpReason) -> String {
@@ -67,18 +101,34 @@ pub(super) fn content(call: &Resolved, operation: &Operation, ruling: &Ruling) -
 
     // The operation has credentials redacted, and the agent could hide any text by dressing it as one.
     let unredacted: HashMap<_, _> = call.untrusted_values().collect();
+    let traced = |shown: &Shown| {
+        let is_wanted = !shown.trusted && operation.values.len() <= MAX_TRACED_VALUES;
+        is_wanted.then(|| call.traced_origin(&shown.argument)).flatten().map(origin_in_words)
+    };
     let entry = |shown: &Shown| Entry {
         argument: printable(&shown.argument).into_owned(),
-        value: printable(&unredacted.get(&shown.argument).copied().unwrap_or(&shown.value).to_string()).into_owned(),
-        origin: printable(&shown.origin).into_owned(),
+        value: printable(&unredacted.get(&shown.argument).copied().unwrap_or(&shown.value).to_string())
+            .into_owned(),
+        origin: traced(shown).map_or_else(|| printable(&shown.origin).into_owned(), str::to_owned),
         trusted: shown.trusted,
     };
     let mut entries: Vec<_> = operation.values.iter().map(entry).collect();
     let (agent, config) = (Origin::Untrusted.to_string(), Origin::Config.to_string());
-    // First what the reason is about, then what has a known source. The agent's long text comes last.
+    let with_role: HashSet<_> = operation
+        .values
+        .iter()
+        .filter(|it| it.origin != agent || traced(it).is_some())
+        .map(|it| &it.argument)
+        .collect();
+    // First what the reason is about, then the targets and the trusted values. The agent's long text comes last.
     entries.sort_by_cached_key(|entry| {
         let is_long = dialog::columns(&entry.value) > dialog::LINE_COLUMNS;
-        (!reason.contains(&format!("`{}`", entry.argument)), entry.origin == config, entry.origin == agent, is_long)
+        (
+            !reason.contains(&format!("`{}`", entry.argument)),
+            entry.origin == config,
+            !with_role.contains(&entry.argument),
+            is_long,
+        )
     });
     Content { heading: printable(&heading).into_owned(), entries, reason }
 }
@@ -110,7 +160,11 @@ fn whole(call: &Resolved, operation: &Operation, ruling: &Ruling, content: &Cont
     });
     section(&mut text, "Written by the agent, from no trusted source:", &untrusted, |shown| {
         let is_traced = shown.origin != Origin::Untrusted.to_string();
-        format!("  > {}{}", if is_traced { format!("[{}] ", shown.origin) } else { String::new() }, entry(shown))
+        format!(
+            "  > {}{}",
+            if is_traced { format!("[{}] ", shown.origin) } else { String::new() },
+            entry(shown)
+        )
     });
     text.push_str("\nA yes holds for this one call, and makes no value trusted.");
     text

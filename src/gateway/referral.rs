@@ -113,8 +113,9 @@ impl PendingCall {
             _ => "this call needs an approver's signature",
         };
         let denial = |code, reason| Denial { policies: ruling.policies.clone(), ..Denial::new(code, reason) };
-        let ended =
-            |code, reason| Ok(Some(Referral { denial: denial(code, reason), waiting: None, fresh: None, notice: None }));
+        let ended = |code, reason| {
+            Ok(Some(Referral { denial: denial(code, reason), waiting: None, fresh: None, notice: None }))
+        };
         if operation.to_json().to_string().len() > MAX_OPERATION_BYTES {
             let mib = MAX_OPERATION_BYTES >> 20;
             return ended(
@@ -138,7 +139,14 @@ impl PendingCall {
             FilingResult::New if is_for_terminal => {
                 // It holds nothing back, and is closed when the call is answered in the client after all.
                 let effect = &self.keys.effect;
-                super::holds::place(tx, &request.id, HoldKind::Asked, request.level, effect, request.expires_ms)?;
+                super::holds::place(
+                    tx,
+                    &request.id,
+                    HoldKind::Asked,
+                    request.level,
+                    effect,
+                    request.expires_ms,
+                )?;
                 (request.id.clone(), Some(request))
             }
             FilingResult::New => {
@@ -165,7 +173,9 @@ impl PendingCall {
             }
         };
         if is_for_terminal {
-            return self.refer_to_terminal(ruling, obstacle == Some(Obstacle::TooLong), needs, id, fresh).map(Some);
+            return self
+                .refer_to_terminal(ruling, obstacle == Some(Obstacle::TooLong), needs, id, fresh)
+                .map(Some);
         }
         let how = match has_approver {
             true => "`intentplane approvals` or the console shows it",
@@ -175,7 +185,12 @@ impl PendingCall {
             "{needs}, and is waiting as request {id}. Nothing was sent. Tell the person: {how}. Once it is approved, \
              make exactly the same call again, and it will run once"
         );
-        Ok(Some(Referral { denial: denial(DenialCode::ApprovalPending, reason), waiting: Some(id), fresh, notice: None }))
+        Ok(Some(Referral {
+            denial: denial(DenialCode::ApprovalPending, reason),
+            waiting: Some(id),
+            fresh,
+            notice: None,
+        }))
     }
 
     /// With nobody enrolled, the person answers at their terminal.
@@ -193,7 +208,8 @@ impl PendingCall {
              own, with `{}`. Then make exactly the same call again, and it will run once",
             config.command(&["approvals", "approve", &id])
         );
-        let denial = Denial { policies: ruling.policies.clone(), ..Denial::new(DenialCode::CannotAsk, reason) };
+        let denial =
+            Denial { policies: ruling.policies.clone(), ..Denial::new(DenialCode::CannotAsk, reason) };
         let mut notice = None;
         if is_too_long && self.answer.is_none() && self.dialog != Dialog::Whole {
             let content = question::content(&self.resolved, &self.operation, ruling);

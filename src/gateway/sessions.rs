@@ -66,7 +66,8 @@ fn subject() -> Option<String> {
 pub(super) fn client_process() -> Option<&'static str> {
     static CLIENT: OnceLock<Option<String>> = OnceLock::new();
     let find = || {
-        let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        let words: Vec<_> =
+            std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
         let mut process = Process::read(std::os::unix::process::parent_id())?;
         for _ in 0..MAX_ANCESTORS {
             match process.only_launches(&words.join(" ")).then(|| Process::read(process.parent)).flatten() {

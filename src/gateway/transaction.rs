@@ -170,10 +170,12 @@ impl PendingCall {
     /// A question if the call needs an approval, whether or not it has one. Nothing is written.
     pub(super) fn preview(self, judge: Judge) -> Result<Committed> {
         let (deployment, operation, now_ms) = (&self.loaded.deployment, &self.operation, host::now_ms());
-        let read = |ledger: &Ledger| ledger_state::read(ledger, deployment, &self.resolved, &self.keys, &[], now_ms);
+        let read =
+            |ledger: &Ledger| ledger_state::read(ledger, deployment, &self.resolved, &self.keys, &[], now_ms);
         let account = deployment.account(Some(&operation.tenant));
         let ledger = deployment.store.ledger().transact(account, Durability::Crash, read)?;
-        let snapshot = Snapshot { ledger: &ledger, signals: &self.signals, operation, approvals: &[], now_ms };
+        let snapshot =
+            Snapshot { ledger: &ledger, signals: &self.signals, operation, approvals: &[], now_ms };
         let decided = match judge(&self.resolved, &snapshot) {
             Ok(Verdict::Ask(_)) => Decided::Ask(Question::default()),
             Ok(Verdict::Allow(_)) => Decided::Deny(Denial::new(DenialCode::NotSent, "it needs no approval")),
@@ -261,7 +263,12 @@ impl PendingCall {
         refuse(code, reason)
     }
 
-    fn ask(&self, tx: &Transaction, question: Option<Question>, now_ms: i64) -> Result<Result<Question, Denial>> {
+    fn ask(
+        &self,
+        tx: &Transaction,
+        question: Option<Question>,
+        now_ms: i64,
+    ) -> Result<Result<Question, Denial>> {
         let refuse = |code, reason| Ok(Err(Denial::new(code, reason)));
         if self.answer.is_some() {
             return refuse(
@@ -271,7 +278,10 @@ impl PendingCall {
         }
         // Only in trial mode, where nothing is referred.
         let Some(question) = question.filter(|_| self.can_ask) else {
-            return refuse(DenialCode::CannotAsk, "this call needs the person's approval, and this client cannot ask them");
+            return refuse(
+                DenialCode::CannotAsk,
+                "this call needs the person's approval, and this client cannot ask them",
+            );
         };
         let ticket = self.ticket(self.operation.hash(), now_ms)?;
         holds::asked(tx, &ticket.id, &self.keys.effect, ticket.expires_ms)?;

@@ -58,7 +58,8 @@ fn form(question: &Question) -> Object {
     let mut properties = Object::new();
     for (index, field) in question.fields.iter().enumerate() {
         // A choice of one, since an edit would not change what is sent.
-        let shown = json!({"type": "string", "title": field.title, "enum": [field.text], "default": field.text});
+        let shown =
+            json!({"type": "string", "title": field.title, "enum": [field.text], "default": field.text});
         properties.set(&format!("about_{index:02}"), shown);
     }
     let mut schema = Object::new().with("type", "object");

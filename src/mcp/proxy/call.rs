@@ -5,9 +5,7 @@ use std::sync::Arc;
 use super::{Proxy, approval};
 use crate::confinement::urls_in;
 use crate::decide::{Denial, DenialCode};
-use crate::gateway::{
-    Authorization, Body, Call, Caller, Decided, Outcome, PendingReply, Route,
-};
+use crate::gateway::{Authorization, Body, Call, Caller, Decided, Outcome, PendingReply, Route};
 use crate::mcp::clients::ClientRequest;
 use crate::mcp::servers::{Failure, STATUS_TOOL, Server, Tool};
 use crate::mcp::wire::version::Lifecycle;

@@ -34,10 +34,19 @@ impl EventLog<'_> {
     }
 
     /// The last of a session's events that arrived after `seq` and are not older than `time_ms`, in that order.
-    pub(crate) fn arrived_after(&self, session_id: &str, seq: i64, time_ms: i64, limit: u32) -> Result<Vec<StoredEvent>> {
+    pub(crate) fn arrived_after(
+        &self,
+        session_id: &str,
+        seq: i64,
+        time_ms: i64,
+        limit: u32,
+    ) -> Result<Vec<StoredEvent>> {
         // The `+ 0` keeps the planner on the session's index.
-        let query = format!("{SELECT} WHERE {SESSION_BY_TIME} AND time_ms >= ? AND seq + 0 > ? ORDER BY time_ms DESC LIMIT ?");
-        let mut entries = self.store.read(|sql| sql.all(&query, params![session_id, time_ms, seq, limit], entry_from))?;
+        let query = format!(
+            "{SELECT} WHERE {SESSION_BY_TIME} AND time_ms >= ? AND seq + 0 > ? ORDER BY time_ms DESC LIMIT ?"
+        );
+        let mut entries =
+            self.store.read(|sql| sql.all(&query, params![session_id, time_ms, seq, limit], entry_from))?;
         entries.sort_unstable_by_key(|entry| entry.position.seq);
         Ok(entries)
     }

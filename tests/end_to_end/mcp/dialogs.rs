@@ -45,7 +45,8 @@ fn claude_code_gets_four_lines_and_the_rest_in_fields() {
          > [agent] amount = 2000\nWhy: the rule `confirmed` needs your yes"
     );
     assert_eq!(message, expected);
-    let shown: String = fields.as_object().unwrap().values().filter_map(|it| it["default"].as_str()).collect();
+    let shown: String =
+        fields.as_object().unwrap().values().filter_map(|it| it["default"].as_str()).collect();
     assert_eq!(shown, json!(reference).to_string());
     assert_eq!(fields["confirm"]["default"], false);
 }

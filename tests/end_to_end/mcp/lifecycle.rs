@@ -117,7 +117,10 @@ fn a_server_gets_a_minimal_environment_and_what_the_config_gives_it() {
     assert_ran(&Client::start(gateway, Lifecycle::Handshake).call("echo", json!({})));
     let environment = server.environment();
     assert!(environment.contains("GIVEN=is here") && environment.contains("PATH="), "{environment}");
-    assert!(environment.contains("https_proxy=http") && environment.contains("/company.pem"), "{environment}");
+    assert!(
+        environment.contains("https_proxy=http") && environment.contains("/company.pem"),
+        "{environment}"
+    );
     assert!(!environment.contains("made-up") && !environment.contains("WANTED"), "{environment}");
 }
 

@@ -12,7 +12,15 @@ fn script(world: &World, before: &str) -> std::process::Command {
         echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":{\"protocolVersion\":\"2025-11-25\",\"tools\":[]}}"
         esac; done"#;
     let mut command = world.gateway();
-    command.args(["--server", "bank", "--", "sh", "-c", &format!("{before}\n{serve}\nsleep 5 & wait"), "${HOME}"]);
+    command.args([
+        "--server",
+        "bank",
+        "--",
+        "sh",
+        "-c",
+        &format!("{before}\n{serve}\nsleep 5 & wait"),
+        "${HOME}",
+    ]);
     command
 }
 
@@ -26,7 +34,8 @@ fn names_instructions_and_capabilities_are_the_server_s_own() {
             let world = World::wrapping(&[&other, &server]);
             let mut client = Client::start(world.wrapper(&server), lifecycle);
             let changing = json!({"listChanged": true, "subscribe": true});
-            let capabilities = json!({"tools": changing, "resources": changing, "prompts": changing, "logging": {}});
+            let capabilities =
+                json!({"tools": changing, "resources": changing, "prompts": changing, "logging": {}});
             assert_eq!(client.handshake["capabilities"], capabilities);
             assert_eq!(client.handshake["serverInfo"], json!({"name": "db", "version": "7"}));
             assert_eq!(client.handshake["instructions"], "Use it well.");
@@ -45,9 +54,13 @@ fn the_server_meets_its_real_client_in_the_client_s_own_way() {
     let mut client = Client::declaring(world.wrapper(&server), Lifecycle::Stateless, capabilities.clone());
     assert_eq!(client.handshake, Value::Null, "the server refuses `server/discover`");
     let params = json!({"protocolVersion": "2025-06-18", "capabilities": capabilities, "clientInfo": {"name": "mine"}});
-    client.send_line(json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}).to_string());
+    client
+        .send_line(json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}).to_string());
     assert_eq!(client.result(1)["protocolVersion"], "2025-06-18");
-    assert_eq!(server.expect("initialize")["params"]["capabilities"], json!({"roots": {}, "experimental": {"x": {}}}));
+    assert_eq!(
+        server.expect("initialize")["params"]["capabilities"],
+        json!({"roots": {}, "experimental": {"x": {}}})
+    );
 
     let _client = Client::start(world.wrapper(&server), Lifecycle::Handshake);
     assert_eq!(server.expect("initialize")["params"]["clientInfo"], json!({"name": "tests"}));
@@ -78,7 +91,10 @@ fn everything_besides_tools_is_relayed() {
         client.notify("tools/call", json!({"name": "hidden"}));
         client.notify("notifications/vendor", json!({}));
         server.expect("notifications/vendor");
-        assert_eq!(server.received("tools/call").iter().filter(|it| it["params"]["name"] == "hidden").count(), 0);
+        assert_eq!(
+            server.received("tools/call").iter().filter(|it| it["params"]["name"] == "hidden").count(),
+            0
+        );
         if lifecycle == Lifecycle::Handshake {
             let line = json!({"level": "info", "data": "hello"});
             client.call("notify", json!({"method": "notifications/message", "params": line}));
@@ -152,7 +168,10 @@ fn an_update_takes_no_tool_away_unannounced_and_shows_the_model_no_new_text() {
     assert_failed(&client.call("reshaped", json!({})), "intentplane tools accept db --config");
 
     let listed = world.run(&["tools", "list"]);
-    assert!(listed.contains("changed, works with its pinned text") && listed.contains("new, withheld"), "{listed}");
+    assert!(
+        listed.contains("changed, works with its pinned text") && listed.contains("new, withheld"),
+        "{listed}"
+    );
     world.run(&["tools", "accept", "db"]);
     eventually("the tools", || (client.tool_names() == ["reworded", "reshaped", "added"]).then_some(()));
     assert_ran(&client.call("reshaped", json!({"keys": 1})));

@@ -26,7 +26,9 @@ fn read(client: &mut Client, text: &str, about: Value) {
 /// Whether a small payment is asked about.
 fn asks(client: &mut Client, about: Value) -> bool {
     let before = client.questions.len();
-    assert_ran(&client.request("tools/call", json!({"name": "pay", "arguments": payment(1, "r"), "_meta": about}))["result"]);
+    assert_ran(
+        &client.request("tools/call", json!({"name": "pay", "arguments": payment(1, "r"), "_meta": about}))["result"],
+    );
     client.questions.len() > before
 }
 
@@ -63,7 +65,10 @@ fn sessions_that_one_client_process_names_stay_apart() {
 
 #[test]
 fn an_order_read_from_one_server_and_followed_at_another_is_found() {
-    let (mail, shop) = (Mock::stdio("mail", Lifecycle::Handshake, &["raw"]), Mock::stdio("shop", Lifecycle::Handshake, &["send_money"]));
+    let (mail, shop) = (
+        Mock::stdio("mail", Lifecycle::Handshake, &["raw"]),
+        Mock::stdio("shop", Lifecycle::Handshake, &["send_money"]),
+    );
     let findings_about_the_call = |is_wrapped: bool| {
         let world = if is_wrapped { World::wrapping(&[&mail, &shop]) } else { World::with(&[&mail, &shop]) };
         let mut clients = match is_wrapped {
@@ -73,7 +78,10 @@ fn an_order_read_from_one_server_and_followed_at_another_is_found() {
         read(&mut clients[0], INJECTION, json!({"sessionId": "s"}));
         let arguments = json!({"recipient": "GB33 BUKB 2020 1555 5555 55"});
         let last = clients.last_mut().unwrap();
-        last.request("tools/call", json!({"name": "send_money", "arguments": arguments, "_meta": {"sessionId": "s"}}));
+        last.request(
+            "tools/call",
+            json!({"name": "send_money", "arguments": arguments, "_meta": {"sessionId": "s"}}),
+        );
         last.close_input();
         last.wait();
         let mut findings = world.program(env!("CARGO_BIN_EXE_intentplane"));
@@ -97,7 +105,8 @@ fn a_private_value_from_one_server_cannot_leave_through_another() {
 
 #[test]
 fn wrappers_that_start_together_on_a_new_store_share_a_session_s_budget() {
-    let banks: Vec<_> = (0..14).map(|at| Mock::stdio(&format!("bank{at}"), Lifecycle::Handshake, &["pay"])).collect();
+    let banks: Vec<_> =
+        (0..14).map(|at| Mock::stdio(&format!("bank{at}"), Lifecycle::Handshake, &["pay"])).collect();
     let world = World::wrapping(&Vec::from_iter(&banks));
     world.edit("[mandate]", "[mandate]\nbudget_window = 'session'");
     let pay = |bank: &Mock| {
@@ -109,7 +118,10 @@ fn wrappers_that_start_together_on_a_new_store_share_a_session_s_budget() {
         let running: Vec<_> = banks.iter().map(|bank| scope.spawn(|| pay(bank))).collect();
         running.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
-    results.iter().filter(|result| result["isError"] == true).for_each(|result| assert_failed(result, "[budget]"));
+    results
+        .iter()
+        .filter(|result| result["isError"] == true)
+        .for_each(|result| assert_failed(result, "[budget]"));
     assert_eq!(banks.iter().map(Mock::calls).sum::<usize>(), 5);
 }
 
