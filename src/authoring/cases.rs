@@ -149,7 +149,8 @@ impl Cases {
             return unknown("action", name, span);
         }
         let mut totals = file.cases.iter().flat_map(|case| case.totals.keys());
-        if let Some(name) = totals.find(|name| !manifest.budgets.contains_key(name.get_ref().as_str())) {
+        let budgets = standalone.contracts.iter().flat_map(|contract| &contract.budgets);
+        if let Some(name) = totals.find(|name| budgets.clone().all(|budget| budget.name != *name.get_ref())) {
             return unknown("budget", name.get_ref(), name.span());
         }
         let sources = file.sources.iter().map(|(name, source)| (name.get_ref().clone(), source.clone()));

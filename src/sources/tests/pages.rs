@@ -65,7 +65,7 @@ fn every_page_is_read() {
         let registry = Fixture::with_tools(&keys(pages), Arc::new(Listing(countries)));
         assert_eq!(
             ["CU", "KP", "SY", "DE"].map(|key| registry.find(key)),
-            ["=CU", "=KP", "=SY", ""],
+            ["CU=CU", "KP=KP", "SY=SY", ""],
             "{pages}"
         );
         let list = deny_list(pages, countries);
@@ -85,7 +85,7 @@ fn a_list_that_does_not_end_is_no_deny_list_but_its_pages_are_trusted() {
     ] {
         assert_holds(deny_list(&pages, countries).ask("DE"), cause);
         let registry = Fixture::with_tools(&keys(&pages), Arc::new(Listing(countries)));
-        assert_eq!([registry.find("CU"), registry.find("SY")], ["=CU", ""], "{pages}");
+        assert_eq!([registry.find("CU"), registry.find("SY")], ["CU=CU", ""], "{pages}");
     }
     let fails_midway = |arguments: &Json| countries(arguments).replace(r#""page": 2"#, r#""partial": true"#);
     assert_holds(deny_list(CURSOR, fails_midway).ask("DE"), "partial");

@@ -6,6 +6,7 @@ mod demos;
 mod explain;
 mod payables;
 mod proofs;
+mod seen;
 
 use std::path::Path;
 
