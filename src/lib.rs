@@ -29,6 +29,8 @@ mod encoder;
 
 mod identity;
 
+mod catalog;
+
 mod infer;
 
 mod config;

@@ -168,7 +168,7 @@ fn detail(server: &ServerStatus) -> String {
         (count > 0).then(|| format!("{count} {kind}"))
     };
     let counts: Vec<_> =
-        ["written", "inferred", "passthrough", "hidden"].into_iter().filter_map(count).collect();
+        ["written", "reviewed", "inferred", "passthrough", "hidden"].into_iter().filter_map(count).collect();
     let mut parts = Vec::new();
     match (server.coverage, server.wrapped) {
         (Coverage::Enforced, true) if counts.is_empty() => parts.push("no tool seen yet".to_owned()),

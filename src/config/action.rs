@@ -50,6 +50,10 @@ pub(crate) struct ActionEntry {
     fields: BTreeMap<String, FieldTrust>,
     /// The digest of the definition from which this entry was inferred. Delete it once you have reviewed the entry.
     pub(super) inferred: Option<String>,
+    /// The catalogue's name for the server from whose review this entry was taken.
+    pub(super) catalog: Option<String>,
+    /// Cedar `forbid` rules for this tool alone.
+    rules: Option<String>,
     /// The numeric parameter that is charged.
     budget_param: Option<String>,
     /// `facts.FACT.FIELD`: the most that all calls together may charge for that record.
@@ -245,7 +249,7 @@ impl ActionEntry {
                 .map_err(here)?,
             errors_mean_nothing_happened: self.errors_mean_nothing_happened,
             tracing: None,
-            policy,
+            policy: self.tighten(policy).map_err(|error| here(error.to_string()))?,
             version: String::new(),
         };
         self.add_lists(&mut terms, scope)?;
@@ -255,16 +259,27 @@ impl ActionEntry {
         Ok(terms)
     }
 
+    fn tighten(&self, policy: Arc<Policy>) -> miette::Result<Arc<Policy>> {
+        let Some(text) = &self.rules else { return Ok(policy) };
+        let own = super::parse_policy(&Document::new("`rules`", text))?;
+        let is_permit = |rule: &cedar_policy::Policy| rule.effect() == cedar_policy::Effect::Permit;
+        miette::ensure!(!own.policies().policies().any(is_permit), "`rules` may only `forbid`");
+        super::policy::tightened(&policy, Some(&own)).map(Arc::new)
+    }
+
+    /// Comes once the terms have their `budget_param`.
+    pub(super) fn apply_at_most(&self, terms: &mut Terms) -> Result<(), String> {
+        let limited = match self.at_most.as_deref().map(operand) {
+            None => Ok(()),
+            Some(Ok(Operand::Fact { fact, field })) => terms.limit_by(&fact, &field),
+            Some(_) => Err("must be `facts.FACT.FIELD`".to_owned()),
+        };
+        limited.map_err(|cause| format!("`at_most` {cause}"))
+    }
+
     /// Checks that the terms fit together, and points at the part of this entry that does not.
     pub(super) fn contract(&self, mut terms: Terms, scope: &Scope) -> miette::Result<Arc<Contract>> {
-        if let Some(text) = &self.at_most {
-            let limited = match operand(text) {
-                Ok(Operand::Fact { fact, field }) => terms.limit_by(&fact, &field),
-                _ => Err("must be `facts.FACT.FIELD`".to_owned()),
-            };
-            limited
-                .map_err(|cause| scope.document.mistake(scope.span.clone(), format!("`at_most` {cause}")))?;
-        }
+        self.apply_at_most(&mut terms).map_err(|cause| scope.document.mistake(scope.span.clone(), cause))?;
         Contract::new(terms).map(Arc::new).map_err(|error| {
             let own = self.params.keys().chain(self.facts.keys()).chain(self.lists.keys());
             let of_items = self.lists.iter().flat_map(|(list, entry)| {

@@ -82,6 +82,8 @@ impl Loader<'_> {
                     step_up,
                     pack: pack.name.map(str::to_owned),
                     inferred_from: action.entry.inferred.clone(),
+                    is_reviewed: action.entry.catalog.is_some(),
+                    yields: Vec::new(),
                 },
                 action.bound_at.clone(),
             )?;

@@ -7,9 +7,9 @@ use toml::Spanned;
 
 use super::action::{ActionEntry, Scope};
 use super::budgets::BudgetEntry;
-use super::{CLIENT, Channel, Config, Document, Route, ToolRule, policy};
+use super::{CLIENT, Channel, Config, Document, Route, ToolRule, Yields, policy};
 use crate::decide::{
-    ArgPath, Budget, Contract, Normalize, Param, ParamType, Policy, Profile, Scale, SourceRef, Span,
+    ArgPath, Budget, Contract, Normalize, Param, ParamType, Policy, Profile, SEEN, Scale, SourceRef, Span,
     TargetKind, Terms, Tracing,
 };
 use crate::event::short_hash;
@@ -74,6 +74,11 @@ impl Config {
             && !self.inference.hidden.contains(&(server.to_owned(), tool.to_owned()))
     }
 
+    /// Whether the tool's entry was taken from the catalogue, and nobody has taken it over since.
+    pub(crate) fn is_reviewed(&self, server: &str, tool: &str) -> bool {
+        self.rule(server, tool).is_some_and(|rule| rule.is_reviewed && rule.inferred_from.is_some())
+    }
+
     /// Whether inference gave the tool its contract, and nobody has taken that over since.
     pub(crate) fn is_inferred(&self, server: &str, tool: &str) -> bool {
         match self.rule(server, tool) {
@@ -94,16 +99,25 @@ impl Config {
         let is_stale = |digest: &String| {
             definition.is_some_and(|definition| infer::Tool { name, definition }.digest() != *digest)
         };
-        let (mut terms, step_up) = match rule {
-            Some(rule) if rule.inferred_from.as_ref().is_some_and(is_stale) => {
-                (Terms::clone(&rule.contract), rule.step_up)
-            }
-            None if self.route(server, name) == Route::Decided => {
-                (self.bare_terms(server, name)?, self.approvals.step_up.unwrap_or(Channel::Client))
-            }
-            rule => return Ok(rule.cloned()),
+        let is_current = match rule {
+            Some(rule) => !rule.inferred_from.as_ref().is_some_and(is_stale),
+            None => self.route(server, name) != Route::Decided,
         };
-        let mut profile = inferred_profile(name, definition, arguments);
+        if is_current {
+            return Ok(rule.cloned());
+        }
+        let infer::Proposal { mut profile, further, reviewed_as } =
+            infer::propose(name, definition, arguments);
+        let document =
+            Document::new("the catalogue", &if rule.is_none() { further.to_string() } else { String::new() });
+        let entry: ActionEntry = document.toml()?;
+        let (mut terms, step_up) = match rule {
+            Some(rule) => (Terms::clone(&rule.contract), rule.step_up),
+            None => (
+                self.bare_terms(server, name, &entry, &document)?,
+                self.approvals.step_up.unwrap_or(Channel::Client),
+            ),
+        };
         if let Some(written) = terms.tracing.take() {
             profile = profile.stricter(&written.profile);
         }
@@ -115,9 +129,18 @@ impl Config {
                 .apply(budget.get_ref(), &terms.action.clone(), &mut terms)
                 .map_err(|cause| miette::miette!("{cause}"))?;
         }
+        entry.apply_at_most(&mut terms).map_err(|cause| miette::miette!("`{server}.{name}`: {cause}"))?;
+        let yields = Yields::default().declare(&entry, None, &document)?;
         let contract =
             Contract::new(terms).map_err(|error| miette::miette!("`{server}.{name}`: {}", error.cause))?;
-        Ok(Some(ToolRule { contract: Arc::new(contract), step_up, pack: None, inferred_from: None }))
+        Ok(Some(ToolRule {
+            contract: Arc::new(contract),
+            step_up,
+            pack: None,
+            inferred_from: None,
+            is_reviewed: reviewed_as.is_some(),
+            yields,
+        }))
     }
 
     /// How a tool's results are read. That is inferred for any tool whose contract does not say.
@@ -129,26 +152,32 @@ impl Config {
     ) -> Profile {
         match rule.and_then(|rule| rule.contract.tracing.as_ref()) {
             Some(tracing) => tracing.profile.clone(),
-            None => inferred_profile(name, definition, arguments),
+            None => infer::propose(name, definition, arguments).profile,
         }
     }
 
-    fn bare_terms(&self, server: &str, tool: &str) -> miette::Result<Terms> {
-        let document = Document::new("", "");
+    fn bare_terms(
+        &self,
+        server: &str,
+        tool: &str,
+        entry: &ActionEntry,
+        document: &Document,
+    ) -> miette::Result<Terms> {
         let scope = Scope {
-            document: &document,
+            document,
             span: 0..0,
-            registries: &|_| Ok(None),
-            fact_sources: &|_| Ok(None),
+            registries: &|name| {
+                name.strip_prefix(SEEN).map(|name| self.yields.values(None, name)).transpose()
+            },
+            fact_sources: &|name| {
+                name.strip_prefix(SEEN).map(|name| self.yields.facts(None, name)).transpose()
+            },
             requests: &self.requests,
         };
-        let terms = document.toml::<ActionEntry>()?.terms(
-            INFERRED_ACTION.to_owned(),
-            self.inference.policy()?,
-            &scope,
-        )?;
+        let terms = entry.terms(INFERRED_ACTION.to_owned(), self.inference.policy()?, &scope)?;
         let own_policy = self.policy.as_ref().map_or("", |policy| &policy.text);
-        let version = short_hash(format!("{}{own_policy}", self.inference.document.text).as_bytes());
+        let version =
+            short_hash(format!("{}{own_policy}{}", self.inference.document.text, document.text).as_bytes());
         Ok(Terms { server: server.to_owned(), tool: tool.to_owned(), closed: false, version, ..terms })
     }
 
@@ -196,12 +225,5 @@ impl Config {
         });
         terms.tracing = Some(Tracing { lists: lists.collect(), profile });
         Ok(())
-    }
-}
-
-fn inferred_profile(name: &str, definition: Option<&Json>, arguments: &Json) -> Profile {
-    match definition {
-        Some(definition) => infer::profile(&infer::Tool { name, definition }),
-        None => infer::profile(&infer::Tool { name, definition: &infer::definition_from(arguments) }),
     }
 }

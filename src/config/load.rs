@@ -136,16 +136,17 @@ impl Config {
         let mut texts = vec![Arc::clone(&document.text)];
         loader.add_yields(&file.tools)?;
         for (at, tool) in file.tools.iter().enumerate() {
-            let is_passthrough = |(server, tool)| {
-                file.defaults.passthrough.iter().any(|name| *name.get_ref() == format!("{server}.{tool}"))
+            let needs_none = |(server, tool): (&Spanned<String>, &String)| {
+                loader.config.infers_for(server.get_ref(), tool)
+                    || file
+                        .defaults
+                        .passthrough
+                        .iter()
+                        .any(|name| *name.get_ref() == format!("{server}.{tool}"))
             };
+            let ActionEntry { server, tool: name, .. } = tool.get_ref();
             if has_no_contract(tables.get("tools").and_then(|list| list.get(at)))
-                && tool
-                    .get_ref()
-                    .server
-                    .as_ref()
-                    .zip(tool.get_ref().tool.as_ref())
-                    .is_some_and(is_passthrough)
+                && server.as_ref().zip(name.as_ref()).is_some_and(needs_none)
             {
                 continue;
             }
@@ -321,7 +322,8 @@ impl<'a> Loader<'a> {
         for entry in tools.iter().map(Spanned::get_ref) {
             let rules = self.config.yields.declare(entry, None, self.document)?;
             if let Some((server, tool)) = entry.server.as_ref().zip(entry.tool.as_ref()) {
-                self.config.yields.attach(server.get_ref(), tool, rules);
+                let server = self.server(server)?;
+                self.config.yields.attach(&server, tool, rules);
             }
         }
         Ok(())

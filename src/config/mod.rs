@@ -114,6 +114,10 @@ pub(crate) struct ToolRule {
     pub(crate) pack: Option<String>,
     /// For an entry that inference wrote, the digest of the definition that it read.
     inferred_from: Option<String>,
+    /// Whether it was taken from the catalogue.
+    is_reviewed: bool,
+    /// What its results yield, if the config has no entry that says so.
+    pub(crate) yields: Vec<Arc<Yield>>,
 }
 
 /// How the config treats a tool.

@@ -209,8 +209,14 @@ impl Yields {
         })
     }
 
-    fn find(&self, pack: Option<&str>, name: &str) -> Result<&Yield, String> {
-        let found = self.by_source.get(&source_name(pack, name)).map(|rule| &**rule);
+    /// An entry from the catalogue may use what a tool yields that has no entry, or that its server does not offer.
+    fn find(&self, pack: Option<&str>, name: &str) -> Result<Arc<Yield>, String> {
+        let reviewed = || {
+            let entry: YieldEntry =
+                crate::catalog::yield_entry(name).filter(|_| pack.is_none())?.try_into().ok()?;
+            entry.build(None, name).ok().map(Arc::new)
+        };
+        let found = self.by_source.get(&source_name(pack, name)).cloned().or_else(reviewed);
         found
             .ok_or_else(|| format!("no tool has `yields.{name}`, so `{SEEN}{name}` could never hold a value"))
     }

@@ -55,7 +55,8 @@ impl AnsweredCall {
         let session = context.session(deployment);
         if let Some(mandate) = self.mandate.as_deref().filter(|_| succeeded) {
             let rules = deployment.config.yields.of_tool(&self.server, &self.tool);
-            if let Err(error) = (Seen { deployment, mandate, session }).remember(rules, result) {
+            let rules = [rules, self.rule.as_ref().map_or(&[], |rule| &rule.yields)].concat();
+            if let Err(error) = (Seen { deployment, mandate, session }).remember(&rules, result) {
                 tracing::error!("what a result yields could not be kept, so it is not trusted: {error}");
             }
         }

@@ -5,11 +5,13 @@
 mod arguments;
 mod effect;
 mod literal;
+mod reviewed;
 mod structure;
 
 #[cfg(test)]
 mod tests;
 
+pub(crate) use reviewed::{Proposal, propose};
 pub(crate) use structure::parts_of;
 
 use crate::decide::Profile;
@@ -58,7 +60,10 @@ pub(crate) fn profile(tool: &Tool) -> Profile {
 
 /// The keys of a tool's `[[tools]]` entry, after `server` and `tool`.
 pub(crate) fn entry(tool: &Tool) -> toml::Table {
-    let mut entry = toml::Table::try_from(profile(tool)).unwrap_or_default();
+    let Proposal { profile, further, reviewed_as } = propose(tool.name, Some(tool.definition), &Json::Null);
+    let mut entry = toml::Table::try_from(profile).unwrap_or_default();
+    entry.extend(further);
+    entry.extend(reviewed_as.map(|server| ("catalog".to_owned(), server.into())));
     entry.insert("inferred".to_owned(), tool.digest().into());
     entry
 }

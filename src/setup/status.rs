@@ -72,7 +72,7 @@ pub(crate) struct ServerStatus {
     pub(crate) sandbox: Option<String>,
     /// Whether running `setup` would put that right.
     pub(crate) needs_setup: bool,
-    /// Each tool's contract: `written`, `inferred`, `passthrough` or `hidden`.
+    /// Each tool's contract: `written`, `reviewed` (in the catalogue), `inferred`, `passthrough` or `hidden`.
     pub(crate) tools: BTreeMap<String, &'static str>,
 }
 
@@ -298,6 +298,7 @@ fn tools_of(deployment: &Deployment, server: &str) -> BTreeMap<String, &'static 
     let contract = |tool: &str| match config.route(server, tool) {
         Route::Hidden => "hidden",
         Route::Passthrough => "passthrough",
+        Route::Decided if config.is_reviewed(server, tool) => "reviewed",
         Route::Decided if config.is_inferred(server, tool) => "inferred",
         Route::Decided => "written",
     };

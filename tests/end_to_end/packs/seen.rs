@@ -37,7 +37,10 @@ fn with_pack() -> World {
     let world = with_new_pack();
     world.write("gifts/pack.toml", PACK);
     world.write("gifts/cases.toml", CASES);
-    world.write("gifts/policy.cedar", "@id(\"all\") @reason(\"it is listed\") permit (principal, action, resource);");
+    world.write(
+        "gifts/policy.cedar",
+        "@id(\"all\") @reason(\"it is listed\") permit (principal, action, resource);",
+    );
     std::fs::remove_file(world.path("gifts/proofs.cedar")).unwrap();
     world
 }
@@ -55,10 +58,16 @@ fn a_pack_s_cases_give_the_results_that_came_before() {
 fn a_call_is_explained_after_a_given_result() {
     let world = with_pack();
     let servers = "servers = [{ name = 'shop', command = 'shop' }]";
-    world.write("intentplane.toml", &format!("{servers}\n[[packs]]\nuse = 'gifts'\nserver = 'shop'\nactions.list.tool = 'payments'"));
+    world.write(
+        "intentplane.toml",
+        &format!("{servers}\n[[packs]]\nuse = 'gifts'\nserver = 'shop'\nactions.list.tool = 'payments'"),
+    );
     world.write("listed.txt", "Found 1:\r\np1 20.00\r\n");
     let call = ["explain", "shop.refund", r#"{"payment": "p1", "amount": 5}"#];
-    assert_says(&world.run(&call), &["provenance  REFUSED", "would have to yield it to `seen:refunds/payments`"]);
+    assert_says(
+        &world.run(&call),
+        &["provenance  REFUSED", "would have to yield it to `seen:refunds/payments`"],
+    );
     let after = [&call[..], &["--after", "shop.payments=listed.txt"]].concat();
     assert_says(&world.run(&after), &[": allow", "from seen:refunds/payments", r#""total":2000"#]);
     assert_says(&world.run(&["explain", "shop.payments"]), &["passes through"]);
