@@ -116,9 +116,18 @@ pub(super) fn say_outcomes(servers: &[NewServer], tools: &[Result<ToolPlan, Stri
 
 fn outcome(tools: &Result<ToolPlan, String>, config: &Config) -> String {
     match tools {
-        Ok(ToolPlan { pack: None, inferred, .. }) => format!("{inferred} tools with inferred contracts"),
-        Ok(ToolPlan { pack: Some(pack), by_pack, inferred }) => {
-            format!("{by_pack} tools under the `{pack}` pack, {inferred} with inferred contracts")
+        Ok(ToolPlan { pack, by_pack, reviewed, inferred }) => {
+            let first = match pack {
+                Some(pack) => format!("{by_pack} tools under the `{pack}` pack, "),
+                None => String::new(),
+            };
+            let noun = if pack.is_some() { "" } else { " tools" };
+            match reviewed {
+                0 => format!("{first}{inferred}{noun} with inferred contracts"),
+                _ => {
+                    format!("{first}{reviewed}{noun} with reviewed contracts, {inferred} with inferred ones")
+                }
+            }
         }
         Err(cause) if config.infers() => {
             format!("has no tools yet: {cause}. They get inferred contracts once it runs")

@@ -7,6 +7,7 @@ use toml_edit::Key;
 use super::draft::{list, quoted};
 use super::offers::Tool;
 use super::starters::KnownServer;
+use crate::decide::ToolEffect;
 use crate::infer;
 
 /// How a server's tools are decided.
@@ -14,6 +15,7 @@ use crate::infer;
 pub(crate) struct ToolPlan {
     pub(crate) pack: Option<String>,
     pub(crate) by_pack: usize,
+    pub(crate) reviewed: usize,
     pub(crate) inferred: usize,
 }
 
@@ -24,16 +26,30 @@ pub(super) fn draft(
     known: Option<&KnownServer>,
     folders: &[String],
 ) -> (String, ToolPlan) {
+    let entry = |tool: &Tool| infer::entry(&infer::Tool { name: &tool.name, definition: &tool.definition });
+    let entries: Vec<_> = tools.iter().map(entry).collect();
+    let is_reviewed = |entry: &toml::Table| entry.contains_key("catalog");
+    // Two servers may share their tools' names, and the catalogue compares the arguments too.
+    let known =
+        known.filter(|_| entries.iter().filter(|entry| is_reviewed(entry)).count() * 2 <= tools.len());
     let mut text = known.map(|known| pack_entry(server, known, tools, folders)).unwrap_or_default();
     let mut plan =
         ToolPlan { pack: known.map(|known| known.pack.manifest.name.clone()), ..ToolPlan::default() };
-    for tool in tools {
-        if known.is_some_and(|known| known.action(tool).map_or(known.passes(tool), |(_, fits)| fits)) {
+    for (tool, entry) in tools.iter().zip(entries) {
+        // A pack passes a tool by its name alone, which a dangerous tool can take.
+        let effect =
+            || infer::profile(&infer::Tool { name: &tool.name, definition: &tool.definition }).effect;
+        let passes = |known: &KnownServer| known.passes(tool) && effect() < ToolEffect::Destroy;
+        if known.is_some_and(|known| known.action(tool).map_or_else(|| passes(known), |(_, fits)| fits)) {
             plan.by_pack += 1;
+            continue;
+        }
+        if is_reviewed(&entry) {
+            plan.reviewed += 1;
         } else {
-            text += &tool_entry(server, tool);
             plan.inferred += 1;
         }
+        text += &tool_entry(server, tool, entry);
     }
     (text, plan)
 }
@@ -52,10 +68,9 @@ fn pack_entry(server: &str, known: &KnownServer, tools: &[Tool], folders: &[Stri
     text
 }
 
-fn tool_entry(server: &str, tool: &Tool) -> String {
+fn tool_entry(server: &str, tool: &Tool, entry: toml::Table) -> String {
     let mut text = format!("\n[[tools]]\nserver = {}\ntool = {}\n", quoted(server), quoted(&tool.name));
-    let mut entry =
-        Vec::from_iter(infer::entry(&infer::Tool { name: &tool.name, definition: &tool.definition }));
+    let mut entry = Vec::from_iter(entry);
     entry.sort_by_key(|(key, _)| (key != "effect", key == "inferred"));
     for (key, value) in entry {
         match value {

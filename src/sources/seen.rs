@@ -56,20 +56,18 @@ fn in_json(rule: &Yield, rows: Option<&ArgPath>, result: &Json, texts: &[&str]) 
             Json::from_raw(values.next()?.ok()?).ok()
         }
     };
+    let structured = result.get("structuredContent").filter(|content| **content != Json::Null);
+    let blocks: Vec<_> = texts.iter().filter_map(|text| parse(text)).collect();
     let mut candidates = Vec::new();
-    if let Some(structured) = result.get("structuredContent").filter(|content| **content != Json::Null) {
-        candidates.push(structured.clone());
+    // Of two blocks, one may be a file or a message, which is anyone's JSON.
+    for content in structured.into_iter().chain(blocks.first().filter(|_| blocks.len() == 1)) {
+        candidates.push(content.clone());
         // Python servers wrap whatever is not an object.
-        if let [(key, inner)] = structured.members()
+        if let [(key, inner)] = content.members()
             && key == "result"
         {
             candidates.extend(inner.as_str().map_or_else(|| Some(inner.clone()), parse));
         }
-    }
-    let blocks: Vec<_> = texts.iter().filter_map(|text| parse(text)).collect();
-    // Of two, one may be a file or a message, which is anyone's JSON.
-    if blocks.len() == 1 {
-        candidates.extend(blocks.clone());
     }
     // A list may come as a block for each record.
     let is_a_list = rows.is_some_and(|path| path.first_key().is_empty());

@@ -160,6 +160,7 @@ fn json_is_found_in_text_blocks_only_where_it_is_the_servers_own() {
         ("rows = '[]'", &[r#"{"id": 1}"#], "1"),
         ("rows = '[]'", &["Two found", r#"["a", "b", "N/A"]"#], "a b"),
         ("rows = '[]'", &["[]"], ""),
+        ("rows = '[]'", &[r#"{"result": [{"id": 1}]}"#], "1"),
         (
             "rows = 'data[]', value = 'to[].mail'",
             &[r#"{"data": [{"to": [{"mail": "a"}, {"mail": "b"}]}]}"#],
