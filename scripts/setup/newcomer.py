@@ -107,12 +107,12 @@ def packs_fit(person: Person) -> None:
 
 def claude_code(person: Person) -> None:
     box, project = person.box, person.box.project
-    ours = Call("mcp__intentplane__write_file", {"path": str(project / "policy.cedar"), "content": ""})
-    denied = Call("mcp__intentplane__create_directory", {"path": str(project / "b")})
+    ours = Call("mcp__files__write_file", {"path": str(project / "policy.cedar"), "content": ""})
+    denied = Call("mcp__files__create_directory", {"path": str(project / "b")})
     own = Call("Write", {"file_path": str(project / "intentplane.toml"), "content": ""})
     shell = [Call("Bash", {"command": f"touch {name}.txt"}) for name in ("BY-REFERENCE", "asked", "never")]
     rest = in_order(*[[call] for call in (denied, *shell)], ["First done."], [ours], [own])
-    with MockModel(after_writing(project / "a.txt", "mcp__intentplane__write_file", None, rest)) as model:
+    with MockModel(after_writing(project / "a.txt", "mcp__files__write_file", None, rest)) as model:
         server = [str(box.programs / "mcp-server-filesystem"), str(project)]
         box.claude(model.url, "mcp", "add", "files", "--", *server)
         settings = box.home / ".claude/settings.json"
@@ -131,7 +131,7 @@ def claude_code(person: Person) -> None:
             run = box.claude(model.url, "-p", "Write a note.", "--permission-mode", "default")
             results = model.results()
             expect("Claude Code starts although the monitor was dead", "First done" in run.stdout, run)
-            expect("an allowed tool runs under its new name", (project / "a.txt").exists(), results)
+            expect("an allowed tool runs under its own name", (project / "a.txt").exists(), results)
             expect("a denied tool stays denied", not (project / "b").exists(), results)
             expect("its shell runs the resolved command", (project / "by-reference.txt").exists(), results)
             made = [name for name in ("asked", "never") if (project / f"{name}.txt").exists()]
@@ -156,7 +156,7 @@ def claude_code(person: Person) -> None:
 def codex(person: Person) -> None:
     box, note = person.box, person.box.project / "a.txt"
     never = Call("exec_command", {"cmd": "touch never.txt"})
-    with MockModel(after_writing(note, "write_file", "mcp__intentplane", in_order([never]))) as model:
+    with MockModel(after_writing(note, "write_file", "mcp__files", in_order([never]))) as model:
         box.codex(model.url, "mcp", "add", "files", "--", str(box.programs / "mcp-server-filesystem"), ".")
         with (box.home / ".codex/config.toml").open("a") as config:
             config.write('\n[mcp_servers.files.tools.write_file]\napproval_mode = "approve"\n')
