@@ -102,10 +102,13 @@ impl Guard {
         // The usual folders stay protected when a variable moves them: another client may still use them.
         let usual = host::user_home().map(|home| ClientHomes::new(home, |_| None));
         let homes: Vec<_> = usual.into_iter().chain(host::client_homes()).collect();
-        let bases = server_folders(config);
+        let mut bases = server_folders(config);
+        let protected = ProtectedFiles::new(config, state_dir, &homes, &bases);
+        // The folder that `setup` writes to is protected as a whole, so from there any word would name such a file.
+        bases.retain(|base| *base != config.dir || !protected.contains(&folded(&base.to_string_lossy())));
         Self {
             watch: FileWatch::new(state_dir),
-            protected: ProtectedFiles::new(config, state_dir, &homes, &bases),
+            protected,
             credentials: CredentialFiles::shipped(),
             home: host::user_home().and_then(|home| host::real_path(&home)),
             bases,
