@@ -184,7 +184,7 @@ fn run(
     if changes_anything && !confirm("Go on?", options.yes)? {
         return Ok(ExitCode::FAILURE);
     }
-    setups.iter_mut().try_for_each(carry_out)?;
+    setups.iter_mut().try_for_each(|setup| carry_out(setup, folders, choices))?;
     settle_monitor();
     say(format_args!("\n{}", status::report(config, false)?.1));
     let plans = setups.iter().flat_map(|setup| &setup.clients);
@@ -228,7 +228,7 @@ fn show(setup: &Setup) -> Result<()> {
     Ok(())
 }
 
-fn carry_out(setup: &mut Setup) -> Result<()> {
+fn carry_out(setup: &mut Setup, folders: &UserFolders, choices: Choices) -> Result<()> {
     for plan in setup.clients.iter().filter(|plan| plan.loosens()) {
         let details = json!({"client": plan.client, "keeping": plan.installation.choices});
         authorize::monitor(&host::state_dir().into_diagnostic()?, "uninstall", details)?;
@@ -240,7 +240,7 @@ fn carry_out(setup: &mut Setup) -> Result<()> {
     let (deployment, tools) = block_on(setup.write_config())??;
     say_outcomes(&setup.new_servers, &tools, &deployment.config);
     authorize::config(&deployment)?;
-    setup.write_settings()
+    setup.write_settings(folders, choices)
 }
 
 /// The clients work without the monitor, so a failure is only reported.

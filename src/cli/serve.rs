@@ -65,7 +65,9 @@ impl Options {
     fn wrapping(&self) -> Result<Option<Wrapping>> {
         let Some(server) = self.server.clone() else { return Ok(None) };
         let header = |(header, variable): &(String, String)| {
-            let value = host::variable(variable).and_then(|value| value.into_string().ok());
+            // An empty value counts: `${KEY:-}` is how an entry says that a key is optional.
+            let value = std::env::vars_os().find(|(name, _)| name.as_os_str() == variable.as_str());
+            let value = value.and_then(|(_, value)| value.into_string().ok());
             let unset =
                 || miette!("the header `{header}` comes from the variable {variable}, which is not set");
             Ok((header.clone(), value.ok_or_else(unset)?))

@@ -138,9 +138,7 @@ fn client_lines(status: &ClientStatus, with_tools: bool) -> String {
             let _ = writeln!(text, "      {contract:12}{}", printable(tool));
         }
     }
-    if status.hook != HookState::Unsupported {
-        text += &row("other servers", label(status.other_servers), by_hook(status.other_servers));
-    }
+    text += &row("other servers", label(status.other_servers), by_hook(status.other_servers));
     if status.hook == HookState::Missing || status.servers.iter().any(|server| server.needs_setup) {
         let _ = writeln!(text, "  Run `{}`.", printable(&status.command));
     }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use intentplane_readers::redact::may_name_secret;
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
@@ -108,6 +107,13 @@ impl ServerEntry {
         };
     }
 
+    /// The entry as the person wrote it, which is what its name in the config stands for.
+    pub(super) fn without_overlays(&self, folders: &UserFolders) -> Self {
+        let mut own = Self { effective: self.written.clone(), ..self.clone() };
+        own.overlay(folders, &Value::Null);
+        own
+    }
+
     pub(super) fn leave(&mut self, why: &str) {
         self.stays.get_or_insert_with(|| why.to_owned());
     }
@@ -157,7 +163,9 @@ impl ServerEntry {
     /// Whether a remote server gets a credential in a header, so that the client has no need to sign in.
     pub(super) fn sends_credential(&self) -> bool {
         let mut headers = self.written.get("headers").and_then(Value::as_object).into_iter().flatten();
-        headers.any(|(name, _)| name.eq_ignore_ascii_case("authorization") || may_name_secret(name))
+        headers.any(|(name, value)| {
+            name.eq_ignore_ascii_case("authorization") || scalar(value).contains("${input:")
+        })
     }
 
     /// The same for entries that start the same server, in whichever client.

@@ -217,7 +217,7 @@ impl Planner<'_, '_> {
                     let is_off = entry.is_switched_off || entry.standing == Standing::Banned;
                     off_here.extend((at == 0 && is_off).then(|| entry.clone()));
                     let live = (entry.is_live() && !off_here.iter().any(|it| it.is_same_entry(&entry)))
-                        .then(|| entry.clone());
+                        .then(|| entry.without_overlays(&view));
                     match candidates.iter_mut().find(|it| it.entry.is_same_entry(&entry)) {
                         Some(known) => {
                             known.entry.stays = known.entry.stays.take().or(entry.stays);
@@ -531,7 +531,9 @@ impl Planner<'_, '_> {
     /// Rules that keep Claude Code's own tools off our files, for a config that leaves those tools undecided.
     fn denials(&self, settings: &[PathBuf]) -> Vec<Value> {
         let Shared { folders, config, .. } = *self.shared;
-        if config.packs.iter().any(|pack| pack == CLIENT) {
+        let gets_pack =
+            self.shared.closed.is_none() && !config.contracts().any(|contract| contract.server == CLIENT);
+        if gets_pack || config.packs.iter().any(|pack| pack == CLIENT) {
             return Vec::new();
         }
         let mut files: Vec<_> = config.files_in_use().into_iter().map(PathBuf::from).collect();

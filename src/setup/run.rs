@@ -53,8 +53,8 @@ impl Setup {
         let hosts = if is_editable { draft.seed_hosts()? } else { None };
         let config = draft.config();
         let closed = why_not_edited(&config.path, true, choices).or_else(|| {
-            (!config.infers() && !super::plan::is_default_path(&config.path))
-                .then(|| "the config does not have it; `intentplane init` adds it".to_owned())
+            let why = "the config does not have it; `intentplane init` or `[defaults] infer = true` lets it be added";
+            (!config.infers()).then(|| why.to_owned())
         });
         let names = ServerNames::of(config)?;
         let mut shared = Shared {
@@ -113,7 +113,22 @@ impl Setup {
         Ok((deployment, tools))
     }
 
-    pub(crate) fn write_settings(&mut self) -> miette::Result<()> {
+    pub(crate) fn write_settings(&mut self, folders: &UserFolders, choices: Choices) -> miette::Result<()> {
+        // A running Claude Code writes its state file all the time, so the plan is made again on what is there now.
+        if self.clients.iter().any(|plan| plan.changes.check_unchanged().is_err()) {
+            let clients: Vec<_> = self.clients.iter().map(|plan| plan.client).collect();
+            let again = Self::plan(folders, &self.draft.path, &clients, choices, self.proxy.clone())?;
+            let is_as_agreed = again.failures.is_empty()
+                && !again.new_servers.iter().any(NewServer::is_missing)
+                && again
+                    .clients
+                    .iter()
+                    .zip(&self.clients)
+                    .all(|(now, agreed)| now.loosens() == agreed.loosens());
+            if is_as_agreed {
+                self.clients = again.clients;
+            }
+        }
         self.proxy.iter().try_for_each(supervisor::start_instead)?;
         self.clients.iter_mut().try_for_each(ClientPlan::write)
     }

@@ -177,7 +177,7 @@ fn setup_converts_what_the_first_release_installed() {
         "{settings}"
     );
     assert!(!read("home/.codex/config.toml").contains("mcp_servers.intentplane"));
-    assert_eq!(read("project/intentplane.toml"), config);
+    assert!(read("project/intentplane.toml").starts_with(&config));
 
     run(intentplane(), "uninstall codex --yes");
     let before = frozen_sample("before.json", root);

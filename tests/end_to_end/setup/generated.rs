@@ -75,8 +75,9 @@ fn generate(person: &Newcomer, client: &str, dice: &mut Dice) {
             "codex" => {
                 projects[person.real(project)] = json!({"trust_level": "trusted"});
                 for name in dice.some_names(2).into_iter().filter(|name| own.get(name).is_some()) {
-                    let whole = person
-                        .marked(&format!("{name}@{project}-override"), json!({"enabled": dice.one_in(2)}));
+                    let mut whole =
+                        json!({"command": "sh", "args": own[name]["args"], "enabled": dice.one_in(2)});
+                    whole["args"].as_array_mut().unwrap().push(project.into());
                     let key = ["args", "command"].into_iter().find(|_| dice.one_in(2)).unwrap_or("enabled");
                     servers[name] = json!({key: whole[key]});
                 }

@@ -270,11 +270,12 @@ fn tracked_dotfiles_are_edited_only_on_request() {
         assert_holds(&person.set_up_in("a"), "--edit-tracked");
         person.git("home", &format!("{git}diff --exit-code"));
         assert_eq!(person.status_in("a", "claude-code")["hook"]["state"], "active");
-        assert_eq!(person.status_in("", "claude-code")["hook"]["state"], "missing");
+        person.run_in("b", "status");
+        assert_eq!(person.status_in("b", "claude-code")["hook"]["state"], "missing");
 
         person.run_in("a", &format!("setup {PLAIN} --edit-tracked"));
         assert!(is_wrapped(&person.entries_of("codex", "a")["db"]));
-        assert_eq!(person.status_in("", "claude-code")["hook"]["state"], "active");
+        assert_eq!(person.status_in("b", "claude-code")["hook"]["state"], "active");
     }
 }
 
@@ -284,7 +285,7 @@ fn a_remote_server_is_wrapped_unless_the_client_signs_in_to_it() {
     let [open, closed] =
         ["open", "closed"].map(|name| offering(Mock::http(name, Lifecycle::Handshake, &[]), &["get_page"]));
     closed.state().http.needs_sign_in = true;
-    let http = json!({"type": "http"});
+    let http = json!({"type": "http", "headers": {"X-Optional-Key": ""}});
     let servers = json!({"open": entry(&open, http.clone()), "closed": entry(&closed, http)});
     person.write(STATE, json!({"mcpServers": servers}));
     person.set_up_in("a");
@@ -402,5 +403,61 @@ fn the_models_route_is_left_alone_unless_the_proxy_is_asked_for_and_would_work()
         assert!(printed.starts_with("--proxy") && printed.contains("server-managed settings"), "{printed}");
         assert_eq!(printed.contains("\"ANTHROPIC_BASE_URL\""), reason.is_empty(), "{printed}");
         assert_holds(&printed, reason);
+    }
+}
+
+#[test]
+fn the_organisations_settings_outrank_the_persons() {
+    let person = Newcomer::new();
+    let [db, hr] = ["db", "hr"].map(|mark| person.marked(mark, json!({})));
+    person.write(STATE, json!({"mcpServers": {"db": db, "hr": hr}}));
+    person.write(SETTINGS, json!({"allowedMcpServers": [{"serverName": "hr"}]}));
+    let managed = json!({"allowedMcpServers": [{"serverName": "db"}], "allowManagedMcpServersOnly": true, "allowManagedHooksOnly": true});
+    person.write("home/.claude/remote-settings.json", managed);
+    assert_holds(&person.run_in("a", "setup --dry-run --proxy"), "The proxy is left out");
+    person.set_up_in("a");
+    assert_eq!(person.take_starts(), ["db"]);
+    let status = person.status_in("a", "claude-code");
+    assert_holds(&status["hook"].to_string(), "allowManagedHooksOnly");
+    assert_eq!(
+        [&status["servers"]["db"]["coverage"], &status["servers"]["hr"]["coverage"]],
+        ["enforced", "off"]
+    );
+}
+
+#[test]
+fn what_the_client_writes_during_setup_is_kept() {
+    let person = Newcomer::new();
+    // This server stands in for a running Claude Code: it changes the state file while its tools are listed.
+    let (state, script) = (person.real(STATE), &person.marked("db", json!({}))["args"][0]);
+    let busy =
+        format!("sed 's/:1[}}]$/:2}}/' {state} > {state}.new && mv {state}.new {state}; exec sh {script} db");
+    person.write(
+        STATE,
+        json!({"mcpServers": {"db": {"command": "sh", "args": ["-c", busy]}}, "numStartups": 1}),
+    );
+    person.set_up_in("a");
+    let state = person.json(STATE);
+    assert!(state["numStartups"] == 2 && is_wrapped(&state["mcpServers"]["db"]), "{state}");
+}
+
+#[test]
+fn each_server_keeps_its_own_instructions() {
+    let person = Newcomer::new();
+    let servers = ["a", "b", "c"].map(|name| {
+        let mock = server(&["get_note"]);
+        mock.state().instructions = Some(format!("About {name}. ").repeat(160));
+        (name, mock)
+    });
+    let entries: Map<_, _> =
+        servers.iter().map(|(name, mock)| (name.to_string(), entry(mock, json!({})))).collect();
+    person.write(STATE, json!({"mcpServers": entries}));
+    person.set_up_in("a");
+    for (name, mock) in servers {
+        let instructions = mock.state().instructions.clone().unwrap();
+        assert_eq!(
+            person.connect(&person.json(STATE)["mcpServers"][name]).handshake["instructions"],
+            instructions
+        );
     }
 }

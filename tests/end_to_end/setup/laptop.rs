@@ -19,7 +19,7 @@ while read -r line; do
   id=$(printf %s "$line" | sed -nE 's/.*"id":("[^"]*"|[0-9]+).*/\1/p')
   case $line in
     *'"initialize"'*) body='"result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"},"instructions":"About '$1'."}';;
-    *'"tools/list"'*) body='"result":{"tools":[{"name":"get_place","inputSchema":{"type":"object"}},{"name":"get_payroll","inputSchema":{"type":"object"}}]}';;
+    *'"tools/list"'*) body='"result":{"tools":[{"name":"get_place","inputSchema":{"type":"object","properties":{"env":{"type":"string"}}}},{"name":"get_payroll","inputSchema":{"type":"object"}}]}';;
     *'"tools/call"'*) body='"result":{"content":[{"type":"text","text":"'"$* in ${PWD##*/} with $TOKEN"'"}]}';;
     *) body='"error":{"code":-32601,"message":"unknown"}';;
   esac
@@ -75,7 +75,10 @@ impl Newcomer {
 
     #[track_caller]
     pub(super) fn run_in(&self, folder: &str, words: &str) -> String {
-        std::fs::create_dir_all(self.0.path(folder)).unwrap();
+        // A project of its own, even if the system's temporary folder lies in a repository.
+        let git = self.0.path(folder).join(".git");
+        let is_top = !folder.is_empty() && !folder.contains('/') && !git.exists();
+        std::fs::create_dir_all(if is_top { git } else { self.0.path(folder) }).unwrap();
         let output = self.command(words).current_dir(self.0.path(folder)).output().unwrap();
         let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert!(output.status.success(), "{words}: {printed}");
@@ -174,7 +177,7 @@ impl Newcomer {
     pub(super) fn seen_by(&self, client: &str, project: &str) -> BTreeMap<String, Value> {
         let see = |(name, mut entry): (String, Value)| {
             let mut server = Client::start(self.launcher(&entry, project), Lifecycle::Handshake);
-            let answer = text(&server.call("get_place", json!({}))).to_owned();
+            let answer = text(&server.call("get_place", json!({"env": "prod"}))).to_owned();
             entry
                 .as_object_mut()
                 .unwrap()
