@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from common import clients
 from common.mock_model import Call
@@ -47,7 +48,6 @@ def isolate(arguments: argparse.Namespace) -> Programs:
     """Runs this script again with only loopback and its own /etc/hosts. Exits, loudly, where that is not allowed."""
     programs = Programs(arguments.bin.resolve(), clients.install(arguments.npm), arguments.homes)
     if ISOLATED in os.environ:
-        os.environ["PATH"] = f"{programs.clients}:{os.environ['PATH']}"
         return programs
     if not (shutil.which("bwrap") and shutil.which("socat")):
         sys.exit("Install bubblewrap and socat first.")
@@ -93,12 +93,12 @@ class Laptop:
         file.write_text(content if isinstance(content, str) else json.dumps(content))
         return file
 
-    def run(self, *command: str | Path, check: bool = True) -> str:
+    def run(self, *command: str | Path, check: bool = True, more_path: str = "") -> str:
         """As the person would in a terminal, in the project."""
         done = subprocess.run(
             command,
             cwd=self.box.project,
-            env=self.box.environment,
+            env=self.box.environment | {"PATH": more_path + os.environ["PATH"]},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -110,6 +110,17 @@ class Laptop:
 
     def intentplane(self, *arguments: str, check: bool = True) -> str:
         return self.run(self.programs.ours / "intentplane", *arguments, check=check)
+
+    def probes(self, client: str) -> dict[str, Any]:
+        """What `status` finds in one client's sandbox. The other client is kept off the PATH, to save time."""
+        folder = self.path("~/client")
+        folder.mkdir(exist_ok=True)
+        (folder / client).symlink_to(self.programs.clients / client)
+        status = self.run(self.programs.ours / "intentplane", "status", "--json", more_path=f"{folder}:")
+        found: dict[str, Any] = next(
+            it for it in json.loads(status)["clients"] if it["client"].startswith(client)
+        )
+        return dict(found["shell"])
 
     def commit(self) -> None:
         self.run("git", "add", "-A")

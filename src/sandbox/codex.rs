@@ -127,14 +127,8 @@ fn fill(own: &mut Value, ours: Value) {
 
 /// Codex puts an empty file in the place of a listed path that is missing, and leaves it there if the command is
 /// killed. So only those are listed that exist, or that `setup` is about to create.
-fn existing<'a>(plan: &Plan, paths: Vec<&'a Path>) -> impl Iterator<Item = &'a Path> + use<'a> {
-    let homes = &plan.homes;
-    let has_claude = homes.claude.exists() || homes.file(SettingsFile::ClaudeState).exists();
-    let mut coming = vec![plan.state_dir.clone(), plan.script(), homes.file(SettingsFile::CodexConfig)];
-    coming.extend(crate::config::detection::default_data_dir());
-    coming.extend(has_claude.then(|| homes.file(SettingsFile::ClaudeSettings)));
-    let coming: Vec<_> = coming.iter().map(|path| real(path)).collect();
-    paths.into_iter().filter(move |path| path.exists() || coming.iter().any(|file| file.starts_with(path)))
+fn existing<'a>(plan: &'a Plan, paths: Vec<&'a Path>) -> impl Iterator<Item = &'a Path> {
+    paths.into_iter().filter(|path| plan.is_present(path))
 }
 
 /// Codex does not start in a project where a name that it must protect is a link.

@@ -105,8 +105,11 @@ impl ProtectedPaths {
         use SettingsFile::*;
         for file in SettingsFile::ALL {
             let protection = match file {
-                CodexHooks | CursorHooks | CodexRequirements => Protection::Governing,
-                ClaudeManagedSettings | ClaudeManagedServers | VscodeProjectServers => Protection::Governing,
+                CodexHooks | CursorHooks => Protection::Governing,
+                // The home folder has none of these.
+                CodexRequirements | ClaudeManagedSettings | ClaudeManagedServers | VscodeProjectServers => {
+                    continue;
+                }
                 _ => Protection::Secret,
             };
             self.add(&homes.file(file), protection);
@@ -128,7 +131,8 @@ impl ProtectedPaths {
             (&lists.shell, Protection::StartUp),
             (&lists.start_up, Protection::StartUp),
         ] {
-            list.iter().for_each(|path| self.add(&placed(path, homes), protection));
+            let is_for_here = |path: &&String| cfg!(target_os = "macos") || !path.starts_with("~/Library/");
+            list.iter().filter(is_for_here).for_each(|path| self.add(&placed(path, homes), protection));
         }
         self
     }

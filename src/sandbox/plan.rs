@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::credentials::ServerCredentials;
+use super::credentials::{ServerCredentials, entries};
 use super::paths::{LISTS, PROJECT_SETTINGS, placed};
 use super::{ProtectedPaths, Protection, claude, codex, settings};
 use crate::clients::{Client, ClientHomes, SettingsFile};
@@ -85,6 +85,8 @@ pub(crate) struct Plan {
     pub(super) credentials: ServerCredentials,
     pub(super) hosts: Vec<String>,
     pub(super) projects: Vec<PathBuf>,
+    /// The files and folders that `setup` is about to create.
+    coming: Vec<PathBuf>,
 }
 
 impl Plan {
@@ -136,7 +138,21 @@ impl Plan {
         }
         paths.sort();
         paths.dedup_by(|later, earlier| later.0 == earlier.0);
-        Self { homes, state_dir, paths, credentials, hosts: Vec::new(), projects: projects.to_vec() }
+        let coming = [&state_dir, &homes.config.join(SCRIPT_FOLDER), &homes.file(SettingsFile::CodexConfig)];
+        let coming = coming.map(|path| real(path)).to_vec();
+        Self { homes, state_dir, paths, credentials, hosts: Vec::new(), projects: projects.to_vec(), coming }
+    }
+
+    /// Counts a path as present, since it will be by the time that a client starts.
+    pub(crate) fn expect_path(&mut self, path: &Path) {
+        self.coming.push(real(path));
+    }
+
+    /// An empty folder does not count, since Claude Code makes several when it first runs a command.
+    pub(super) fn is_present(&self, path: &Path) -> bool {
+        path.is_file()
+            || entries(path).next().is_some()
+            || self.coming.iter().any(|file| file.starts_with(path))
     }
 
     /// Merges the plan into the person's settings, and returns what they should know about that. `None` if a table

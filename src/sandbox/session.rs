@@ -37,6 +37,11 @@ pub(crate) fn notices(sandbox: Sandbox, config: &Config, project: &Path) -> Opti
         for_person
             .push(format!("The sandbox does not hide {} yet. Run `intentplane setup` here.", listed(&new)));
     }
+    if sandbox == Sandbox::Codex && real(&plan.homes.user).starts_with(real(project)) {
+        for_person.push(
+            "In your home folder, a command can create start-up files. Start Codex in a project.".to_owned(),
+        );
+    }
     let mut for_agent =
         "Shell commands run in a sandbox. If it blocks a host that the task needs, ask the user to run \
          `intentplane allow host NAME` in their own terminal."
@@ -78,7 +83,11 @@ pub(super) fn unlisted(sandbox: Sandbox, plan: &Plan, own: &Value) -> Vec<String
         Sandbox::ClaudeCode => claude::hidden(own),
         Sandbox::Codex => codex::hidden(own),
     };
-    let files = plan.hidden().into_iter().filter(|path| path.exists()).map(|path| plan.pattern(path));
+    let files = plan
+        .hidden()
+        .into_iter()
+        .filter(|path| path.exists() && plan.is_present(path))
+        .map(|path| plan.pattern(path));
     let mut new: Vec<_> = files.filter(|file| !paths.contains(&file.as_str())).collect();
     new.extend(plan.credentials.variables.iter().filter(|name| !variables.contains(&name.as_str())).cloned());
     new

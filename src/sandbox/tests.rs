@@ -57,6 +57,7 @@ fn has(settings: &Value, keys: &str, item: &str) -> bool {
 #[test]
 fn both_sandboxes_hide_our_state_and_the_credentials_and_close_the_network() {
     let home = Home::new();
+    fs::create_dir_all(home.path.join(".claude/file-history")).unwrap();
     home.write(".ssh/id_ed25519", "key").write(".claude.json", "{}").write(".bashrc", "");
     let claude = home.applied(Sandbox::ClaudeCode, json!({}));
     for path in ["~/state", "~/.ssh", "~/.claude.json", "~/.claude/backups", "~/.codex/config.toml"] {
@@ -77,6 +78,9 @@ fn both_sandboxes_hide_our_state_and_the_credentials_and_close_the_network() {
     assert_eq!(strict["network"]["dangerously_allow_all_unix_sockets"], false);
     for path in ["~/state", "~/.claude.json", "~/.codex/config.toml"] {
         assert_eq!(tools["filesystem"][path], "deny", "{path}");
+    }
+    for path in ["~/.claude/file-history", "~/.claude/settings.json", "~/.ember"] {
+        assert!(tools["filesystem"].get(path).is_none(), "{path}");
     }
     assert_eq!(tools["filesystem"]["~/.codex"], "read", "Codex does not start if all of it is hidden");
     assert!(Sandbox::ClaudeCode.is_set_up(&claude) && Sandbox::Codex.is_set_up(&codex));

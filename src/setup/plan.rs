@@ -30,6 +30,7 @@ pub(super) struct Shared<'a> {
     pub(super) folders: &'a UserFolders,
     pub(super) config: &'a Config,
     pub(super) choices: Choices,
+    pub(super) clients: &'a [Client],
     pub(super) names: ServerNames,
     /// Why no server can be added to the config, if so.
     pub(super) closed: Option<String>,
@@ -119,9 +120,13 @@ impl ClientPlan {
         }
         planner.wrap_servers(candidates)?;
         planner.add_hooks()?;
-        let given = (folders, config, planner.shared.choices);
-        let sandbox =
-            super::sandboxing::add(client, given, &projects, &mut planner.files, &mut planner.notes)?;
+        let sandbox = super::sandboxing::add(
+            client,
+            planner.shared,
+            &projects,
+            &mut planner.files,
+            &mut planner.notes,
+        )?;
         planner.installation.sandboxed = sandbox.is_some();
         planner.keep_what_is_there()?;
         let Planner { installation, files, wrapped, notes, .. } = planner;

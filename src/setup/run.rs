@@ -61,6 +61,7 @@ impl Setup {
             folders,
             config,
             choices,
+            clients,
             names,
             closed,
             new_servers: Vec::new(),

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use miette::IntoDiagnostic;
 
-use super::plan::why_not_edited;
-use super::{Choices, Client, ConfigDraft, Installation, SettingsFiles, UserFolders};
-use crate::config::Config;
+use super::plan::{Shared, why_not_edited};
+use super::{Client, ConfigDraft, Installation, SettingsFiles, UserFolders};
+use crate::config::{Config, detection};
 use crate::deployment::Deployment;
 use crate::sandbox::{Plan, Sandbox, check_start, probe};
 use crate::{host, hosts};
@@ -14,11 +14,12 @@ use crate::{host, hosts};
 /// Adds the sandbox to the planned settings, or says in `notes` why it is left out.
 pub(super) fn add(
     client: Client,
-    (folders, config, choices): (&UserFolders, &Config, Choices),
+    shared: &Shared,
     projects: &[PathBuf],
     files: &mut SettingsFiles,
     notes: &mut Vec<String>,
 ) -> miette::Result<Option<Plan>> {
+    let Shared { folders, config, choices, clients, .. } = *shared;
     let Some(sandbox) = Sandbox::of(client).filter(|_| !choices.no_sandbox) else { return Ok(None) };
     let file = sandbox.settings_file(&folders.homes);
     if let Some(why) = why_not_edited(&file, true, choices).or_else(|| check_start(sandbox).err()) {
@@ -32,7 +33,13 @@ pub(super) fn add(
     }
     projects.sort();
     projects.dedup();
-    let plan = Plan::new(config, &projects, allowed_hosts(config)).into_diagnostic()?;
+    let mut plan = Plan::new(config, &projects, allowed_hosts(config)).into_diagnostic()?;
+    if clients.contains(&Client::ClaudeCode) {
+        plan.expect_path(&Sandbox::ClaudeCode.settings_file(&folders.homes));
+    }
+    if let Some(folder) = detection::default_data_dir().filter(|_| !choices.no_monitor) {
+        plan.expect_path(&folder);
+    }
     let mut said = Vec::new();
     files.edit(&file, |settings| {
         said = plan.apply(sandbox, settings)?;

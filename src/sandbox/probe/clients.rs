@@ -97,7 +97,7 @@ impl Run<'_> {
         command.args(CLAUDE_OPTIONS.split_whitespace()).args(["--settings", &route.to_string()]);
         command
             .env("CLAUDE_CONFIG_DIR", &folder)
-            .env("XDG_CACHE_HOME", &folder)
+            .envs(["XDG_CACHE_HOME", "XDG_CONFIG_HOME"].map(|name| (name, &folder)))
             .env("ANTHROPIC_BASE_URL", url);
         command.env("ANTHROPIC_API_KEY", MADE_UP).env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         let made = [".claude/.cc-writes", ".claude"]

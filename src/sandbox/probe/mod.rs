@@ -162,7 +162,8 @@ impl Targets {
             };
             // What a hidden folder seems to take is thrown away.
             let mut paths = plan.paths(kinds);
-            paths.retain(|path| !(path.is_dir() && plan.hidden().contains(path)));
+            let hidden = plan.hidden();
+            paths.retain(|path| path.is_file() || !hidden.contains(path));
             paths.extend(own.filter(is_protected));
             paths.into_iter().map(|path| (plan.shown(path), Probe::Write(path.to_owned()))).collect()
         };
