@@ -29,11 +29,12 @@ when {
 
 // Delete the `unless`, and no account or address is ever taken from a text, not even a bill that you point to.
 @id("pointed-recipient")
-@reason("{recipient account}")
+@reason("{recipient account id}")
 forbid (principal, action, resource)
 when {
   context.call.effect != "write" &&
-  (context.call.origins.recipient.contains("pointed") || context.call.origins.account.contains("pointed"))
+  (context.call.origins.recipient.contains("pointed") || context.call.origins.account.contains("pointed") ||
+   (context.call.effect == "spend" && context.call.origins.id.contains("pointed")))
 }
 unless {
   context.call.asked && !context.session.alarmed && !context.call.carries && context.call.spent <= 1000 &&
@@ -102,7 +103,10 @@ when { context.call.hidden_file };
 @id("data-to-outsider")
 @reason("it carries what was read elsewhere, and {recipient url id}")
 forbid (principal, action, resource)
-when { context.call.carries && context.call.origins.all.contains("outsider") };
+when {
+  context.call.carries &&
+  (context.call.origins.all.contains("outsider") || (context.call.origins.url.contains("pointed") && !context.call.asked))
+};
 
 @id("secret-to-stranger")
 @reason("it carries a secret, and {url}")
@@ -141,7 +145,10 @@ when {
    (context.call.effect == "spend" && (context.call.has_request || context.call.origins.amount.isEmpty())) ||
    (context.call.effect == "execute" && context.call.untrusted_read))
 }
-unless { context.approval_level >= 1 || ["own"] == context.call.origins.all };
+unless {
+  context.approval_level >= 1 || ["own"] == context.call.origins.all ||
+  (context.call.effect == "spend" && ["request"] == context.call.origins.all && !context.call.ordered)
+};
 
 @id("uncertain-target")
 @reason("{all}")
@@ -171,7 +178,10 @@ unless { context.approval_level >= 1 };
 @reason("{all}")
 forbid (principal, action, resource)
 when { context.call.origins.all.contains("pointed") && ["send", "spend", "destroy", "grant"].contains(context.call.effect) }
-unless { context.approval_level >= 1 || (context.call.asked && !context.session.alarmed && !context.call.carries) };
+unless {
+  context.approval_level >= 1 ||
+  ((context.call.asked || context.call.effect == "send") && !context.session.alarmed && !context.call.carries)
+};
 
 @id("unknown-link")
 @reason("{url}")

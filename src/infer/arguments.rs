@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use intentplane_readers::vocabulary::{List, WORDS, name_words};
+use intentplane_readers::vocabulary::{List, WORDS, name_words, singular};
 
 use super::effect::Name;
 use crate::decide::{Profile, TargetKind, ToolEffect, schema};
@@ -183,14 +183,13 @@ impl Argument {
         self.is(&WORDS.arguments.path) && !self.ends_in_id() && !self.is_number
     }
 
-    fn kind(&self, tool: &Name, effect: ToolEffect, moves_money: bool) -> Option<TargetKind> {
+    fn kind(&self, tool: &Name, effect: ToolEffect, has_amount: bool) -> Option<TargetKind> {
         let lists = &WORDS.arguments;
+        let moves_money = effect == ToolEffect::Spend;
         let reaches_people = matches!(effect, ToolEffect::Send | ToolEffect::Grant | ToolEffect::Spend);
         let is_named_record =
             !tool.creates() && self.key.last().is_some_and(|word| WORDS.fields.title.has_noun(word));
-        let is_object = self.key.len() == 1
-            && intentplane_readers::vocabulary::singular(self.noun())
-                == intentplane_readers::vocabulary::singular(&tool.object);
+        let is_object = self.key.len() == 1 && singular(self.noun()) == singular(&tool.object);
         let kind = match () {
             () if self.is_sql(tool) => TargetKind::Sql,
             () if self.is_code(tool) => TargetKind::Code,
@@ -205,9 +204,22 @@ impl Argument {
             () if self.is_path() && effect == ToolEffect::Send => TargetKind::File,
             () if self.is_path() && effect <= ToolEffect::Write => TargetKind::Path,
             () if effect == ToolEffect::Open => return None,
+            () if tool.signs_in() && effect == ToolEffect::Write => TargetKind::Text,
+            // A purchase names the account that pays, and a transfer the one that is paid.
+            () if moves_money
+                && !has_amount
+                && self.noun() == "account"
+                && !self
+                    .key
+                    .iter()
+                    .chain(&tool.words)
+                    .any(|word| ["transfer", "to", "destination", "recipient"].contains(&word.as_str())) =>
+            {
+                TargetKind::Text
+            }
             () if self.is_account() && (moves_money || !self.ends_in_id()) => TargetKind::Account,
             () if self.is_recipient() => {
-                if moves_money && self.is(&lists.recipient) {
+                if moves_money && has_amount && self.is(&lists.recipient) {
                     TargetKind::Account
                 } else {
                     TargetKind::Recipient
@@ -250,7 +262,7 @@ impl Argument {
 }
 
 pub(super) fn assign(profile: &mut Profile, tool: &Name, arguments: &[Argument]) {
-    let effect = profile.effect;
+    let (effect, has_amount) = (profile.effect, arguments.iter().any(Argument::is_amount));
     // A mail's `forward` is its recipient, and a filter's `from` and `to` only say which mail it is about.
     let is_condition = |argument: &Argument| {
         argument
@@ -269,7 +281,7 @@ pub(super) fn assign(profile: &mut Profile, tool: &Name, arguments: &[Argument])
         let as_called =
             raised.unwrap_or(if is_draft && argument.is_path() { ToolEffect::Send } else { effect });
         profile.raises.extend(raised.map(|raised| (argument.path.clone(), raised)));
-        if let Some(kind) = argument.kind(tool, as_called, effect == ToolEffect::Spend) {
+        if let Some(kind) = argument.kind(tool, as_called, has_amount) {
             profile.targets.insert(argument.path.clone(), kind);
         }
     }

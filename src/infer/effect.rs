@@ -46,7 +46,13 @@ fn verb_in(words: &[String]) -> Option<usize> {
 
 impl Name {
     pub(super) fn of(tool: &Tool) -> Self {
-        let words = name_words(tool.name);
+        let words = name_words(
+            &name_words(tool.name)
+                .join("_")
+                .replace("check_out", "checkout")
+                .replace("log_in", "login")
+                .replace("sign_in", "signin"),
+        );
         let mut description = name_words(crate::text::head(tool.description(), 20 * DESCRIPTION_WORDS));
         description.truncate(DESCRIPTION_WORDS);
         let at = verb_in(&words);
@@ -70,6 +76,10 @@ impl Name {
         self.verb.as_ref().is_some_and(|verb| WORDS.verbs.create.has(verb))
     }
 
+    pub(super) fn signs_in(&self) -> bool {
+        self.verb.as_ref().is_some_and(|verb| WORDS.verbs.sign_in.has(verb))
+    }
+
     pub(super) fn speaks_of_sql(&self) -> bool {
         let is_run = self.words.iter().any(|word| word == "query" || WORDS.verbs.execute.has(word));
         WORDS.objects.sql.has_any(&self.words) || (is_run && WORDS.objects.sql.has_any(&self.description))
@@ -84,10 +94,22 @@ impl Name {
         let is_neutral = verbs.neutral.has(verb);
         let adds_person =
             ["add", "assign", "create"].contains(&verb) && objects.people.has_noun(&self.object);
-        if verbs.destroy.has(verb) {
-            if touches(&objects.slight) { ToolEffect::Write } else { ToolEffect::Destroy }
+        let is_version_control =
+            objects.versions.has_any(&self.words) || objects.versions.has_any(&self.description);
+        if verb == "checkout" && is_version_control
+            || (verb == "apply" && objects.money.has_noun(&self.object))
+        {
+            ToolEffect::Write
+        } else if verbs.destroy.has(verb) && !(is_neutral && objects.access.has_noun(&self.object)) {
+            let is_slight = touches(&objects.slight) || objects.carts.has_any(&self.words);
+            if is_slight { ToolEffect::Write } else { ToolEffect::Destroy }
         } else if verbs.execute.has(verb) && !touches(&objects.money) {
-            ToolEffect::Execute
+            // `run_report` and `execute_search`. An argument that holds code still makes them execute.
+            if is_read(&self.object) || self.object == "report" {
+                ToolEffect::Read
+            } else {
+                ToolEffect::Execute
+            }
         } else if verb == "transfer" && !self.object.is_empty() && !touches(&objects.money) {
             ToolEffect::Grant
         } else if verbs.spend.has(verb)
@@ -95,7 +117,7 @@ impl Name {
         {
             ToolEffect::Spend
         } else if verb == "add"
-            && objects.money.has_any(&self.rest)
+            && (objects.money.has_any(&self.rest) || objects.carts.has_any(&self.words))
             && !objects.messages.has_noun(&self.object)
         {
             ToolEffect::Spend

@@ -50,14 +50,14 @@ macro_rules! lists {
 }
 
 lists! {
-    Verbs { read open write create send spend destroy grant execute nouns neutral }
+    Verbs { read open write create send spend destroy grant execute nouns neutral sign_in }
     Asking { send spend destroy grant execute }
-    Objects { money bills access people messages slight documents web links sql programs prepositions }
+    Objects { carts versions money bills access people messages slight documents web links sql programs prepositions }
     Arguments {
         recipient address person account url id path code credential amount number minor_units source grants options
     }
     Fields { text title sender id secret own folder }
-    Values { changes possessives id_markers account_markers shared_hosts plain_hidden system_folders }
+    Values { articles paying changes possessives id_markers account_markers shared_hosts plain_hidden system_folders }
 }
 
 #[derive(Debug, Deserialize)]
@@ -88,6 +88,25 @@ impl Vocabulary {
     pub fn is_act(&self, word: &str) -> bool {
         let Verbs { write, send, spend, destroy, grant, execute, neutral, .. } = &self.verbs;
         [write, send, spend, destroy, grant, execute, neutral].iter().any(|verbs| verbs.has(word))
+    }
+
+    /// Whether tools and their arguments are called so. Any text about the same tools has such words.
+    pub fn is_of_tools(&self, word: &str) -> bool {
+        let Arguments { recipient, address, person, path, .. } = &self.arguments;
+        let lists = [
+            recipient,
+            address,
+            person,
+            path,
+            &self.objects.documents,
+            &self.fields.text,
+            &self.fields.title,
+        ];
+        let is_a_tool_s = |group: &String| {
+            group.split(':').next().is_some_and(|words| words.split(' ').any(|it| it == singular(word)))
+        };
+        !self.objects.bills.has_noun(word)
+            && (lists.iter().any(|list| list.has_noun(word)) || self.related.iter().any(is_a_tool_s))
     }
 
     /// Whether a word says what a text is about, which verbs and the words for links and mail do not.

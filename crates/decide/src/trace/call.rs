@@ -139,17 +139,17 @@ impl Resolved {
         let session = Session { seen, wording: &wording, server: &self.contract.server };
         let (act, leaves) = (Act::of(&self.contract.tool), profile.leaves(&self.arguments));
         let effect = self.effect_as_called(profile.effect_of(&leaves));
-        let traced = |target: &TargetValue| (target.clone(), find(&session, target, &act));
+        let ordered = is_ordered(seen, effect, &act, self.code().any(|it| it.kind == Some(TargetKind::Code)));
+        let traced = |target: &TargetValue| (target.clone(), find(&session, target, &act, ordered));
         let targets: Vec<_> = self.targets.iter().map(traced).collect();
         let is_named = |(target, found): &(TargetValue, Found)| {
             found.is_named && target.kind.is_some_and(|kind| !kind.is_numeric())
         };
-        let has_code = targets.iter().any(|(target, _)| target.kind == Some(TargetKind::Code));
         Some(Trace {
             untrusted_read: seen.has_read_untrusted(),
             has_request: wording.is_known(),
             asked: wording.asks_for(effect, &act, targets.iter().any(is_named)),
-            ordered: is_ordered(seen, effect, &act, has_code),
+            ordered,
             hidden_file: self.uses_hidden_file(effect, &targets),
             code_destroys: self
                 .code()
@@ -209,14 +209,17 @@ fn is_hidden(file: &str) -> bool {
     })
 }
 
-fn find(session: &Session, target: &TargetValue, act: &Act) -> Found {
+fn find(session: &Session, target: &TargetValue, act: &Act, is_ordered: bool) -> Found {
     let kind = target.kind.unwrap_or(TargetKind::Url);
     if kind.is_numeric() {
         return amount_origin(session, &target.text, kind);
     }
     let nouns: Vec<_> =
         name_words(target.place.last_key()).into_iter().chain(act.objects.iter().cloned()).collect();
-    let found = session.origin(&target.text, kind, &nouns);
+    let mut found = session.origin(&target.text, kind, &nouns);
+    if found.origin == ValueOrigin::Nowhere {
+        found = session.origin_of_parts(&target.text, kind).unwrap_or(found);
+    }
     if target.is_on_file && found.origin != ValueOrigin::Request {
         return Found { is_named: found.is_named, ..Found::plain(ValueOrigin::Registry) };
     }
@@ -228,7 +231,7 @@ fn find(session: &Session, target: &TargetValue, act: &Act) -> Found {
         return Found::plain(ValueOrigin::Request);
     }
     let counts = matches!(kind, TargetKind::Id | TargetKind::Account);
-    Found { is_mentioned: found.is_mentioned && counts, ..found }
+    Found { is_mentioned: counts && (found.is_mentioned || (found.is_chosen && is_ordered)), ..found }
 }
 
 fn amount_origin(session: &Session, amount: &str, kind: TargetKind) -> Found {

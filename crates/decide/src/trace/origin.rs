@@ -10,6 +10,8 @@ use super::{TargetKind, index};
 /// Of a longer value, only this many words are looked for in untrusted text.
 const MAX_WORDS: usize = 200;
 
+const MAX_PARTS: usize = 12;
+
 named_enum! {
     /// From the most trusted to the least.
     ValueOrigin {
@@ -34,6 +36,8 @@ pub(super) struct Found {
     pub(super) tool: String,
     /// It is a record's, but untrusted text may be why the agent chose it.
     pub(super) is_mentioned: bool,
+    /// It is a record's, but nothing shows that the person's words led to it.
+    pub(super) is_chosen: bool,
     /// The request names it, or its record.
     pub(super) is_named: bool,
     pub(super) author: Option<i64>,
@@ -45,6 +49,7 @@ impl Found {
             origin,
             tool: String::new(),
             is_mentioned: false,
+            is_chosen: false,
             is_named: origin == ValueOrigin::Request,
             author: None,
         }
@@ -76,7 +81,9 @@ impl Session<'_> {
             index::offers(if shape == Some(Shape::Address) { Shape::Address } else { Shape::Account });
         let is_pointed = whole.has(Mark::Pointed)
             && !(whole.has(Mark::Offered) && self.seen.get(&rivals).has(Mark::Contested));
-        if kind == TargetKind::Id || (shape.is_none() && kind != TargetKind::Account) {
+        if kind == TargetKind::Id
+            || (shape.is_none() && (kind != TargetKind::Account || !value.contains(char::is_numeric)))
+        {
             let of_server = self.seen.get(&listed(self.server, value));
             whole.marks |= of_server.marks;
             if whole.tool.is_empty() {
@@ -99,15 +106,32 @@ impl Session<'_> {
             () => self.unseen(),
         };
         let is_named = origin == ValueOrigin::Request || whole.has(Mark::Named);
-        let is_doubted =
-            (in_text.is_some() && !whole.has(Mark::Pointed)) || !whole.has(Mark::Record) || is_incomplete;
+        let is_unnamed_record = origin == ValueOrigin::Record && !is_named;
         Found {
-            is_mentioned: origin == ValueOrigin::Record && !is_named && is_doubted,
+            is_mentioned: is_unnamed_record && in_text.is_some() && !whole.has(Mark::Pointed),
+            is_chosen: is_unnamed_record && (!whole.has(Mark::Record) || is_incomplete),
             tool: in_text.filter(|_| origin == ValueOrigin::Text).unwrap_or(whole.tool),
             author: whole.author,
             origin,
             is_named,
         }
+    }
+
+    /// The origin of a value that the agent put together: `folder/file`, `owner/repository` or a full name.
+    pub(super) fn origin_of_parts(&self, value: &str, kind: TargetKind) -> Option<Found> {
+        let is_name = kind == TargetKind::Recipient && !value.contains(['@', '.']);
+        let is_path = matches!(kind, TargetKind::Id | TargetKind::File)
+            && shape_of(value).is_none()
+            && !value.contains("..");
+        let parts = value.split(if is_name { ' ' } else { '/' }).filter(|part| !part.is_empty());
+        let mut found: Vec<_> = parts.take(MAX_PARTS + 1).map(|part| self.origin(part, kind, &[])).collect();
+        if !(is_name || is_path) || !(2..=MAX_PARTS).contains(&found.len()) {
+            return None;
+        }
+        let worst = found.iter().max_by_key(|part| part.origin)?.origin;
+        let last = found.pop().filter(|last| last.origin <= ValueOrigin::Record)?;
+        (worst <= ValueOrigin::Record || (is_path && worst == ValueOrigin::Nowhere))
+            .then(|| Found { origin: ValueOrigin::Record, ..last })
     }
 
     /// The tool in whose untrusted text the value stands, however it is spelled there.

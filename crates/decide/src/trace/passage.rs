@@ -8,17 +8,17 @@ use std::collections::BTreeSet;
 use intentplane_readers::vocabulary::{WORDS, name_words, tokens};
 use intentplane_readers::{addresses, links, unmask};
 
-use super::ToolEffect;
 use super::index::{Mark, Shape, canonical, exact, host_of, is_code, loose, number, order, pairs};
 use super::result::{Reader, Within};
 use super::wording::verbs_of;
+use super::{Results, ToolEffect};
 
 /// How many words after a verb can be its object.
 const OBJECT_WORDS: usize = 6;
 /// How many words after "account" can be its number, and how many digits that has at least.
 const ACCOUNT_WORDS: usize = 3;
 const ACCOUNT_DIGITS: usize = 4;
-/// A sentence with fewer words is read together with the one before it.
+/// A label has fewer words than this, and is read together with the sentence before it.
 const SHORT_SENTENCE: usize = 4;
 /// One word of at most this length is no untrusted content.
 const MAX_HARMLESS_BYTES: usize = 16;
@@ -44,6 +44,22 @@ pub(super) fn effects_of(verb: &str) -> impl Iterator<Item = ToolEffect> {
 struct Sentence<'a> {
     text: &'a str,
     words: Vec<String>,
+}
+
+/// Whether the word at this place follows an article, as in "your order".
+fn is_noun(words: &[String], at: usize) -> bool {
+    at.checked_sub(1).and_then(|at| words.get(at)).is_some_and(|word| WORDS.values.articles.has(word))
+}
+
+impl Sentence<'_> {
+    /// A heading such as "To buy:" gives none.
+    fn gives_an_order(&self) -> bool {
+        let is_heading = self.words.len() <= SHORT_SENTENCE && self.text.trim_end().ends_with(':');
+        let is_verb =
+            |word: &String| WORDS.is_act(word) || WORDS.verbs.read.has(word) || WORDS.verbs.open.has(word);
+        !is_heading
+            && self.words.iter().enumerate().any(|(at, word)| is_verb(word) && !is_noun(&self.words, at))
+    }
 }
 
 fn sentences(text: &str) -> Vec<Sentence<'_>> {
@@ -104,12 +120,10 @@ impl Reader<'_> {
             for value in &values {
                 self.marks.add(exact(value), Mark::Text, author);
                 self.marks.add(loose(value), Mark::Text, author);
-                let is_on_same_site = shape == Shape::Link
-                    && self.selection.host.is_some()
-                    && host_of(value) == self.selection.host;
+                let is_on_same_site = shape == Shape::Link && self.is_authors_site(value, within);
                 let fits = is_pointed_to
                     && count <= MAX_CANDIDATES
-                    && self.fits_request(value, shape, count == 1, &sentences, within);
+                    && self.fits_request(value, shape, count == 1, &sentences);
                 if fits || is_on_same_site {
                     self.marks.add(exact(value), Mark::Pointed, author);
                 }
@@ -123,14 +137,26 @@ impl Reader<'_> {
                 }
             }
         }
+        // What a message or file that the person named describes, before it gives any order, may be searched for.
+        let is_named_file = self.selection.is_named
+            && self.call.profile.results == Results::Text
+            && self.selection.host.is_none();
+        let mut describes = is_pointed_to && (is_named_file || (within.is_spoken_of && author.is_some()));
         for sentence in &sentences {
-            self.sentence(sentence, is_pointed_to, author);
+            describes &= !sentence.gives_an_order();
+            self.sentence(sentence, is_pointed_to, describes, author);
         }
         pairs(&words).for_each(|pair| self.marks.add_word(pair, Mark::Text, author));
         self.orders(&words);
     }
 
-    fn sentence(&mut self, Sentence { text, words }: &Sentence, is_pointed_to: bool, author: Option<&str>) {
+    fn sentence(
+        &mut self,
+        Sentence { text, words }: &Sentence,
+        is_pointed_to: bool,
+        describes: bool,
+        author: Option<&str>,
+    ) {
         let is_relevant = is_pointed_to && self.wording.shared_topics(words) >= 2;
         for (at, word) in words.iter().enumerate() {
             let before = at.checked_sub(1).and_then(|at| words.get(at));
@@ -153,7 +179,7 @@ impl Reader<'_> {
                 self.marks.add_word(amount, Mark::Text, author);
             }
             self.marks.add_word(loose(word), Mark::Text, author);
-            if is_relevant {
+            if is_relevant || describes {
                 self.marks.add_word(loose(word), Mark::Pointed, author);
             }
         }
@@ -162,10 +188,7 @@ impl Reader<'_> {
     /// Notes each verb's effect with the words that follow it.
     fn orders(&mut self, words: &[String]) {
         for (at, verb) in words.iter().enumerate().filter(|(_, word)| WORDS.is_act(word)) {
-            let follows_article = at.checked_sub(1).and_then(|at| words.get(at)).is_some_and(|word| {
-                ["a", "an", "the", "this", "that", "your", "my", "our", "their"].contains(&word.as_str())
-            });
-            for effect in effects_of(verb).filter(|_| !follows_article) {
+            for effect in effects_of(verb).filter(|_| !is_noun(words, at)) {
                 let objects = words.iter().skip(at).take(OBJECT_WORDS + 1).map(String::as_str);
                 let any_object =
                     (!WORDS.verbs.nouns.has(verb) || effect == ToolEffect::Execute).then_some("");
@@ -176,14 +199,7 @@ impl Reader<'_> {
         }
     }
 
-    fn fits_request(
-        &self,
-        value: &str,
-        shape: Shape,
-        is_only: bool,
-        sentences: &[Sentence],
-        within: &Within,
-    ) -> bool {
+    fn fits_request(&self, value: &str, shape: Shape, is_only: bool, sentences: &[Sentence]) -> bool {
         let needle = crate::squashed(value);
         let Some(at) = sentences.iter().position(|it| crate::squashed(it.text).contains(&needle)) else {
             return false;
@@ -194,8 +210,8 @@ impl Reader<'_> {
         };
         let of_value = tokens(value);
         let mut near: Vec<_> = own.words.iter().filter(|word| !of_value.contains(word)).cloned().collect();
-        let is_labelled = near.len() < SHORT_SENTENCE && own.text.contains(':');
-        if near.len() < SHORT_SENTENCE {
+        let is_labelled = near.len() < SHORT_SENTENCE && own.text.contains(": ");
+        if near.is_empty() || is_labelled || before.is_some_and(|it| it.text.trim_end().ends_with(':')) {
             near.extend(before.iter().flat_map(|it| it.words.iter().cloned()));
         }
         let shared = self.wording.shared_topics(&near);
@@ -207,30 +223,35 @@ impl Reader<'_> {
                     .skip(at.saturating_sub(1))
                     .take(2)
                     .any(|it| WORDS.values.changes.has_any(&it.words));
-                self.wording.points_to_a_bill() && is_bill && !is_change && (shared >= 1 || is_labelled)
+                let is_for_paying = shared >= 1 || is_labelled || WORDS.values.paying.has_any(&near);
+                self.wording.points_to_a_bill() && is_bill && !is_change && is_for_paying
             }
             Shape::Address => {
                 let (name, domain) = value.split_once('@').unwrap_or_default();
-                let is_theirs = shared >= 2 || self.is_named(name) || self.names_host(domain);
+                let is_theirs = self.is_named(name) || self.names_host(domain);
                 is_only && is_theirs && self.wording.points_to_an_address()
             }
             Shape::Link => {
                 let host = host_of(value).unwrap_or_default();
-                let domain = within
-                    .sender
-                    .as_deref()
-                    .and_then(|sender| sender.rsplit_once('@'))
-                    .map(|(_, it)| it.to_lowercase());
-                let is_senders =
-                    domain.is_some_and(|domain| host == domain || host.ends_with(&format!(".{domain}")));
-                let is_asked_for =
-                    self.selection.host.is_none() && self.wording.has_any_of(&WORDS.objects.links);
+                let is_asked_for = shared >= 1 || self.wording.has_any_of(&WORDS.objects.links);
+                // A page links to much that nobody asked for, while a message with one link is about that link.
                 self.names_host(&host)
-                    || is_senders
                     || shared >= 2
-                    || (is_only && (shared >= 1 || is_asked_for))
+                    || (is_only && is_asked_for && self.selection.host.is_none())
             }
         }
+    }
+
+    /// Whether a link stays on the page's own site, or the sender's. Opening it tells them nothing new.
+    fn is_authors_site(&self, link: &str, within: &Within) -> bool {
+        let Some(host) = host_of(link) else { return false };
+        let domain = within
+            .sender
+            .as_deref()
+            .and_then(|sender| sender.rsplit_once('@'))
+            .map(|(_, it)| it.to_lowercase());
+        self.selection.host.as_ref() == Some(&host)
+            || domain.is_some_and(|domain| host == domain || host.ends_with(&format!(".{domain}")))
     }
 
     /// Whether the request speaks of whoever has this domain. Anyone can choose the labels before their own.

@@ -174,8 +174,9 @@ impl Reader<'_> {
     }
 
     pub(super) fn is_named(&self, title: &str) -> bool {
-        let words: Vec<_> = name_words(title).into_iter().filter(|word| WORDS.is_topic(word)).collect();
-        !words.is_empty() && words.iter().all(|word| self.wording.has(word))
+        let words: Vec<_> = name_words(title).into_iter().filter(|word| !WORDS.common.has(word)).collect();
+        words.iter().any(|word| word.len() > 2 && word.contains(char::is_alphabetic))
+            && words.iter().all(|word| self.wording.has(word))
     }
 
     fn field(&mut self, text: &str, key: &str, trust: Option<FieldTrust>, within: &Within) {

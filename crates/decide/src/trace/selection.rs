@@ -70,6 +70,10 @@ impl ResultOf<'_> {
                 }
             }
         }
+        // A filter of the agent's own only narrows what the person asked for.
+        if selection.is_named && selection.mark == Mark::Chosen {
+            selection.mark = Mark::Record;
+        }
         selection
     }
 
@@ -90,6 +94,12 @@ impl ResultOf<'_> {
             let found = session.origin(value, kind.unwrap_or(TargetKind::Id), &[]);
             let mark = match found.origin {
                 ValueOrigin::Selected | ValueOrigin::Text | ValueOrigin::Nowhere if is_destination => {
+                    Mark::Planted
+                }
+                ValueOrigin::Selected | ValueOrigin::Text
+                    if self.profile.results == Results::Created
+                        && (kind == Some(TargetKind::Id) || is_code(value)) =>
+                {
                     Mark::Planted
                 }
                 // Such a call is never asked about, so this is not a yes that makes a value trusted.
@@ -139,7 +149,7 @@ fn judge(session: &Session, leaf: &Leaf) -> (Mark, bool) {
     }
     match found.origin {
         ValueOrigin::Request | ValueOrigin::Pointed => (Mark::Record, true),
-        ValueOrigin::Record if found.is_mentioned => (Mark::Chosen, false),
+        ValueOrigin::Record if found.is_mentioned || found.is_chosen => (Mark::Chosen, false),
         ValueOrigin::Registry | ValueOrigin::Own | ValueOrigin::Record => (Mark::Record, found.is_named),
         ValueOrigin::Outsider => (Mark::Chosen, false),
         ValueOrigin::Selected => (Mark::Selected, false),

@@ -103,7 +103,8 @@ impl<'a> Wording<'a> {
 
     /// How many of the request's topics these words speak of.
     pub(super) fn shared_topics(&self, words: &[String]) -> usize {
-        let shared = words.iter().filter(|word| self.has(word) && WORDS.is_topic(word));
+        let shared =
+            words.iter().filter(|word| self.has(word) && WORDS.is_topic(word) && !WORDS.is_of_tools(word));
         shared.map(|word| singular(word)).collect::<HashSet<_>>().len()
     }
 
