@@ -17,6 +17,8 @@ mod project;
 
 mod atomic_file;
 
+mod notes;
+
 mod listen;
 
 mod web;

@@ -1,20 +1,26 @@
-//! `intentplane hook`: what Claude Code and Codex run before each tool call.
+//! `intentplane hook`: what Claude Code and Codex run at the start of a session, and around each tool call.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
 
 use super::output;
-use crate::hook::{self, HookReply};
+use crate::clients::Client;
+use crate::config::Config;
+use crate::json::Json;
+use crate::hook::monitor::Sighting;
+use crate::hook::{self, HookReply, Installed, McpServer, Wrapped};
+use crate::monitor::hooked;
+use crate::setup::{self, supervisor::Supervisor};
 
 /// With any other exit code the client runs the tool.
 const BLOCKS_THE_CALL: u8 = 2;
 
 #[derive(Args)]
 pub(super) struct Options {
-    /// Also decide those of the client's own tools that this config has contracts for
+    /// Also decide, by this config, the client's own tools and the servers that are not wrapped
     #[arg(long, short, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Refuse a call that is not decided by then; keep this below the client's time-out for hooks
@@ -23,14 +29,31 @@ pub(super) struct Options {
 }
 
 pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
-    match hook::reply(options.config.clone(), std::io::stdin(), Duration::from_secs(options.deadline.into()))
+    match hook::reply(options.config.clone(), ThisMachine, std::io::stdin(), Duration::from_secs(options.deadline.into()))
     {
         HookReply::Proceed => {}
-        HookReply::Decision(decision) => output::json(&decision)?,
+        HookReply::Decision(decision) => output::say(decision),
         HookReply::Block(reason) => {
             output::note(format_args!("Blocked by intentplane: {reason}"));
             return Ok(ExitCode::from(BLOCKS_THE_CALL));
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+struct ThisMachine;
+
+impl Installed for ThisMachine {
+    fn wrapper_of(&self, client: Client, project: &Path, server: &McpServer, config: &Path) -> Option<Wrapped> {
+        setup::wrapper_of(client, project, &server.name, server.source.as_deref(), config)
+    }
+
+    fn pack_entries(&self, config: &Config, server: &str, tool: &str, arguments: &Json) -> Option<String> {
+        setup::pack_entries(config, server, tool, arguments)
+    }
+
+    fn judge_without_daemon(&self, sighting: Sighting) -> Option<String> {
+        Supervisor::saved().ok()??;
+        hooked::judge_here(sighting)
+    }
 }

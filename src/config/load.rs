@@ -117,9 +117,23 @@ pub(super) struct Loader<'a> {
 
 impl Config {
     pub(crate) fn load(path: &Path) -> miette::Result<Self> {
+        Self::load_with_pack(path, |_| None)
+    }
+
+    /// Also binds the shipped pack whose entries `choose` gives, if they fit the config. It is still the same version
+    /// of the config, as it is with an inferred contract.
+    pub(crate) fn load_with_pack(path: &Path, choose: impl FnOnce(&Self) -> Option<String>) -> miette::Result<Self> {
         let document = Document::read(path)?;
         let path = path.canonicalize().map_err(|error| miette!("{}: {error}", path.display()))?;
-        Self::from_document(&document, path, &Pack::load)
+        let config = Self::from_document(&document, path.clone(), &Pack::load)?;
+        let extended = choose(&config).and_then(|entries| {
+            let document = Document::new(document.name.clone(), &format!("{}\n{entries}", document.text));
+            Self::from_document(&document, path, &Pack::load).ok()
+        });
+        Ok(match extended {
+            Some(extended) => Self { digest: config.digest, servers: config.servers, ..extended },
+            None => config,
+        })
     }
 
     /// `path` is where the document is taken to be.

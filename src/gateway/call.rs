@@ -8,7 +8,7 @@ use crate::decide::{Denial, DenialCode};
 use crate::json::{Json, JsonError};
 
 /// One call as the agent proposed it.
-#[cfg_attr(test, derive(Clone))]
+#[derive(Clone)]
 pub(crate) struct Call {
     /// The server's name in the config, and that server's own name for the tool.
     pub(crate) server: String,
@@ -35,6 +35,19 @@ pub(crate) struct Caller {
     pub(crate) dialog: super::Dialog,
     /// Set by a transport on which a reply can be lost.
     pub(crate) reply: Option<super::PendingReply>,
+    pub(crate) via: Via,
+}
+
+/// How a call reached the pipeline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Via {
+    /// Over MCP or through the library: we send it.
+    #[default]
+    Gateway,
+    /// The client runs it, and the monitor has judged it.
+    Hook,
+    /// The same, with arguments that the hook worked out. The hook has checked its files too.
+    HookAsDescribed,
 }
 
 impl Call {
@@ -62,6 +75,10 @@ pub(crate) struct Question {
     pub(crate) because: Vec<String>,
     /// False if it only says where else to answer, because the dialog cannot show the whole operation.
     pub(crate) takes_yes: bool,
+    /// What a yes lets through, for a client that then runs the call by itself.
+    pub(crate) arguments: Option<Json>,
+    /// The host that a yes may also add to the list.
+    pub(crate) new_host: Option<String>,
     /// Sealed by us, bound to this operation, single use and expiring. It may travel through the client.
     pub(crate) ticket: String,
 }

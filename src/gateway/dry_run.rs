@@ -132,6 +132,7 @@ impl RecordedState {
     /// As if this call had given this result, which is an MCP result, other JSON or plain text.
     pub(crate) fn read(&mut self, config: &Config, server: &str, tool: &str, arguments: &Json, result: &str) {
         let answered = AnsweredCall {
+            is_built_in: false,
             server: server.to_owned(),
             tool: tool.to_owned(),
             arguments: arguments.clone(),
@@ -171,7 +172,7 @@ impl DryRun {
 
     /// `config` is the deployment's own, or one that might replace it.
     pub(crate) fn deployed(deployment: &Deployment, config: Arc<Config>, tools: Arc<dyn Tools>) -> Self {
-        let (guard, queue) = (Guard::new(&config, &deployment.dir), ApprovalQueue::of(deployment));
+        let (guard, queue) = (Guard::new(&config, &deployment.dir, &deployment.keys), ApprovalQueue::of(deployment));
         Self {
             deployed: Some(Deployed { deployment: deployment.clone(), guard, queue }),
             ..Self::new(config, tools)

@@ -252,7 +252,7 @@ impl Destination {
 }
 
 /// What the model reads of a result: its text blocks and its structured content. Anything else is kept as it came.
-pub(super) fn result_text(result: &str) -> String {
+pub(crate) fn result_text(result: &str) -> String {
     let Ok(members) = Members::parse(result) else { return result.to_owned() };
     let (content, structured) = (members.get("content"), members.get("structuredContent"));
     // Logging parses no more than deciding does. A larger structure is kept as text.

@@ -1,5 +1,6 @@
 //! The pipeline's state for a real call: the store, the clock, the locks and the event log.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
@@ -20,9 +21,9 @@ use super::settlement::{self, Reservation};
 use super::take_over;
 use super::transaction::{Committed, PendingCall};
 use super::{
-    Answer, Authorization, Body, Call, Gateway, NoReply, Outcome, Prompt, Question, Route, store_failed,
+    Answer, Authorization, Body, Call, Gateway, NoReply, Outcome, Prompt, Question, Route, Via, store_failed,
 };
-use crate::config::{Channel, Config, ToolRule};
+use crate::config::{CLIENT, Channel, Config, ToolRule};
 use crate::decide::{
     Contract, Denial, DenialCode, Mandate, Query, Record, Resolved, SEEN, Sightings, Signals, SourceRef,
     VerifiedMandate,
@@ -58,7 +59,10 @@ impl<'a> Live<'a> {
     /// Logs the call.
     pub(super) async fn begin(gateway: &'a Gateway, call: &'a Call, answer: Option<Answer>) -> Self {
         let live = Self::new(gateway, call, answer).await;
-        gateway.journal.note(&live.context, CallEvent::Call(live.logged_arguments()));
+        // The monitor logs such a call as the agent made it.
+        if call.caller.via != Via::HookAsDescribed {
+            gateway.journal.note(&live.context, CallEvent::Call(live.logged_arguments()));
+        }
         live
     }
 
@@ -92,6 +96,9 @@ impl<'a> Live<'a> {
             }
             _ => Ok(Vec::new()),
         };
+        // The guard refuses the call if these cannot be read.
+        let carried = call.arguments.iter().flat_map(|it| loaded.guard.env_secrets.carried_by(it)).flatten();
+        let private = private.map(|values| values.into_iter().chain(carried.map(|it| it.value)).collect());
         Self {
             rule: call.rule(&loaded.deployment.config),
             route: loaded.deployment.config.route(&call.server, &call.tool),
@@ -133,6 +140,7 @@ impl<'a> Live<'a> {
             definition: self.call.definition.clone(),
             rule: self.rule.clone(),
             mandate,
+            is_built_in: self.call.server == CLIENT && self.call.caller.via != Via::Gateway,
         };
         let (loaded, context) = (Arc::clone(&self.loaded), Arc::clone(&self.context));
         context.is_indexed.store(true, Ordering::Relaxed);
@@ -245,6 +253,7 @@ impl<'a> Live<'a> {
         let (decision, denial) = match decided {
             Decided::Deny(denial) => ("deny", Some(denial)),
             Decided::Ask(_) => ("ask", None),
+            Decided::Allow(_) if self.call.caller.via == Via::HookAsDescribed => return,
             Decided::Allow(Authorization::Decided(_)) => ("allow", None),
             Decided::Allow(Authorization::Passthrough(_) | Authorization::Trial(_)) => return,
         };
@@ -306,6 +315,10 @@ impl State for Live<'_> {
         let mandate = self.with_request(mandate).await?;
         self.mandate = Ok(mandate.clone());
         Ok(mandate.terms())
+    }
+
+    fn remember_secrets(&self, env_files: &[PathBuf]) -> Result<(), Denial> {
+        self.loaded.guard.env_secrets.remember(env_files).map_err(store_failed)
     }
 
     fn pass_through(&mut self, arguments: &Json) -> Result<Authorization, Denial> {

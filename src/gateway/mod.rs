@@ -46,10 +46,11 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::watch;
 
 pub(crate) use authorization::Authorization;
-pub(crate) use call::{Answer, Body, Call, Caller, NoReply, Outcome, Question, Reply};
+pub(crate) use call::{Answer, Body, Call, Caller, NoReply, Outcome, Question, Reply, Via};
 pub(crate) use dialog::Dialog;
 pub(crate) use dry_run::{DryRun, DryRunResult, RecordedState};
-pub(crate) use guard::{FileWatch, HOOK_FOLDER, edit_config};
+pub(crate) use guard::{EnvSecrets, FileWatch, HOOK_FOLDER, edit_config};
+pub(crate) use journal::result_text;
 pub(crate) use open_calls::OpenCall;
 pub(crate) use pending_reply::PendingReply;
 pub(crate) use pipeline::Decided;

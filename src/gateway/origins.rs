@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::journal::CallContext;
 use super::seen::Seen;
 use crate::config::{Config, ToolRule};
-use crate::decide::{Mandate, Marks, ResultOf, Sighting, Sightings};
+use crate::decide::{Mandate, Marks, ResultOf, Results, Sighting, Sightings};
 use crate::deployment::Deployment;
 use crate::infer;
 use crate::json::Json;
@@ -25,6 +25,8 @@ pub(super) struct AnsweredCall {
     pub(super) definition: Option<Arc<Json>>,
     pub(super) rule: Option<ToolRule>,
     pub(super) mandate: Option<Arc<Mandate>>,
+    /// A client's own tools show files, pages and what commands print. None of that is a record, whatever its form.
+    pub(super) is_built_in: bool,
 }
 
 impl AnsweredCall {
@@ -35,7 +37,10 @@ impl AnsweredCall {
         succeeded: bool,
     ) -> std::result::Result<Marks, E> {
         let Self { server, tool, arguments, .. } = self;
-        let profile = Config::profile_of(self.rule.as_ref(), tool, self.definition.as_deref(), arguments);
+        let mut profile = Config::profile_of(self.rule.as_ref(), tool, self.definition.as_deref(), arguments);
+        if self.is_built_in {
+            profile.results = Results::Text;
+        }
         let request = self.mandate.as_ref().and_then(|mandate| mandate.request.as_ref());
         let call = ResultOf { profile: &profile, server, tool, arguments, request, succeeded };
         let selection = Sightings::settle(&mut read, |seen| call.selection(seen))?;

@@ -2,12 +2,13 @@
 //! call [`run`], and differ only in the [`State`] that they give it.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 
 use super::guard::Guard;
-use super::{Call, NoReply, Outcome, Route};
+use super::{Call, NoReply, Outcome, Route, Via};
 use crate::approvals::additions::is_addable;
 use crate::config::{Config, ToolRule};
 use crate::decide::{self, Checked, Contract, Denial, Evidence, Mandate, Query, Record, Resolved, Snapshot};
@@ -33,7 +34,10 @@ pub(super) async fn run<S: State, R, F: Future<Output = (Outcome, R)>>(
         let mandate = state.authenticate().await?;
         config.check_access(&mandate, &call.server, &call.tool)?;
         let arguments = call.arguments()?;
-        let credential = state.guard().map_or(Ok(None), |guard| guard.check(&call.tool, arguments))?;
+        let guard = state.guard().filter(|_| call.caller.via != Via::HookAsDescribed);
+        let named = guard.map(|guard| guard.check(&call.tool, arguments)).transpose()?.unwrap_or_default();
+        state.remember_secrets(&named.env_files)?;
+        let credential = named.credential;
 
         // 2. Contract: every argument is declared and of its type. A passthrough tool has no contract.
         if state.route() == Route::Passthrough {
@@ -111,6 +115,11 @@ pub(super) trait State {
     fn guard(&self) -> Option<&Guard>;
 
     async fn authenticate(&mut self) -> Result<Arc<Mandate>, Denial>;
+
+    /// Notes the secrets in the env files that the call is about to use.
+    fn remember_secrets(&self, _env_files: &[PathBuf]) -> Result<(), Denial> {
+        Ok(())
+    }
 
     fn pass_through(&mut self, arguments: &Json) -> Result<Self::Permit, Denial>;
 

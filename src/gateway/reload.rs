@@ -35,7 +35,7 @@ impl LoadedConfig {
     pub(super) fn new(deployment: Deployment, tools: Arc<dyn Tools>, process: &str) -> miette::Result<Self> {
         deployment.prepare_records()?;
         deployment.receipts.catch_up(&deployment.config.mandate.tenant).into_diagnostic()?;
-        let guard = Guard::new(&deployment.config, &deployment.dir);
+        let guard = Guard::new(&deployment.config, &deployment.dir, &deployment.keys);
         guard.watch.check(&WatchedFile::of_config(&deployment.config)).into_diagnostic()?;
         let queue = ApprovalQueue::of(&deployment);
         queue.require_signed(&deployment.config)?;

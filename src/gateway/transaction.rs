@@ -285,7 +285,8 @@ impl PendingCall {
         };
         let ticket = self.ticket(self.operation.hash(), now_ms)?;
         holds::asked(tx, &ticket.id, &self.keys.effect, ticket.expires_ms)?;
-        Ok(Ok(Question { ticket: ticket.seal(&self.loaded.ticket_key), ..question }))
+        let (arguments, new_host) = (Some(self.resolved.arguments().clone()), self.host_to_offer(tx)?);
+        Ok(Ok(Question { ticket: ticket.seal(&self.loaded.ticket_key), arguments, new_host, ..question }))
     }
 
     /// A yes with this ticket approves the operation with that hash.

@@ -1,4 +1,4 @@
-//! Which of the client's own tools the hook must decide.
+//! Which of the client's own tools the hook must decide, and whether it decides servers that are not wrapped.
 //!
 //! The config on the disk can add to them at once. It can take one away only once it is in force: signed, where
 //! that is needed, and not held.
@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
+use super::built_in::TOOLS;
+use super::payload::MCP_PREFIX;
 use crate::approvals::ApprovalQueue;
 use crate::config::{CLIENT, Config, Document, Pack};
 use crate::deployment::Deployment;
@@ -20,13 +22,19 @@ use crate::{atomic_file, host};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct ClientTools {
     names: BTreeSet<String>,
-    /// A pack is bound to the client. Only loading the config shows which tools it takes.
+    /// A pack of the person's is bound to the client. Only loading the config shows which tools it takes.
     any: bool,
+    /// The config infers contracts, or has servers that the client starts.
+    #[serde(default)]
+    servers: bool,
 }
 
 impl ClientTools {
     pub(super) fn in_config(text: &str) -> Self {
-        let Ok(config) = text.parse::<toml::Table>() else { return Self::in_broken_config(text) };
+        text.parse().map_or_else(|_| Self::in_broken_config(text), |config| Self::in_table(&config))
+    }
+
+    fn in_table(config: &toml::Table) -> Self {
         let entries = |key| config.get(key).and_then(Value::as_array).into_iter().flatten();
         let is_for_client = |entry: &Value| entry.get("server").and_then(Value::as_str) == Some(CLIENT);
         let binds_client = |pack: &Value| {
@@ -35,8 +43,15 @@ impl ClientTools {
             actions.chain([pack]).any(is_for_client)
         };
         let tools = entries("tools").filter(|tool| is_for_client(tool));
-        let names = tools.filter_map(|tool| tool.get("tool")?.as_str()).map(str::to_owned).collect();
-        Self { names, any: entries("packs").any(binds_client) }
+        let is_shipped = |pack: &&Value| {
+            pack.get("use").and_then(Value::as_str) == Some(CLIENT) && pack.get("actions").is_none()
+        };
+        let (shipped, own): (Vec<_>, Vec<_>) = entries("packs").filter(|it| binds_client(it)).partition(is_shipped);
+        let names = tools.filter_map(|tool| tool.get("tool")?.as_str()).chain(shipped.iter().flat_map(|_| TOOLS));
+        let is_on = |table: &Value, key| table.get(key).is_some_and(|value| *value != Value::Boolean(false));
+        let servers = config.get("defaults").is_some_and(|defaults| is_on(defaults, "infer"))
+            || entries("servers").any(|server| is_on(server, "wrapped"));
+        Self { names: names.map(str::to_owned).collect(), any: !own.is_empty(), servers }
     }
 
     /// Every word may be a tool's name. A syntax error then stops only the tools that the config mentions.
@@ -44,16 +59,21 @@ impl ClientTools {
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
         let words = lines.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)));
         let names: BTreeSet<_> = words.map(str::to_owned).collect();
-        if names.contains(CLIENT) { Self { any: names.contains("packs"), names } } else { Self::default() }
+        let servers = names.contains("infer") || names.contains("wrapped");
+        match names.contains(CLIENT) {
+            true => Self { any: names.contains("packs"), names, servers },
+            false => Self { servers, ..Self::default() },
+        }
     }
 
     pub(super) fn contains(&self, tool: &str) -> bool {
-        self.any || self.names.contains(tool)
+        if tool.starts_with(MCP_PREFIX) { self.servers } else { self.any || self.names.contains(tool) }
     }
 
     fn with(mut self, other: Self) -> Self {
         self.names.extend(other.names);
         self.any |= other.any;
+        self.servers |= other.servers;
         self
     }
 }
@@ -70,14 +90,16 @@ pub(super) struct GovernedTools {
 impl GovernedTools {
     pub(super) fn read(config: &Path) -> miette::Result<Self> {
         let text = Document::read(config)?.text;
-        let on_disk = ClientTools::in_config(&text);
+        let table = text.parse::<toml::Table>();
+        let is_whole = table.is_ok();
+        let on_disk = table.map_or_else(|_| ClientTools::in_broken_config(&text), |it| ClientTools::in_table(&it));
         let failed = |error| miette::miette!("{}: {error}", config.display());
         let name = short_hash(std::path::absolute(config).map_err(failed)?.as_os_str().as_encoded_bytes());
         let note = host::state_dir().map_err(failed)?.join(HOOK_FOLDER).join(name);
         let remembered = std::fs::read(&note).ok().and_then(|json| serde_json::from_slice(&json).ok());
         let mut tools =
             Self { on_disk, remembered: remembered.unwrap_or_default(), config: config.into(), note };
-        if text.parse::<toml::Table>().is_ok() {
+        if is_whole {
             tools.remember(tools.remembered.clone().with(tools.on_disk.clone()));
         }
         Ok(tools)
@@ -91,6 +113,10 @@ impl GovernedTools {
         let signed =
             self.signed().inspect_err(|error| tracing::warn!("the signed config is unknown: {error}"));
         signed.is_ok_and(|signed| signed.contains(tool))
+    }
+
+    pub(super) fn decides_unwrapped_servers(&self) -> bool {
+        self.contains(MCP_PREFIX)
     }
 
     /// The config on the disk is in force, so earlier versions no longer count.

@@ -1,65 +1,64 @@
-//! The adapter for a client's pre-tool hook, as `mcp` is for MCP.
+//! The adapter for a client's hooks, as `mcp` is for MCP.
 //!
-//! Before each tool call it records what the person typed, for the gateway to find (`transcript`, `authorship`,
-//! `pasted`), and decides the client's own tools that have a contract (`governed`, `decision`).
+//! Before a call it records what the person typed, for the gateway to find (`transcript`, `authorship`, `pasted`),
+//! shows the call to the `monitor`, and decides it unless a wrapper will (`governed`, `decision`, `built_in`).
+//! Afterwards it records the person's yes (`asked`) and the result.
 
+mod asked;
 pub(crate) mod authorship;
+mod built_in;
 mod decision;
 mod entries;
+mod events;
 mod governed;
 pub(crate) mod monitor;
 mod pasted;
+mod payload;
+mod session;
 pub(crate) mod transcript;
 
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 use std::time::{Duration, Instant};
 
-use miette::IntoDiagnostic;
-use serde::Deserialize;
-use serde_json::Value;
-use serde_json::value::RawValue;
-
-use crate::gateway::Prompt;
-use crate::host;
-use crate::identity::Keys;
-use crate::store::Store;
 pub(crate) use entries::entries;
-use governed::GovernedTools;
+pub(crate) use payload::{HookReply, McpServer};
+
+use crate::clients::Client;
+use crate::config::Config;
+use crate::json::Json;
+use events::Hook;
+use monitor::Sighting;
+use payload::Payload;
 
 const MAX_PAYLOAD_BYTES: u64 = 64 * 1024 * 1024;
-/// Every tool call of the client waits for this write. Without it a call only has no request behind it.
-const MAX_BINDING_WAIT: std::time::Duration = std::time::Duration::from_millis(500);
+/// As much as a main thread has.
+pub(crate) const WORKER_STACK_BYTES: usize = 8 * 1024 * 1024;
 
-/// What the hook tells the client.
-pub(crate) enum HookReply {
-    /// The client goes on by its own rules, which we never loosen.
-    Proceed,
-    /// A decision, in the client's format.
-    Decision(Value),
-    /// Why the call is blocked, where we do not know enough about it to give a decision.
-    Block(String),
+/// What the hook needs to know from set-up and the monitor, which are built on it.
+pub(crate) trait Installed {
+    /// `None` unless the calls to this server pass a gateway, which decides them.
+    fn wrapper_of(&self, client: Client, project: &Path, server: &McpServer, config: &Path) -> Option<Wrapped>;
+
+    /// The entries that would bind a shipped pack to this server, if one knows the call.
+    fn pack_entries(&self, config: &Config, server: &str, tool: &str, arguments: &Json) -> Option<String>;
+
+    /// Judges a call for a monitor that is set up and does not answer.
+    fn judge_without_daemon(&self, sighting: Sighting) -> Option<String>;
 }
 
-#[derive(Deserialize)]
-struct Payload {
-    hook_event_name: String,
-    /// VS Code may leave it out.
-    session_id: Option<String>,
-    transcript_path: Option<PathBuf>,
-    /// Claude Code's name, and Codex's, for the prompt being served.
-    prompt_id: Option<String>,
-    turn_id: Option<String>,
-    tool_use_id: Option<String>,
-    tool_name: Option<String>,
-    tool_input: Option<Box<RawValue>>,
+/// A server behind a gateway.
+pub(crate) struct Wrapped {
+    /// Its name in the hook's config, if that gateway has this config and serves it alone.
+    pub(crate) name: Option<String>,
 }
 
 /// Answers one payload within `deadline`. A client runs the tool if its hook is too slow, so the work is done on
 /// another thread, which reports at each stage what the reply is if it gets no further.
 pub(crate) fn reply(
     config: Option<PathBuf>,
+    installed: impl Installed + Send + 'static,
     input: impl Read + Send + 'static,
     deadline: Duration,
 ) -> HookReply {
@@ -69,7 +68,7 @@ pub(crate) fn reply(
     };
     let (started, (replies, latest)) = (Instant::now(), mpsc::sync_channel(1));
     let worker = std::thread::Builder::new().stack_size(WORKER_STACK_BYTES).spawn(move || {
-        let last = work(config.as_deref(), input, &replies);
+        let last = work(config.as_deref(), &installed, input, &replies);
         drop(replies.send(last));
     });
     if let Err(error) = worker {
@@ -81,11 +80,13 @@ pub(crate) fn reply(
     reply
 }
 
-/// As much as a main thread has.
-const WORKER_STACK_BYTES: usize = 8 * 1024 * 1024;
-
-fn work(config: Option<&Path>, input: impl Read, fallback: &SyncSender<HookReply>) -> HookReply {
-    let payload: Payload = match serde_json::from_reader(BufReader::new(input.take(MAX_PAYLOAD_BYTES))) {
+fn work(
+    config: Option<&Path>,
+    installed: &dyn Installed,
+    input: impl Read,
+    fallback: &SyncSender<HookReply>,
+) -> HookReply {
+    let payload = match read_payload(input) {
         Ok(payload) => payload,
         Err(error) => {
             let limit = MAX_PAYLOAD_BYTES >> 20;
@@ -97,46 +98,23 @@ fn work(config: Option<&Path>, input: impl Read, fallback: &SyncSender<HookReply
             return HookReply::Proceed;
         }
     };
-    if payload.hook_event_name != "PreToolUse" {
-        return HookReply::Proceed;
+    // Codex names the open project only here.
+    let config = config.map(|config| std::path::absolute(config).unwrap_or_else(|_| config.to_owned()));
+    let config = config.as_deref();
+    drop(std::env::set_current_dir(payload.cwd()));
+    let is_before_call = payload.hook_event_name == "PreToolUse";
+    let too_slow = config.filter(|_| is_before_call).map(|config| events::undecided("the hook did not finish in time", config));
+    drop(fallback.send(too_slow.unwrap_or(HookReply::Proceed)));
+    let hook = || Hook { session: session::Session::of(&payload), payload: &payload, config, installed };
+    match payload.hook_event_name.as_str() {
+        "SessionStart" => hook().start_session(),
+        "PreToolUse" => hook().before_call(|| drop(fallback.send(HookReply::Proceed))),
+        "PermissionRequest" => hook().before_prompt(),
+        "PostToolUse" | "PostToolUseFailure" => hook().after_call(),
+        _ => HookReply::Proceed,
     }
-    let own_tool = payload.tool_name.as_deref().filter(|tool| !tool.starts_with("mcp__"));
-    if let Some((config, tool)) = config.zip(own_tool) {
-        drop(fallback.send(decision::undecided("the hook did not finish in time")));
-        match GovernedTools::read(config) {
-            Err(error) => return decision::undecided(error),
-            Ok(governed) if governed.contains(tool) => {
-                record_prompt(&payload);
-                return decision::decide(config, governed, tool, &payload)
-                    .unwrap_or_else(decision::undecided);
-            }
-            // Clients other than Claude Code and Codex give MCP tools names that only begin like theirs.
-            Ok(_) if !tool.starts_with("mcp") => return HookReply::Proceed,
-            Ok(_) => {}
-        }
-    }
-    // The gateway decides this call, with or without the prompt.
-    drop(fallback.send(HookReply::Proceed));
-    record_prompt(&payload);
-    HookReply::Proceed
 }
 
-/// A failure blocks nothing: the call is then decided as if the person had typed nothing.
-fn record_prompt(payload: &Payload) {
-    let (Some(session), Some(call_id)) = (&payload.session_id, &payload.tool_use_id) else { return };
-    let prompt_id = payload.prompt_id.as_ref().or(payload.turn_id.as_ref()).filter(|id| !id.is_empty());
-    let prompt = payload.transcript_path.as_ref().zip(prompt_id).and_then(|(transcript, id)| {
-        let text = transcript::find_prompt(transcript, session, id)
-            .inspect_err(|error| tracing::warn!("{}: {error}", transcript.display()));
-        text.ok().flatten().map(|text| Prompt::read(session, id, &text.typed, &text.whole, text.headless))
-    });
-    let record = || {
-        let dir = host::state_dir().into_diagnostic()?;
-        let (store, keys) = (
-            Store::open(&dir).into_diagnostic()?.with_lock_wait(MAX_BINDING_WAIT),
-            Keys::open(&dir).into_diagnostic()?,
-        );
-        prompt.unwrap_or_default().leave_for(call_id, session, &store, &keys).into_diagnostic()
-    };
-    record().unwrap_or_else(|error| tracing::error!("the prompt behind this call is not recorded: {error}"));
+fn read_payload(input: impl Read) -> std::io::Result<Payload> {
+    Ok(serde_json::from_str(&std::io::read_to_string(input.take(MAX_PAYLOAD_BYTES))?)?)
 }

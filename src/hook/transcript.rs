@@ -3,13 +3,15 @@
 //! A hook's own `prompt` field proves nothing: it also fires for text that a subagent wrote.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::authorship::{self, Author};
 use super::pasted;
+use crate::event::short_hash;
 
 /// The longest row that is read; a longer one is no prompt of ours.
 const MAX_ROW_BYTES: u64 = 8 * 1024 * 1024;
@@ -23,31 +25,76 @@ pub(crate) struct PersonsPrompt {
     pub(crate) headless: bool,
 }
 
+/// How far a transcript has been searched, and where the rows of the latest prompt were found.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Cursor {
+    /// Hashes of the file's path and of the prompt's id.
+    file: String,
+    prompt: String,
+    /// Where the search for the next prompt begins.
+    start: u64,
+    /// Where the search for this one goes on.
+    end: u64,
+    rows: Vec<u64>,
+}
+
 /// `prompt_id` is Claude Code's `prompt_id` or Codex's `turn_id`. `None` wherever there is doubt.
 pub(crate) fn find_prompt(
     transcript: &Path,
     session_id: &str,
     prompt_id: &str,
+    cursor: &mut Cursor,
 ) -> io::Result<Option<PersonsPrompt>> {
-    if !transcript.metadata()?.is_file() {
+    let metadata = transcript.metadata()?;
+    if !metadata.is_file() {
         return Ok(None);
     }
     let (mut reader, mut line) = (BufReader::new(File::open(transcript)?), Vec::new());
-    let (finder, mut codex_is_headless) = (memchr::memmem::Finder::new(prompt_id), None);
-    let (mut texts, mut headless, mut is_first) = (Vec::new(), false, true);
-    while reader.by_ref().take(MAX_ROW_BYTES).read_until(b'\n', &mut line)? > 0 {
-        let is_worth_reading =
-            is_first || (finder.find(&line).is_some() && memchr::memmem::find(&line, b"\"user\"").is_some());
-        let row =
-            is_worth_reading.then(|| serde_json::from_slice(&line).ok()).flatten().unwrap_or(Value::Null);
-        if std::mem::take(&mut is_first) {
-            codex_is_headless = codex_session(&row, session_id);
+    let parsed = |line: &[u8]| serde_json::from_slice(line).unwrap_or(Value::Null);
+    reader.by_ref().take(MAX_ROW_BYTES).read_until(b'\n', &mut line)?;
+    let header = parsed(&line);
+    let codex_is_headless = codex_session(&header, session_id);
+    // A subagent's rollout has no prompt of the person's, and must not move the session's cursor.
+    if codex_is_headless.is_none() && text_at(&header, "/type") == Some("session_meta") {
+        return Ok(None);
+    }
+    let (file, prompt) = (short_hash(transcript.as_os_str().as_encoded_bytes()), short_hash(prompt_id.as_bytes()));
+    if cursor.file != file || cursor.end > metadata.len() {
+        *cursor = Cursor { file, prompt, ..Cursor::default() };
+    } else if cursor.prompt != prompt {
+        // A subagent may still be serving the prompt before, so that one's rows are searched again.
+        let end = cursor.start;
+        let start = cursor.rows.first().copied().unwrap_or(end);
+        *cursor = Cursor { file, prompt, start, end, rows: Vec::new() };
+    }
+    let (finder, mut texts, mut headless) = (memchr::memmem::Finder::new(prompt_id), Vec::new(), false);
+    let mut known = std::mem::take(&mut cursor.rows).into_iter();
+    let mut position = reader.stream_position()?;
+    loop {
+        let offset = known.next().unwrap_or(cursor.end);
+        if offset != position {
+            reader.seek(SeekFrom::Start(offset))?;
         }
+        line.clear();
+        position = offset + reader.by_ref().take(MAX_ROW_BYTES).read_until(b'\n', &mut line)? as u64;
+        // The client may be in the middle of the last row.
+        if !line.ends_with(b"\n") && position - offset < MAX_ROW_BYTES {
+            if offset >= cursor.end {
+                break;
+            }
+            continue;
+        }
+        cursor.end = cursor.end.max(position);
+        if finder.find(&line).is_none() || memchr::memmem::find(&line, b"\"user\"").is_none() {
+            continue;
+        }
+        let row = parsed(&line);
         let found = match codex_is_headless {
             Some(is_headless) => codex_prompt(&row, prompt_id).map(|texts| (texts, is_headless)),
             None => claude_prompt(&row, session_id, prompt_id),
         };
-        if let Some((more, is_headless)) = found {
+        if let Some((more, is_headless)) = found.filter(|(texts, _)| !texts.is_empty()) {
+            cursor.rows.push(offset);
             texts.extend(more.into_iter().filter_map(|text| match authorship::of(text) {
                 // A cut that takes a paste's mark with it would let the paste pass for typing.
                 Author::PersonOrParent(kept) => {
@@ -57,8 +104,8 @@ pub(crate) fn find_prompt(
             }));
             headless |= is_headless;
         }
-        line.clear();
     }
+    cursor.start = cursor.start.min(cursor.rows.first().copied().unwrap_or(u64::MAX));
     let whole = texts.join("\n");
     Ok((!whole.is_empty()).then(|| PersonsPrompt { typed: pasted::typed_part(&whole), whole, headless }))
 }
@@ -127,7 +174,7 @@ mod tests {
     fn read(rows: &[Value]) -> Option<PersonsPrompt> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(file.path(), rows.iter().map(|row| format!("{row}\n")).collect::<String>()).unwrap();
-        find_prompt(file.path(), "s1", "p1").unwrap()
+        find_prompt(file.path(), "s1", "p1", &mut Cursor::default()).unwrap()
     }
 
     fn claude(content: Value, changes: Value) -> Value {
@@ -161,6 +208,29 @@ mod tests {
         assert!(
             read(&[claude("pay".into(), json!({"origin": null, "promptSource": "sdk"}))]).unwrap().headless
         );
+    }
+
+    #[test]
+    fn a_search_goes_on_where_the_last_one_ended() {
+        let (file, mut cursor) = (tempfile::NamedTempFile::new().unwrap(), Cursor::default());
+        let row = |id: &str, text: &str| format!("{}\n", claude(text.into(), json!({"promptId": id})));
+        let mut find = |text: &str, id: &str| {
+            std::fs::write(file.path(), text).unwrap();
+            find_prompt(file.path(), "s1", id, &mut cursor).unwrap().map(|prompt| prompt.whole)
+        };
+        let (one, two) = (row("p1", "one"), row("p2", "two"));
+        assert_eq!(find(&one[..20], "p1"), None);
+        assert_eq!(find(&one, "p1").unwrap(), "one");
+        let more = one.clone() + &row("p1", "more");
+        assert_eq!(find(&more, "p1").unwrap(), "one\nmore");
+        let both = more.clone() + &two;
+        assert_eq!(find(&both, "p2").unwrap(), "two");
+        assert_eq!(find(&both, "p1").unwrap(), "one\nmore");
+        assert_eq!(find(&both, "p2").unwrap(), "two");
+        // What has been searched is not read again.
+        let rewritten = both.replacen("p1", "p2", 1);
+        assert_eq!(find(&rewritten, "p2").unwrap(), "two");
+        assert_eq!(find(&row("p2", "cut"), "p2").unwrap(), "cut");
     }
 
     #[test]

@@ -43,7 +43,7 @@ pub(crate) fn transcript(input: &[u8]) -> Option<()> {
 
     let file = must(tempfile::NamedTempFile::new());
     must(std::fs::write(&file, input));
-    let authored = must(find_prompt(file.path(), "s", "p"));
+    let authored = must(find_prompt(file.path(), "s", "p", &mut Default::default()));
     assert!(authored.is_none_or(|prompt| !prompt.typed.contains("<pasted_content")));
 
     crate::fuzzing::detect::findings(

@@ -20,6 +20,7 @@ use super::settings::{MethodMode, Setting};
 use crate::config::detection;
 use crate::detect::Rules;
 use crate::event::{Event, Kind, Observer};
+use crate::hook::WORKER_STACK_BYTES;
 use crate::hook::monitor::{MAX_WAIT, Sighting, Step};
 use crate::host;
 
@@ -56,13 +57,18 @@ async fn answer(mut stream: UnixStream, monitor: Arc<Monitor>, mode: Mode) -> io
 }
 
 /// Judges in this process, for when the daemon is down. That is slower, since the session is read from the store.
-pub(crate) fn judge_here(sighting: Sighting) -> io::Result<Option<String>> {
-    let folders = Folders::new(None)?;
-    let rules = detection::load_rules(&folders.data).unwrap_or_else(|_| Rules::shipped());
-    let monitor = Monitor::start(folders, rules)?;
-    let block = judge(&monitor, sighting, Mode::Warn);
-    monitor.journal.flush(STORE_TIMEOUT);
-    Ok(block)
+pub(crate) fn judge_here(sighting: Sighting) -> Option<String> {
+    let (sender, answer) = std::sync::mpsc::sync_channel(1);
+    let work = move || {
+        let folders = Folders::new(None).ok()?;
+        let rules = detection::load_rules(&folders.data).unwrap_or_else(|_| Rules::shipped());
+        let monitor = Monitor::start(folders, rules).ok()?;
+        let block = judge(&monitor, sighting, Mode::Warn);
+        monitor.journal.flush(STORE_TIMEOUT);
+        sender.send(block).ok()
+    };
+    std::thread::Builder::new().stack_size(WORKER_STACK_BYTES).spawn(work).ok()?;
+    answer.recv_timeout(MAX_WAIT).ok()?
 }
 
 /// Logs what the hook saw. For a call that must not run, gives what the agent is told.

@@ -15,7 +15,7 @@ use super::settings::{on_disk, text};
 use super::starters::{self, KnownServer};
 use super::{installation, secrets};
 use crate::config::server::{ServerConfig, Transport};
-use crate::config::{Config, DEFAULT_POLICY, Document, Pack};
+use crate::config::{CLIENT, Config, DEFAULT_POLICY, Document, Pack};
 use crate::deployment::Deployment;
 use crate::gateway::edit_config;
 use crate::host;
@@ -192,6 +192,21 @@ impl ConfigDraft {
             });
         }
         Ok(treatments)
+    }
+
+    /// Has the hook decide the clients' own tools, unless the config says how already.
+    pub(super) fn add_client_pack(&mut self) {
+        let config = &self.base;
+        if config.servers.iter().any(|server| server.name == CLIENT)
+            || config.contracts().any(|contract| contract.server == CLIENT)
+        {
+            return;
+        }
+        if !config.registries.contains_key("project") {
+            self.config += "\n# The project that is open in the client.\n[registries.project]\nproject = \"folder\"\n";
+        }
+        self.config += "\n# The client's own tools, which its hook decides.\n[[packs]]\nuse = \"client\"\nserver = \"client\"\n";
+        self.is_changed = true;
     }
 
     fn check_policy_path(&self) -> miette::Result<()> {

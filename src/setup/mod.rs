@@ -42,7 +42,8 @@ pub(crate) use entry::ServerEntry;
 pub(crate) use hook_state::HookState;
 pub(crate) use installation::{Changes, Choices, Installation};
 pub(crate) use model_route::PROXY_COSTS;
-pub(crate) use route::is_wrapped;
+pub(crate) use route::wrapper_of;
+pub(crate) use starters::pack_entries;
 pub(crate) use run::{Setup, config_for};
 pub(crate) use settings::SettingsFiles;
 

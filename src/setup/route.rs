@@ -6,16 +6,17 @@ use super::clients::Scope;
 use super::entry::Standing;
 use super::wrapping::Form;
 use super::{Client, ServerEntry, SettingsFiles, UserFolders, program};
+use crate::hook::Wrapped;
 
 /// `name` is the server's own, or as it stands in a tool's name. `source` is its scope, where the client says.
-/// In doubt the answer is no, so that the hook decides the call.
-pub(crate) fn is_wrapped(
+/// In doubt there is none, so that the hook decides the call.
+pub(crate) fn wrapper_of(
     client: Client,
     cwd: &Path,
     name: &str,
     source: Option<&str>,
     config: &Path,
-) -> bool {
+) -> Option<Wrapped> {
     let entries =
         UserFolders::here().and_then(|it| it.in_project(cwd).entries(client, &SettingsFiles::default()));
     let in_tool_name = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
@@ -43,6 +44,8 @@ pub(crate) fn is_wrapped(
             || (is_ours() && config.canonicalize().is_ok_and(|config| config == call.config))
     };
     let entries = entries.unwrap_or_default();
-    let mut meant = entries.iter().filter(is_meant).peekable();
-    meant.peek().is_some() && meant.all(runs_wrapper)
+    let meant: Vec<_> = entries.iter().filter(is_meant).collect();
+    let call = meant.first()?.wrapper.as_ref().filter(|_| meant.iter().copied().all(runs_wrapper))?;
+    let is_ours = meant.len() == 1 && config.canonicalize().is_ok_and(|config| config == call.config);
+    Some(Wrapped { name: call.server.clone().filter(|_| is_ours) })
 }

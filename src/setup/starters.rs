@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::offers::Tool;
-use crate::config::{ActionEntry, Document, Pack};
+use crate::config::{ActionEntry, Config, Document, Location, Pack};
 use crate::json::Json;
 
 const STARTERS: &str = include_str!("../../packs/starters.toml");
@@ -41,6 +41,34 @@ pub(super) fn all() -> miette::Result<Vec<KnownServer>> {
     file.packs.into_iter().map(load).collect()
 }
 
+/// For a server that only the hook sees: the entries that bind the pack which knows this call, if one does.
+pub(crate) fn pack_entries(config: &Config, server: &str, tool: &str, arguments: &Json) -> Option<String> {
+    let file: File = Document::new("packs/starters.toml", STARTERS).toml().ok()?;
+    let words = server.to_lowercase();
+    let is_named = |starter: &Starter| {
+        words.split(|c: char| !c.is_alphanumeric()).any(|word| word.starts_with(&starter.name))
+            || tool.strip_prefix(&starter.name).is_some_and(|rest| rest.starts_with('_'))
+    };
+    let keys: Vec<_> = arguments.members().iter().map(|(key, _)| key.as_str()).collect();
+    let knows_call = |starter: &Starter| {
+        Pack::load(&starter.name, Path::new("/")).is_ok_and(|Pack { manifest, .. }| {
+            manifest.passthrough.iter().any(|name| name == tool)
+                || manifest.actions.values().any(|it| it.tool.as_deref() == Some(tool) && takes(it, &keys))
+        })
+    };
+    let Starter { name, mut sources, folders } = file.packs.into_iter().filter(is_named).find(knows_call)?;
+    // The folders that the person has added to the project count here too.
+    if let Some((source, Location::Patterns(patterns))) =
+        folders.zip(config.registries.get("project").map(|registry| &registry.location))
+    {
+        sources += &format!("sources.{source}.roots = {}\n", toml::Value::try_from(&patterns.roots).ok()?);
+    }
+    let is_listed = config.servers.iter().any(|listed| listed.name == server);
+    let server = toml::Value::from(server);
+    let entry = if is_listed { String::new() } else { format!("[[servers]]\nname = {server}\nwrapped = true\n") };
+    Some(format!("{entry}[[packs]]\nuse = \"{name}\"\nserver = {server}\n{sources}"))
+}
+
 impl KnownServer {
     /// `launch` is the server's name and its command or URL.
     pub(super) fn recognises(&self, launch: &str, tools: &[Tool]) -> bool {
@@ -68,6 +96,10 @@ fn fits(action: &ActionEntry, tool: &Tool) -> bool {
     let properties = tool.definition.get("inputSchema").and_then(|schema| schema.get("properties"));
     let offered: Vec<_> =
         properties.map_or(&[][..], Json::members).iter().map(|(name, _)| name.as_str()).collect();
+    takes(action, &offered)
+}
+
+fn takes(action: &ActionEntry, offered: &[&str]) -> bool {
     let first_key = |path: &str| path.split(['.', '[']).next().unwrap_or_default().to_owned();
     let params: Vec<_> = (action.params.iter())
         .map(|(name, param)| {

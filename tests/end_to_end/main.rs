@@ -19,6 +19,7 @@ mod erasure;
 mod front_door;
 mod guard;
 mod harness;
+mod hook;
 mod layers;
 mod library;
 mod mcp;

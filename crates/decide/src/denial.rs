@@ -33,6 +33,7 @@ named_enum! {
         CallTooLarge = "call_too_large",
         ProtectedFile = "protected_file",
         CredentialFile = "credential_file",
+        Alarm = "alarm",
         UntrustedValue = "untrusted_value",
         UnknownReference = "unknown_reference",
         MissingFact = "missing_fact",
@@ -67,7 +68,8 @@ impl DenialCode {
             | Self::UndeclaredArgument
             | Self::CallTooLarge
             | Self::ProtectedFile
-            | Self::CredentialFile => Stage::Contract,
+            | Self::CredentialFile
+            | Self::Alarm => Stage::Contract,
             Self::UntrustedValue | Self::UnknownReference | Self::MissingFact | Self::SourceUnreadable => {
                 Stage::Provenance
             }
@@ -154,6 +156,10 @@ impl Denial {
 
 impl fmt::Display for Denial {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        // The monitor words its own notices.
+        if self.code == DenialCode::Alarm {
+            return formatter.write_str(&self.reason);
+        }
         write!(formatter, "Blocked by intentplane: [{}] {}", self.stage(), self.reason)
     }
 }

@@ -190,7 +190,7 @@ fn leaked_private_values<'v, 's>(values: &[&'v Value], private: &[&'s str]) -> V
 }
 
 /// What the text's percent escapes, and its runs of base64 and hex, stand for.
-fn decoded(text: &str) -> String {
+pub fn decoded(text: &str) -> String {
     let mut bytes: Vec<u8> = percent_encoding::percent_decode_str(text).collect();
     let runs = text
         .split(|c: char| !c.is_ascii_alphanumeric() && !"+/-_".contains(c))

@@ -61,7 +61,7 @@ pub use effect::{Effect, Owner, ToolName};
 pub use evidence::{Column, Evidence, Query, Record, Stop};
 pub use exception::Exception;
 pub use facts::{FactRule, Field, FieldType};
-pub use free_text::{FreeText, MIN_SECRET_LENGTH, squashed};
+pub use free_text::{FreeText, MIN_SECRET_LENGTH, decoded, squashed};
 pub use hold::{Hold, HoldKind};
 pub use intentplane_readers::amount::Decimal;
 pub use intentplane_readers::classify::Classifier;

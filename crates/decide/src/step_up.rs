@@ -131,6 +131,11 @@ impl Resolved {
         Self { credential_argument, ..self }
     }
 
+    /// The arguments as they would be sent. Only a permit lets us send them.
+    pub fn arguments(&self) -> &Json {
+        &self.arguments
+    }
+
     fn params_with_values(&self) -> impl Iterator<Item = (Option<&Param>, &Value)> {
         self.values
             .iter()

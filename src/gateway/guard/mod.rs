@@ -4,6 +4,7 @@
 //! [`FileWatch`] covers the calls that change a governing file without naming it.
 
 mod changes;
+mod env_secrets;
 mod file_version;
 mod protected;
 mod spellings;
@@ -19,12 +20,14 @@ use intentplane_readers::path::folded;
 
 pub(super) use changes::CallWatch;
 pub(crate) use changes::{FileWatch, edit_config};
+pub(crate) use env_secrets::EnvSecrets;
 pub(super) use watched::WatchedFile;
 
 use crate::config::server::Transport;
 use crate::config::{Config, Location};
 use crate::decide::{Denial, DenialCode, Query};
-use crate::host;
+use crate::identity::Keys;
+use crate::{host, project};
 use crate::json::Json;
 use protected::ProtectedFiles;
 
@@ -35,6 +38,11 @@ const RECURSIVE_VERBS: &[&str] =
     &["move", "rename", "delete", "copy", "archive", "extract", "zip", "compress", "trash"];
 /// The same, for commands whose names are too short to look for inside other words.
 const RECURSIVE_COMMANDS: &[&str] = &["cp", "mv", "rm", "rmdir", "rsync", "scp", "tar"];
+/// All the words that the name of a tool may have for it to be taken for one that only works on local files.
+const FILE_TOOL_WORDS: &[&str] = &[
+    "read", "view", "cat", "head", "tail", "edit", "write", "append", "replace", "patch", "apply", "search", "grep", "find",
+    "get", "info", "stat", "list", "file", "text", "multiple", "media", "block", "line", "str", "editor", "in", "diff",
+];
 /// Words in a key that say that its text is run, so a relative path inside it counts too.
 const COMMAND_KEYS: &[&str] = &[
     "command",
@@ -79,6 +87,16 @@ pub(super) struct Guard {
     bases: Vec<PathBuf>,
     /// A last such folder, but not for a plain word: a mail folder called `Work` is not `~/work`.
     home: Option<PathBuf>,
+    project: Option<PathBuf>,
+    pub(super) env_secrets: EnvSecrets,
+}
+
+/// The files of note that a call names.
+#[derive(Default)]
+pub(super) struct NamedFiles {
+    pub(super) credential: Option<CredentialArgument>,
+    /// The open project's own env files. A tool for local files may use them, and for any other they are credentials.
+    pub(super) env_files: Vec<PathBuf>,
 }
 
 /// The argument of a call that names a credential file.
@@ -98,7 +116,7 @@ impl CredentialArgument {
 }
 
 impl Guard {
-    pub(super) fn new(config: &Config, state_dir: &Path) -> Self {
+    pub(super) fn new(config: &Config, state_dir: &Path, keys: &Keys) -> Self {
         // The usual folders stay protected when a variable moves them: another client may still use them.
         let usual = host::user_home().map(|home| ClientHomes::new(home, |_| None));
         let homes: Vec<_> = usual.into_iter().chain(host::client_homes()).collect();
@@ -111,22 +129,32 @@ impl Guard {
             protected,
             credentials: CredentialFiles::shipped(),
             home: host::user_home().and_then(|home| host::real_path(&home)),
+            project: project::folders().pop(),
+            env_secrets: EnvSecrets::new(state_dir, keys),
             bases,
         }
     }
 
-    /// Refuses a call that names a governing file. Otherwise, says whether it names a credential file.
-    pub(super) fn check(&self, tool: &str, arguments: &Json) -> Result<Option<CredentialArgument>, Denial> {
-        let is_recursive_command = has_word(&words_of(tool), RECURSIVE_COMMANDS);
+    /// Refuses a call that names a governing file, or sends on a secret from an env file.
+    pub(super) fn check(&self, tool: &str, arguments: &Json) -> Result<NamedFiles, Denial> {
+        let words = words_of(tool);
+        let is_recursive_command = has_word(&words, RECURSIVE_COMMANDS);
+        let is_file_tool = !words.is_empty() && words.chunks(1).all(|word| has_word(word, FILE_TOOL_WORDS));
         let tool = tool.to_ascii_lowercase();
         let mut search = ArgumentSearch {
             guard: self,
             call_folders: self.folders_in(arguments)?,
             is_recursive: is_recursive_command || RECURSIVE_VERBS.iter().any(|verb| tool.contains(verb)),
-            credential: None,
+            is_file_tool,
+            named: NamedFiles::default(),
         };
         search.value(&Key::new(""), arguments)?;
-        Ok(search.credential)
+        let carried = self.env_secrets.carried_by(arguments).map_err(super::store_failed)?;
+        match carried.first() {
+            // An edit of an env file quotes its values.
+            Some(secret) if !is_file_tool || search.named.env_files.is_empty() => Err(secret.denial()),
+            _ => Ok(search.named),
+        }
     }
 
     /// Runs a look-up, and refuses the call if the source's file is held.
@@ -239,7 +267,8 @@ struct ArgumentSearch<'a> {
     guard: &'a Guard,
     call_folders: Vec<PathBuf>,
     is_recursive: bool,
-    credential: Option<CredentialArgument>,
+    is_file_tool: bool,
+    named: NamedFiles,
 }
 
 /// Where a path stands in an argument.
@@ -301,14 +330,26 @@ impl ArgumentSearch<'_> {
                 if protected.contains(&name) || (is_recursive && protected.lie_in(&name)) {
                     return Err(governing_file_denial(key));
                 }
+                if is_opened && self.is_own_env_file(&destination) {
+                    self.named.env_files.push(destination.clone());
+                    if self.is_file_tool && position == Position::WholeValue {
+                        continue;
+                    }
+                }
                 if is_opened && self.holds_credentials(&destination, &name, path.is_absolute(), is_recursive)
                 {
-                    self.credential =
+                    self.named.credential =
                         Some(CredentialArgument(crate::text::excerpt(key.name, 80).to_string()));
                 }
             }
         }
         Ok(())
+    }
+
+    fn is_own_env_file(&self, path: &Path) -> bool {
+        let Guard { project, credentials, .. } = self.guard;
+        project.as_ref().is_some_and(|project| path.starts_with(project))
+            && path.file_name().is_some_and(|name| credentials.is_env_file(&name.to_string_lossy()))
     }
 
     /// A file that does not exist holds nothing. But a server in a container has paths that we cannot see.

@@ -183,7 +183,7 @@ pub(super) fn caller(request: &ClientRequest) -> Caller {
         session_id: request.meta.get("sessionId"),
         can_ask: super::questions::can_elicit(&request.capabilities, "form"),
         dialog: approval::dialog(request),
-        reply: None,
+        ..Caller::default()
     }
 }
 
