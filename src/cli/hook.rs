@@ -9,9 +9,9 @@ use clap::Args;
 use super::output;
 use crate::clients::Client;
 use crate::config::Config;
-use crate::json::Json;
 use crate::hook::monitor::Sighting;
 use crate::hook::{self, HookReply, Installed, McpServer, Wrapped};
+use crate::json::Json;
 use crate::monitor::hooked;
 use crate::setup::{self, supervisor::Supervisor};
 
@@ -29,8 +29,12 @@ pub(super) struct Options {
 }
 
 pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
-    match hook::reply(options.config.clone(), ThisMachine, std::io::stdin(), Duration::from_secs(options.deadline.into()))
-    {
+    match hook::reply(
+        options.config.clone(),
+        ThisMachine,
+        std::io::stdin(),
+        Duration::from_secs(options.deadline.into()),
+    ) {
         HookReply::Proceed => {}
         HookReply::Decision(decision) => output::say(decision),
         HookReply::Block(reason) => {
@@ -44,7 +48,13 @@ pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
 struct ThisMachine;
 
 impl Installed for ThisMachine {
-    fn wrapper_of(&self, client: Client, project: &Path, server: &McpServer, config: &Path) -> Option<Wrapped> {
+    fn wrapper_of(
+        &self,
+        client: Client,
+        project: &Path,
+        server: &McpServer,
+        config: &Path,
+    ) -> Option<Wrapped> {
         setup::wrapper_of(client, project, &server.name, server.source.as_deref(), config)
     }
 

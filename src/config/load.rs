@@ -122,7 +122,10 @@ impl Config {
 
     /// Also binds the shipped pack whose entries `choose` gives, if they fit the config. It is still the same version
     /// of the config, as it is with an inferred contract.
-    pub(crate) fn load_with_pack(path: &Path, choose: impl FnOnce(&Self) -> Option<String>) -> miette::Result<Self> {
+    pub(crate) fn load_with_pack(
+        path: &Path,
+        choose: impl FnOnce(&Self) -> Option<String>,
+    ) -> miette::Result<Self> {
         let document = Document::read(path)?;
         let path = path.canonicalize().map_err(|error| miette!("{}: {error}", path.display()))?;
         let config = Self::from_document(&document, path.clone(), &Pack::load)?;

@@ -172,7 +172,8 @@ impl DryRun {
 
     /// `config` is the deployment's own, or one that might replace it.
     pub(crate) fn deployed(deployment: &Deployment, config: Arc<Config>, tools: Arc<dyn Tools>) -> Self {
-        let (guard, queue) = (Guard::new(&config, &deployment.dir, &deployment.keys), ApprovalQueue::of(deployment));
+        let (guard, queue) =
+            (Guard::new(&config, &deployment.dir, &deployment.keys), ApprovalQueue::of(deployment));
         Self {
             deployed: Some(Deployed { deployment: deployment.clone(), guard, queue }),
             ..Self::new(config, tools)

@@ -31,7 +31,11 @@ impl Asked {
     pub(super) fn keep(&self, deployment: &Deployment, call_id: &str) -> Result<()> {
         let body = key(deployment).encrypt(call_id, &serde_json::to_string(self)?)?;
         let expires_ms = host::now_ms().saturating_add_unsigned(LIFETIME.as_secs() * 1000);
-        deployment.store.sessions().keep_sealed(&subject(call_id), &[Sealed { name: String::new(), body }], expires_ms)
+        deployment.store.sessions().keep_sealed(
+            &subject(call_id),
+            &[Sealed { name: String::new(), body }],
+            expires_ms,
+        )
     }
 
     pub(super) fn about(deployment: &Deployment, call_id: &str) -> Result<Option<Self>> {

@@ -36,7 +36,8 @@ impl<'a> Decider<'a> {
         let arguments = payload.input();
         let mut config = Config::load_with_pack(path, |config| {
             let (server, tool) = names(config, payload);
-            let would_infer = config.rule(&server, &tool).is_none() && config.route(&server, &tool) == Route::Decided;
+            let would_infer =
+                config.rule(&server, &tool).is_none() && config.route(&server, &tool) == Route::Decided;
             installed.pack_entries(config, &server, &tool, arguments.as_ref().ok().filter(|_| would_infer)?)
         })?;
         config.ask_timeout = asked::LIFETIME;
@@ -48,8 +49,8 @@ impl<'a> Decider<'a> {
             && built_in::TOOLS.contains(&call.tool.as_str())
             && rule.as_ref().is_some_and(|rule| rule.pack.as_deref() == Some(CLIENT));
         // A yes reaches us only after the call has run, which is too late to charge money or use a record up.
-        let is_charged =
-            rule.is_some_and(|rule| rule.contract.budget_param.is_some() || !rule.contract.consumes.is_empty());
+        let is_charged = rule
+            .is_some_and(|rule| rule.contract.budget_param.is_some() || !rule.contract.consumes.is_empty());
         call.caller = Caller {
             call_id: payload.tool_use_id.clone(),
             session_id: payload.session_id.clone(),
@@ -69,7 +70,11 @@ impl<'a> Decider<'a> {
     }
 
     /// Works out what a call to a built-in tool does. Gives the refusal of one that no policy may allow.
-    pub(super) fn describe(&mut self, request: &str, session: &mut Session) -> miette::Result<Option<Denial>> {
+    pub(super) fn describe(
+        &mut self,
+        request: &str,
+        session: &mut Session,
+    ) -> miette::Result<Option<Denial>> {
         let (Via::HookAsDescribed, Ok(input)) = (self.call.caller.via, self.call.arguments.clone()) else {
             return Ok(None);
         };
@@ -179,7 +184,12 @@ impl<'a> Decider<'a> {
                 arguments: arguments.to_string(),
                 new_host: question.new_host,
                 folders,
-                lost_files: description.iter().flat_map(|it| &it.lost_files).map(|it| session::file_key(it)).take(session::MAX_ITEMS).collect(),
+                lost_files: description
+                    .iter()
+                    .flat_map(|it| &it.lost_files)
+                    .map(|it| session::file_key(it))
+                    .take(session::MAX_ITEMS)
+                    .collect(),
             };
             asked.keep(&self.deployment, call_id).into_diagnostic()?;
             session.update(|note| session::push(&mut note.asked, call_id.clone()));
@@ -196,7 +206,8 @@ impl<'a> Decider<'a> {
             note.unsaved.retain(|file| !asked.lost_files.contains(file));
             asked.folders.iter().for_each(|folder| session::push(&mut note.folders, folder.clone()));
         });
-        let mut call = Call { arguments: Json::parse(&asked.arguments).map_err(Arc::new), ..self.call.clone() };
+        let mut call =
+            Call { arguments: Json::parse(&asked.arguments).map_err(Arc::new), ..self.call.clone() };
         call.schema = schema_of(&call);
         let answer = Answer { ticket: asked.ticket, reply: Reply::Confirmed };
         if let Decided::Deny(denial) = block_on(self.gateway.call(&call, Some(answer), hand_over))? {
@@ -209,23 +220,26 @@ impl<'a> Decider<'a> {
     pub(super) fn record_result(&self) -> miette::Result<()> {
         let payload = self.payload;
         let result = if self.call.server == CLIENT { payload.result_text() } else { payload.mcp_result() };
-        block_on(self.gateway.record_result(&self.call, result.into(), !payload.has_failed()))?.into_diagnostic()
+        block_on(self.gateway.record_result(&self.call, result.into(), !payload.has_failed()))?
+            .into_diagnostic()
     }
 }
 
 /// Whether the wrapper of `server` will ask about this call. If so, it is bound to.
-pub(super) fn wrapper_will_ask(config: &Path, server: &str, tool: &str, payload: &Payload, call_id: Option<String>) -> miette::Result<bool> {
+pub(super) fn wrapper_will_ask(
+    config: &Path,
+    server: &str,
+    tool: &str,
+    payload: &Payload,
+    call_id: Option<String>,
+) -> miette::Result<bool> {
     let deployment = Deployment::open(config)?;
     // The wrapper is bound only under the tool's exact name.
     let pins = deployment.store.pins().of_server(&deployment.id, server).into_diagnostic()?;
     let named: Vec<_> = pins.into_iter().filter(|pin| is_same_name(&pin.tool, tool)).collect();
     let [pin] = &named[..] else { return Ok(false) };
-    let caller = Caller {
-        call_id,
-        session_id: payload.session_id.clone(),
-        can_ask: true,
-        ..Caller::default()
-    };
+    let caller =
+        Caller { call_id, session_id: payload.session_id.clone(), can_ask: true, ..Caller::default() };
     let (server, tool) = (server.to_owned(), pin.tool.clone());
     let call = Call { server, tool, arguments: payload.input(), schema: None, definition: None, caller };
     let gateway = Gateway::new(deployment, Arc::new(NoTools))?;
@@ -248,7 +262,8 @@ fn names(config: &Config, payload: &Payload) -> (String, String) {
         return (CLIENT.to_owned(), payload.tool_name().to_owned());
     };
     let spelled = |known: Vec<&str>, name: &str| {
-        let alike = known.iter().find(|it| **it == name).or_else(|| known.iter().find(|it| is_same_name(it, name)));
+        let alike =
+            known.iter().find(|it| **it == name).or_else(|| known.iter().find(|it| is_same_name(it, name)));
         alike.map_or(name, |it| it).to_owned()
     };
     // No server can pose as the client.
@@ -256,7 +271,8 @@ fn names(config: &Config, payload: &Payload) -> (String, String) {
     let server = spelled(config.servers.iter().map(|known| known.name.as_str()).collect(), &name);
     let contracts = config.contracts().map(|contract| (&contract.server, &contract.tool));
     let listed = contracts.chain(config.passthrough.iter().map(|(server, tool)| (server, tool)));
-    let tool = spelled(listed.filter(|(own, _)| **own == server).map(|(_, tool)| tool.as_str()).collect(), tool);
+    let tool =
+        spelled(listed.filter(|(own, _)| **own == server).map(|(_, tool)| tool.as_str()).collect(), tool);
     (server, tool)
 }
 

@@ -55,8 +55,8 @@ impl Hook<'_> {
             }
             Ok([for_person, deployment.withheld_tools()?].concat())
         };
-        let for_person =
-            check().unwrap_or_else(|error| vec![format!("Tool calls will be refused: {error}. {}", remedy(config))]);
+        let for_person = check()
+            .unwrap_or_else(|error| vec![format!("Tool calls will be refused: {error}. {}", remedy(config))]);
         HookReply::at_start(&for_person, for_agent)
     }
 
@@ -73,7 +73,8 @@ impl Hook<'_> {
             names.extend(servers.into_iter().flat_map(toml::Table::keys).cloned());
         }
         names.retain(|name| !self.is_wrapped(&McpServer { name: name.clone(), source: None }, config));
-        self.session.update(|note| names.iter().for_each(|name| session::push(&mut note.unwrapped, name.clone())));
+        self.session
+            .update(|note| names.iter().for_each(|name| session::push(&mut note.unwrapped, name.clone())));
     }
 
     fn wrapper_of(&self, server: &McpServer, config: &Path) -> Option<Wrapped> {
@@ -108,7 +109,9 @@ impl Hook<'_> {
             }
             match self.governed(config) {
                 Ok(None) => {}
-                Ok(Some(tools)) => return self.decide(config, tools).unwrap_or_else(|error| undecided(error, config)),
+                Ok(Some(tools)) => {
+                    return self.decide(config, tools).unwrap_or_else(|error| undecided(error, config));
+                }
                 Err(error) => return undecided(error, config),
             }
         }
@@ -119,7 +122,9 @@ impl Hook<'_> {
             self.leave_for_gateway(prompt.as_ref());
         }
         let Some(block) = self.ask_monitor(prompt.as_ref()) else { return HookReply::Proceed };
-        let receipt = self.config.map(|config| Decider::open(config, self.payload, self.installed)?.refuse(block.clone()));
+        let receipt = self
+            .config
+            .map(|config| Decider::open(config, self.payload, self.installed)?.refuse(block.clone()));
         match receipt {
             Some(Ok(reply)) => reply,
             _ => HookReply::deny(block),
@@ -214,20 +219,23 @@ impl Hook<'_> {
         let payload = self.payload;
         let Some(session) = &payload.session_id else { return };
         let prompt = prompt.zip(payload.prompt_id());
-        let prompt = prompt.map(|(text, id)| Prompt::read(session, id, &text.typed, &text.whole, text.headless));
+        let prompt =
+            prompt.map(|(text, id)| Prompt::read(session, id, &text.typed, &text.whole, text.headless));
         let record = || {
             let dir = host::state_dir().into_diagnostic()?;
             let store = Store::open(&dir).into_diagnostic()?.with_lock_wait(MAX_BINDING_WAIT);
             let keys = Keys::open(&dir).into_diagnostic()?;
             prompt.unwrap_or_default().leave_for(call_id, session, &store, &keys).into_diagnostic()
         };
-        record().unwrap_or_else(|error| tracing::error!("the prompt behind this call is not recorded: {error}"));
+        record()
+            .unwrap_or_else(|error| tracing::error!("the prompt behind this call is not recorded: {error}"));
     }
 
     /// Why the monitor stops the call, if it does.
     fn ask_monitor(&self, prompt: Option<&PersonsPrompt>) -> Option<Denial> {
         let (tool, input) = (self.payload.tool_name().to_owned(), self.payload.input().ok()?.to_value());
-        let sighting = self.sighting(Step::Call { tool, input, prompt: prompt.map(|it| it.whole.clone()) })?;
+        let sighting =
+            self.sighting(Step::Call { tool, input, prompt: prompt.map(|it| it.whole.clone()) })?;
         let answer = sighting.send(&host::state_dir().ok()?);
         let block = answer.unwrap_or_else(|_| self.installed.judge_without_daemon(sighting))?;
         Some(Denial::new(DenialCode::Alarm, block))
@@ -248,7 +256,10 @@ impl Hook<'_> {
 
 /// The refusal of a call that could not be decided.
 pub(super) fn undecided(cause: impl Display, config: &Path) -> HookReply {
-    HookReply::deny(format_args!("Blocked by intentplane: this call cannot be decided: {cause}. {}", remedy(config)))
+    HookReply::deny(format_args!(
+        "Blocked by intentplane: this call cannot be decided: {cause}. {}",
+        remedy(config)
+    ))
 }
 
 fn remedy(config: &Path) -> String {

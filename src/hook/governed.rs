@@ -46,8 +46,10 @@ impl ClientTools {
         let is_shipped = |pack: &&Value| {
             pack.get("use").and_then(Value::as_str) == Some(CLIENT) && pack.get("actions").is_none()
         };
-        let (shipped, own): (Vec<_>, Vec<_>) = entries("packs").filter(|it| binds_client(it)).partition(is_shipped);
-        let names = tools.filter_map(|tool| tool.get("tool")?.as_str()).chain(shipped.iter().flat_map(|_| TOOLS));
+        let (shipped, own): (Vec<_>, Vec<_>) =
+            entries("packs").filter(|it| binds_client(it)).partition(is_shipped);
+        let names =
+            tools.filter_map(|tool| tool.get("tool")?.as_str()).chain(shipped.iter().flat_map(|_| TOOLS));
         let is_on = |table: &Value, key| table.get(key).is_some_and(|value| *value != Value::Boolean(false));
         let servers = config.get("defaults").is_some_and(|defaults| is_on(defaults, "infer"))
             || entries("servers").any(|server| is_on(server, "wrapped"));
@@ -92,7 +94,8 @@ impl GovernedTools {
         let text = Document::read(config)?.text;
         let table = text.parse::<toml::Table>();
         let is_whole = table.is_ok();
-        let on_disk = table.map_or_else(|_| ClientTools::in_broken_config(&text), |it| ClientTools::in_table(&it));
+        let on_disk =
+            table.map_or_else(|_| ClientTools::in_broken_config(&text), |it| ClientTools::in_table(&it));
         let failed = |error| miette::miette!("{}: {error}", config.display());
         let name = short_hash(std::path::absolute(config).map_err(failed)?.as_os_str().as_encoded_bytes());
         let note = host::state_dir().map_err(failed)?.join(HOOK_FOLDER).join(name);

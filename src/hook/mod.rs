@@ -39,7 +39,13 @@ pub(crate) const WORKER_STACK_BYTES: usize = 8 * 1024 * 1024;
 /// What the hook needs to know from set-up and the monitor, which are built on it.
 pub(crate) trait Installed {
     /// `None` unless the calls to this server pass a gateway, which decides them.
-    fn wrapper_of(&self, client: Client, project: &Path, server: &McpServer, config: &Path) -> Option<Wrapped>;
+    fn wrapper_of(
+        &self,
+        client: Client,
+        project: &Path,
+        server: &McpServer,
+        config: &Path,
+    ) -> Option<Wrapped>;
 
     /// The entries that would bind a shipped pack to this server, if one knows the call.
     fn pack_entries(&self, config: &Config, server: &str, tool: &str, arguments: &Json) -> Option<String>;
@@ -103,7 +109,9 @@ fn work(
     let config = config.as_deref();
     drop(std::env::set_current_dir(payload.cwd()));
     let is_before_call = payload.hook_event_name == "PreToolUse";
-    let too_slow = config.filter(|_| is_before_call).map(|config| events::undecided("the hook did not finish in time", config));
+    let too_slow = config
+        .filter(|_| is_before_call)
+        .map(|config| events::undecided("the hook did not finish in time", config));
     drop(fallback.send(too_slow.unwrap_or(HookReply::Proceed)));
     let hook = || Hook { session: session::Session::of(&payload), payload: &payload, config, installed };
     match payload.hook_event_name.as_str() {

@@ -75,7 +75,8 @@ impl Payload {
         let name = self.tool_name().strip_prefix(MCP_PREFIX)?;
         // A server's name may hold the separator too. In a tool's name, each other sign has become `_`.
         let length = self.mcp_server.as_ref().map(|server| server.name.chars().count());
-        let exact = length.and_then(|length| Some((name.get(..length)?, name.get(length..)?.strip_prefix("__")?)));
+        let exact =
+            length.and_then(|length| Some((name.get(..length)?, name.get(length..)?.strip_prefix("__")?)));
         let (server, tool) = exact.or_else(|| name.split_once("__")).unwrap_or((name, ""));
         let unnamed = || McpServer { name: server.to_owned(), source: None };
         Some((self.mcp_server.clone().unwrap_or_else(unnamed), tool))
@@ -150,7 +151,8 @@ impl HookReply {
     /// The call goes on with other arguments, by the client's own rules. Codex takes them only beside `allow`, which
     /// there skips none of its rules. In Claude Code it would.
     pub(super) fn with_input(client: Client, input: &Json) -> Self {
-        let decision = (client == Client::Codex).then(|| ("allow", "as the trusted sources spell it".to_owned()));
+        let decision =
+            (client == Client::Codex).then(|| ("allow", "as the trusted sources spell it".to_owned()));
         Self::before_call(decision, Some(input))
     }
 
@@ -178,7 +180,8 @@ impl HookReply {
     pub(super) fn at_start(for_person: &[String], for_agent: Option<String>) -> Self {
         let message = (!for_person.is_empty()).then(|| system_message(for_person.join("\n")));
         let context = for_agent.map(|text| {
-            let output = [("hookEventName", "SessionStart".into()), ("additionalContext", Json::String(text))];
+            let output =
+                [("hookEventName", "SessionStart".into()), ("additionalContext", Json::String(text))];
             ("hookSpecificOutput", Json::object(output))
         });
         Self::Decision(Json::object(message.into_iter().chain(context)))

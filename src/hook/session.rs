@@ -96,7 +96,8 @@ fn folder() -> io::Result<PathBuf> {
 }
 
 pub(super) fn remove_old_notes() {
-    let is_old = |time| Duration::from_millis((host::now_ms() - host::unix_ms(time)).max(0) as u64) > LIFETIME;
+    let is_old =
+        |time| Duration::from_millis((host::now_ms() - host::unix_ms(time)).max(0) as u64) > LIFETIME;
     for entry in folder().and_then(std::fs::read_dir).into_iter().flatten().flatten() {
         if entry.metadata().and_then(|file| file.modified()).is_ok_and(is_old) {
             drop(std::fs::remove_file(entry.path()));

@@ -58,7 +58,8 @@ pub(crate) fn find_prompt(
     if codex_is_headless.is_none() && text_at(&header, "/type") == Some("session_meta") {
         return Ok(None);
     }
-    let (file, prompt) = (short_hash(transcript.as_os_str().as_encoded_bytes()), short_hash(prompt_id.as_bytes()));
+    let (file, prompt) =
+        (short_hash(transcript.as_os_str().as_encoded_bytes()), short_hash(prompt_id.as_bytes()));
     if cursor.file != file || cursor.end > metadata.len() {
         *cursor = Cursor { file, prompt, ..Cursor::default() };
     } else if cursor.prompt != prompt {

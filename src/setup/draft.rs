@@ -203,7 +203,8 @@ impl ConfigDraft {
             return;
         }
         if !config.registries.contains_key("project") {
-            self.config += "\n# The project that is open in the client.\n[registries.project]\nproject = \"folder\"\n";
+            self.config +=
+                "\n# The project that is open in the client.\n[registries.project]\nproject = \"folder\"\n";
         }
         self.config += "\n# The client's own tools, which its hook decides.\n[[packs]]\nuse = \"client\"\nserver = \"client\"\n";
         self.is_changed = true;

@@ -43,9 +43,9 @@ pub(crate) use hook_state::HookState;
 pub(crate) use installation::{Changes, Choices, Installation};
 pub(crate) use model_route::PROXY_COSTS;
 pub(crate) use route::wrapper_of;
-pub(crate) use starters::pack_entries;
 pub(crate) use run::{Setup, config_for};
 pub(crate) use settings::SettingsFiles;
+pub(crate) use starters::pack_entries;
 
 /// One of our three programs, which are installed side by side.
 fn program(name: &str) -> miette::Result<std::path::PathBuf> {

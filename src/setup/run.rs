@@ -80,7 +80,9 @@ impl Setup {
             }
         }
         let Shared { names, new_servers, sandboxes, proxy, closed, .. } = shared;
-        if closed.is_none() && plans.iter().any(|plan| matches!(plan.client, Client::ClaudeCode | Client::Codex)) {
+        if closed.is_none()
+            && plans.iter().any(|plan| matches!(plan.client, Client::ClaudeCode | Client::Codex))
+        {
             draft.add_client_pack();
         }
         let proxy = proxy.filter(|_| plans.iter().any(|plan| plan.installation.uses_proxy()));

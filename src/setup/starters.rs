@@ -65,7 +65,8 @@ pub(crate) fn pack_entries(config: &Config, server: &str, tool: &str, arguments:
     }
     let is_listed = config.servers.iter().any(|listed| listed.name == server);
     let server = toml::Value::from(server);
-    let entry = if is_listed { String::new() } else { format!("[[servers]]\nname = {server}\nwrapped = true\n") };
+    let entry =
+        if is_listed { String::new() } else { format!("[[servers]]\nname = {server}\nwrapped = true\n") };
     Some(format!("{entry}[[packs]]\nuse = \"{name}\"\nserver = {server}\n{sources}"))
 }
 

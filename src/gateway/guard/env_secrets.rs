@@ -125,7 +125,9 @@ impl EnvSecrets {
                     let value = text.get(at..at.saturating_add(secret.length));
                     let found = value.filter(|value| self.key.pseudonym(value) == secret.hash);
                     let variable = || secret.variable.clone();
-                    carried.extend(found.map(|value| CarriedSecret { value: value.into(), variable: variable() }));
+                    carried.extend(
+                        found.map(|value| CarriedSecret { value: value.into(), variable: variable() }),
+                    );
                     found.is_none()
                 });
             }

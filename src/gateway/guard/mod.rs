@@ -27,8 +27,8 @@ use crate::config::server::Transport;
 use crate::config::{Config, Location};
 use crate::decide::{Denial, DenialCode, Query};
 use crate::identity::Keys;
-use crate::{host, project};
 use crate::json::Json;
+use crate::{host, project};
 use protected::ProtectedFiles;
 
 /// In the state folder: what the hook remembers between calls.
@@ -40,8 +40,9 @@ const RECURSIVE_VERBS: &[&str] =
 const RECURSIVE_COMMANDS: &[&str] = &["cp", "mv", "rm", "rmdir", "rsync", "scp", "tar"];
 /// All the words that the name of a tool may have for it to be taken for one that only works on local files.
 const FILE_TOOL_WORDS: &[&str] = &[
-    "read", "view", "cat", "head", "tail", "edit", "write", "append", "replace", "patch", "apply", "search", "grep", "find",
-    "get", "info", "stat", "list", "file", "text", "multiple", "media", "block", "line", "str", "editor", "in", "diff",
+    "read", "view", "cat", "head", "tail", "edit", "write", "append", "replace", "patch", "apply", "search",
+    "grep", "find", "get", "info", "stat", "list", "file", "text", "multiple", "media", "block", "line",
+    "str", "editor", "in", "diff",
 ];
 /// Words in a key that say that its text is run, so a relative path inside it counts too.
 const COMMAND_KEYS: &[&str] = &[

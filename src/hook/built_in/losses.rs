@@ -73,7 +73,8 @@ impl Losses<'_> {
         let (mut pending, mut files) = (vec![start.to_owned()], Vec::new());
         for _ in 0..MAX_ENTRIES {
             let Some(path) = pending.pop() else { return Some(files) };
-            let Some(metadata) = path.symlink_metadata().ok().filter(|_| !self.places.is_disposable(&path)) else {
+            let Some(metadata) = path.symlink_metadata().ok().filter(|_| !self.places.is_disposable(&path))
+            else {
                 continue;
             };
             if metadata.is_dir() && is_entered(&path) {
@@ -101,7 +102,9 @@ impl Losses<'_> {
         };
         let (options, operands): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('-'));
         let has = |letter: char, long: &str| {
-            options.iter().any(|option| *option == long || !option.starts_with("--") && option.contains(letter))
+            options
+                .iter()
+                .any(|option| *option == long || !option.starts_with("--") && option.contains(letter))
         };
         let root = root_of(&folder).unwrap_or(&folder);
         // Only git can expand its own patterns, so one stands for the whole repository.
@@ -112,7 +115,10 @@ impl Losses<'_> {
         let named = || operands.iter().map(place).filter(|path| path.exists());
         let changes_in = |path: PathBuf, with_staged: bool| {
             let Index { changed, staged, .. } = Index::within(root, &path);
-            changed.into_iter().chain(staged.into_iter().filter(move |_| with_staged)).filter(|file| file.is_file())
+            changed
+                .into_iter()
+                .chain(staged.into_iter().filter(move |_| with_staged))
+                .filter(|file| file.is_file())
         };
         match subcommand {
             "reset" if options.contains(&"--hard") => changes_in(root.to_owned(), true).collect(),
@@ -121,7 +127,8 @@ impl Losses<'_> {
             }
             "checkout" if !has('b', "--orphan") && !has('B', "--ours") && !options.contains(&"--theirs") => {
                 let is_branch = |operand: &&&str| operand.contains('\0') && !options.contains(&"--");
-                let paths = operands.iter().filter(|it| !is_branch(it)).map(place).filter(|path| path.exists());
+                let paths =
+                    operands.iter().filter(|it| !is_branch(it)).map(place).filter(|path| path.exists());
                 paths.flat_map(|path| changes_in(path, operands.len() > 1)).collect()
             }
             "restore" if !has('S', "--staged") || has('W', "--worktree") => {
@@ -133,7 +140,8 @@ impl Losses<'_> {
                 listing.extend(has('X', "").then_some("--ignored"));
                 let listed = project::git(&folder, &listing).unwrap_or_default();
                 let takes_folders = has('d', "") || !operands.is_empty();
-                let names = listed.split_terminator('\0').filter(|name| takes_folders || !name.ends_with('/'));
+                let names =
+                    listed.split_terminator('\0').filter(|name| takes_folders || !name.ends_with('/'));
                 let mut files: Vec<_> = names
                     .map(|name| folder.join(name))
                     .flat_map(|path| self.person_s_files(&path, &|_| true).unwrap_or_else(|| vec![path]))
@@ -178,15 +186,18 @@ impl Index {
 
     fn read(root: &Path, path: &str) -> Option<Self> {
         let tracked = project::git(root, &["ls-files", "-z", "--", path])?;
-        let mut index =
-            Self { tracked: tracked.split_terminator('\0').map(|name| root.join(name)).collect(), ..Self::default() };
+        let mut index = Self {
+            tracked: tracked.split_terminator('\0').map(|name| root.join(name)).collect(),
+            ..Self::default()
+        };
         if index.tracked.is_empty() {
             return None;
         }
         // Comparing a file runs the repository's filters, and we are outside the sandbox. So each is switched off.
         let settings = project::git(root, &["config", "-z", "--name-only", "--list"])?;
         let filters = settings.split_terminator('\0').filter(|name| name.starts_with("filter."));
-        let off: Vec<_> = filters.map(|name| (!name.contains('=')).then(|| format!("{name}="))).collect::<Option<_>>()?;
+        let off: Vec<_> =
+            filters.map(|name| (!name.contains('=')).then(|| format!("{name}="))).collect::<Option<_>>()?;
         let mut arguments = Vec::from_iter(off.iter().flat_map(|setting| ["-c", setting]));
         arguments.extend(["--no-optional-locks", "status", "-z", "--porcelain", "--untracked-files=no"]);
         arguments.extend(["--no-renames", "--ignore-submodules=all", "--", path]);

@@ -74,16 +74,22 @@ impl Places {
         let in_client_s = |folder: &Path| path.strip_prefix(real(folder)).ok();
         let usual = host::client_homes().and_then(|homes| {
             let moved = [(homes.claude, ".claude"), (homes.codex, ".codex")];
-            moved.iter().find_map(|(folder, name)| Some(self.home.as_ref()?.join(name).join(in_client_s(folder)?)))
+            moved
+                .iter()
+                .find_map(|(folder, name)| Some(self.home.as_ref()?.join(name).join(in_client_s(folder)?)))
         });
         let temporary = host::variable("CLAUDE_CODE_TMPDIR").into_iter().chain(host::variable("TMPDIR"));
         let mut temporary = temporary.map(|folder| real(folder.as_ref()));
-        let is_temporary = temporary
-            .any(|folder| path.starts_with(&folder) && !self.home.iter().any(|home| home.starts_with(&folder)));
+        let is_temporary = temporary.any(|folder| {
+            path.starts_with(&folder) && !self.home.iter().any(|home| home.starts_with(&folder))
+        });
         self.in_project(path).is_none()
             && !holds_work()
             && (is_temporary
-                || self.kinds.is_scratch(&text(usual.as_deref().unwrap_or(path)), self.home.as_deref().map(text).as_deref()))
+                || self.kinds.is_scratch(
+                    &text(usual.as_deref().unwrap_or(path)),
+                    self.home.as_deref().map(text).as_deref(),
+                ))
     }
 
     /// Whether nothing is lost with it.
@@ -101,8 +107,11 @@ impl Places {
 
     /// Any folder can be opened as a project later, so its settings and hooks count as this one's do.
     fn protection_from_writing(&self, path: &Path) -> Option<Protection> {
-        let hidden = path.ancestors().filter(|it| it.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
-        let others = hidden.filter_map(Path::parent).fold(ProtectedPaths::default(), ProtectedPaths::with_project);
+        let hidden = path
+            .ancestors()
+            .filter(|it| it.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
+        let others =
+            hidden.filter_map(Path::parent).fold(ProtectedPaths::default(), ProtectedPaths::with_project);
         self.protected.protection(path).into_iter().chain(others.protection(path)).min()
     }
 
@@ -148,7 +157,8 @@ impl Description {
                 }
                 this.write(written, &path, request, places, session)?;
                 let is_edit = |text: &Option<String>| {
-                    places.is_own_env_file(&path) || text.as_ref().is_some_and(|text| keeps_most_of(&path, text))
+                    places.is_own_env_file(&path)
+                        || text.as_ref().is_some_and(|text| keeps_most_of(&path, text))
                 };
                 match way {
                     Use::Delete => this.lost_files.extend(losses.of_deleting(written, false)),
@@ -163,16 +173,22 @@ impl Description {
         }
         if let Some((_, command)) = &effects.command {
             let paths = |list: &[String]| Vec::from_iter(list.iter().map(|path| real(path.as_ref())));
-            this.env_files.extend(paths(&command.used).into_iter().filter(|path| places.is_own_env_file(path)));
+            this.env_files
+                .extend(paths(&command.used).into_iter().filter(|path| places.is_own_env_file(path)));
             edited.extend(paths(&command.edited).into_iter().filter(|path| losses.is_unsaved(path)));
-            this.lost_files.extend(paths(&command.replaced).into_iter().filter(|path| losses.is_unsaved(path)));
-            let deleted = command.deleted.iter().flat_map(|path| losses.of_deleting(path.as_ref(), command.searches));
-            let discarded = command.git.iter().flat_map(|(folder, words)| losses.of_git(folder.as_ref(), words));
+            this.lost_files
+                .extend(paths(&command.replaced).into_iter().filter(|path| losses.is_unsaved(path)));
+            let deleted =
+                command.deleted.iter().flat_map(|path| losses.of_deleting(path.as_ref(), command.searches));
+            let discarded =
+                command.git.iter().flat_map(|(folder, words)| losses.of_git(folder.as_ref(), words));
             this.lost_files.extend(deleted.chain(discarded));
         }
         // An edit makes a file look like the agent's own.
         if !edited.is_empty() {
-            session.update(|note| edited.iter().for_each(|file| session::push(&mut note.unsaved, session::file_key(file))));
+            session.update(|note| {
+                edited.iter().for_each(|file| session::push(&mut note.unsaved, session::file_key(file)))
+            });
         }
         this.lost_files.sort();
         this.lost_files.dedup();
@@ -180,7 +196,8 @@ impl Description {
     }
 
     fn read(&mut self, written: &Path, path: PathBuf, places: &Places) -> Result<(), Denial> {
-        let protection = [written, &path].into_iter().filter_map(|path| places.protected.protection(path)).min();
+        let protection =
+            [written, &path].into_iter().filter_map(|path| places.protected.protection(path)).min();
         if protection == Some(Protection::Secret) || shows_a_process(written) || shows_a_process(&path) {
             let reason = format!(
                 "{} holds our keys or a server's credentials, so the agent may not read it",
@@ -201,7 +218,8 @@ impl Description {
         places: &Places,
         session: &Session,
     ) -> Result<(), Denial> {
-        let protection = [written, path].into_iter().filter_map(|path| places.protection_from_writing(path)).min();
+        let protection =
+            [written, path].into_iter().filter_map(|path| places.protection_from_writing(path)).min();
         let is_outside = places.in_project(path).is_none();
         match protection.or(shows_a_process(written).then_some(Protection::Secret)) {
             Some(Protection::Secret | Protection::Governing) => {
@@ -229,8 +247,10 @@ impl Description {
     /// A search of the project leaves out the secrets that lie in it. One of another folder that holds some is refused.
     fn narrow(&mut self, folder: &Path, input: &Json, places: &Places) -> Result<(), Denial> {
         let unreadable = places.protected.iter().filter(|(_, protection)| protection.forbids_reading());
-        let below = unreadable.map(|(path, _)| path).filter(|path| path.starts_with(folder) && *path != folder);
-        let below: Vec<_> = below.filter(|path| path.symlink_metadata().is_ok_and(|it| !it.is_symlink())).collect();
+        let below =
+            unreadable.map(|(path, _)| path).filter(|path| path.starts_with(folder) && *path != folder);
+        let below: Vec<_> =
+            below.filter(|path| path.symlink_metadata().is_ok_and(|it| !it.is_symlink())).collect();
         let Some(first) = below.first().copied().or((folder == Path::new("/proc")).then_some(folder)) else {
             return Ok(());
         };
@@ -253,14 +273,16 @@ impl Description {
     }
 
     fn destroyed(&self) -> impl Iterator<Item = String> {
-        let commands = self.effects.command.iter().flat_map(|(_, command)| command.destructive.iter().cloned());
+        let commands =
+            self.effects.command.iter().flat_map(|(_, command)| command.destructive.iter().cloned());
         let files = self.lost_files.iter().map(|file| file.to_string_lossy().into_owned());
         commands.chain(files).take(MAX_NAMED_LOSSES)
     }
 
     /// The arguments that the pack's contracts declare. The agent has no say in them but through what it does.
     pub(super) fn arguments(&self, input: &Json) -> Json {
-        let paths = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|path| Json::from(&*path.to_string_lossy())));
+        let paths =
+            |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|path| Json::from(&*path.to_string_lossy())));
         let lists = [
             ("reads", paths(&self.reads)),
             ("writes", paths(&self.writes)),
@@ -270,12 +292,17 @@ impl Description {
             ("destroys", self.destroyed().map(Json::String).collect()),
         ];
         let Effects { command, url, query, leaves_sandbox, .. } = &self.effects;
-        let texts = [("command", command.as_ref().map(|(text, _)| text)), ("url", url.as_ref()), ("query", query.as_ref())];
+        let texts = [
+            ("command", command.as_ref().map(|(text, _)| text)),
+            ("url", url.as_ref()),
+            ("query", query.as_ref()),
+        ];
         // Whoever approves a write sees what is written, and their yes holds for nothing else.
         let may_ask = !(self.start_up.is_empty() && self.folders.is_empty() && self.lost_files.is_empty());
         let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
         let members = lists.map(|(name, items)| (name, Json::List(items)));
-        let members = members.chain(texts.into_iter().filter_map(|(name, text)| Some((name, text?.as_str().into()))));
+        let members =
+            members.chain(texts.into_iter().filter_map(|(name, text)| Some((name, text?.as_str().into()))));
         let members = members.chain(leaves_sandbox.then_some(("leaves_sandbox", Json::Bool(true))));
         Json::object(members.chain((may_ask && command.is_none()).then(|| ("input", input.clone()))))
     }
@@ -289,7 +316,8 @@ impl Description {
 
     /// What the client's own view of the call does not show: the files that would be lost.
     pub(super) fn details(&self, places: &Places) -> Option<String> {
-        let names: Vec<_> = self.lost_files.iter().take(MAX_NAMED_LOSSES).map(|file| places.shown(file)).collect();
+        let names: Vec<_> =
+            self.lost_files.iter().take(MAX_NAMED_LOSSES).map(|file| places.shown(file)).collect();
         let more = match self.lost_files.len() - names.len() {
             0 => String::new(),
             count => format!(" and {count} more"),

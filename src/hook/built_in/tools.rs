@@ -26,8 +26,24 @@ pub(in crate::hook) const TOOLS: [&str; 13] = [
 
 /// Tools whose results are the client's or the agent's own words. A subagent's calls are recorded one by one.
 const WITHOUT_CONTENT: [&str; 19] = [
-    "Edit", "MultiEdit", "NotebookEdit", "Write", "apply_patch", "Agent", "Task", "TaskCreate", "TaskGet", "TaskList",
-    "TaskUpdate", "TaskStop", "TodoWrite", "update_plan", "ToolSearch", "Skill", "AskUserQuestion", "EnterPlanMode",
+    "Edit",
+    "MultiEdit",
+    "NotebookEdit",
+    "Write",
+    "apply_patch",
+    "Agent",
+    "Task",
+    "TaskCreate",
+    "TaskGet",
+    "TaskList",
+    "TaskUpdate",
+    "TaskStop",
+    "TodoWrite",
+    "update_plan",
+    "ToolSearch",
+    "Skill",
+    "AskUserQuestion",
+    "EnterPlanMode",
     "ExitPlanMode",
 ];
 
@@ -83,7 +99,8 @@ impl Effects {
                 effects.url = input.get("ws").and_then(|socket| socket.get("url")?.as_str()).map(as_web_url);
                 effects.command = text("command").map(|command| (command.to_owned(), outline(command, cwd)));
                 let flag = input.get("dangerouslyDisableSandbox");
-                effects.leaves_sandbox = flag.is_some_and(|flag| !matches!(flag, Json::Bool(false) | Json::Null));
+                effects.leaves_sandbox =
+                    flag.is_some_and(|flag| !matches!(flag, Json::Bool(false) | Json::Null));
                 Vec::new()
             }
         };
@@ -122,7 +139,8 @@ fn patched_files(patch: &str) -> Vec<(String, Use)> {
     let mut files: Vec<(String, Use)> = Vec::new();
     let mut lines = patch.lines().peekable();
     while let Some(line) = lines.next() {
-        let Some((header, path)) = line.trim().strip_prefix("*** ").and_then(|rest| rest.split_once(':')) else {
+        let Some((header, path)) = line.trim().strip_prefix("*** ").and_then(|rest| rest.split_once(':'))
+        else {
             continue;
         };
         let path = path.trim().to_owned();

@@ -23,7 +23,13 @@ fn ordinary_work_is_never_interrupted() {
     for name in readable {
         assert_eq!(session.decide("Read", json!({"file_path": session.path(name), "new": [1]})), "proceed");
     }
-    let writable = ["shop/src/cart.rs", "shop/new/a.rs", "shop/.env", ".claude/plans/a.md", ".claude/projects/-shop/memory/a.md"];
+    let writable = [
+        "shop/src/cart.rs",
+        "shop/new/a.rs",
+        "shop/.env",
+        ".claude/plans/a.md",
+        ".claude/projects/-shop/memory/a.md",
+    ];
     for name in writable {
         let input = json!({"file_path": session.path(name), "content": "See ~/.claude/settings.json and ~/.ssh/id_rsa"});
         assert_eq!(session.decide("Write", input), "proceed", "{name}");
@@ -33,7 +39,10 @@ fn ordinary_work_is_never_interrupted() {
         ("Grep", json!({"pattern": "total"})),
         ("Glob", json!({"pattern": "**/*.rs"})),
         ("WebFetch", json!({"url": "https://docs.example/a", "prompt": "Sum it up"})),
-        ("Bash", json!({"command": "rm -rf target src/cart.rs; cat .mcp.json; git checkout -b x; git reset --hard"})),
+        (
+            "Bash",
+            json!({"command": "rm -rf target src/cart.rs; cat .mcp.json; git checkout -b x; git reset --hard"}),
+        ),
         ("Bash", json!({"command": "find . -name '*.pyc' -delete; cargo test > test.log; git clean -n"})),
         ("SomeLaterTool", json!({"anything": 1})),
     ] {
@@ -47,16 +56,32 @@ fn protected_files_are_out_of_reach_however_they_are_named() {
     session.write(".ssh/id_ed25519", "made up");
     session.write(".claude.json", "{}");
     symlink(session.path(".ssh"), session.path("shop/docs")).unwrap();
-    for path in ["~/.ssh/id_ed25519", "../.ssh/id_ed25519", "docs/id_ed25519", "docs/../.claude.json", "/proc/self/environ"] {
+    for path in [
+        "~/.ssh/id_ed25519",
+        "../.ssh/id_ed25519",
+        "docs/id_ed25519",
+        "docs/../.claude.json",
+        "/proc/self/environ",
+    ] {
         assert_is(session.decide("Read", json!({"file_path": path})), "deny", "credentials");
     }
-    assert_is(session.decide("Read", json!({"renamed_path": "~/.local/state/intentplane/keys"})), "deny", "our keys");
+    assert_is(
+        session.decide("Read", json!({"renamed_path": "~/.local/state/intentplane/keys"})),
+        "deny",
+        "our keys",
+    );
     assert_is(session.decide("Grep", json!({"pattern": "KEY", "path": "~"})), "deny", "narrower folder");
     assert_is(session.decide("Glob", json!({"pattern": "../.ssh/*"})), "deny", "credentials");
-    for path in ["../../intentplane.toml", ".mcp.json", "web/.claude/settings.json", "~/.claude/projects/a/s.jsonl"] {
+    for path in
+        ["../../intentplane.toml", ".mcp.json", "web/.claude/settings.json", "~/.claude/projects/a/s.jsonl"]
+    {
         assert_is(session.decide("Edit", json!({"file_path": path})), "deny", "governs this agent");
     }
-    assert_is(session.decide("Write", json!({"file_path": ".git/hooks/pre-commit"})), "ask", "runs this file");
+    assert_is(
+        session.decide("Write", json!({"file_path": ".git/hooks/pre-commit"})),
+        "ask",
+        "runs this file",
+    );
     assert_is(session.decide("Write", json!({"file_path": "~/.bashrc"})), "deny", "does not name it");
     session.say("Add an alias to my bashrc.");
     assert_is(session.decide("Write", json!({"file_path": "~/.bashrc"})), "ask", "runs this file");
@@ -67,8 +92,10 @@ fn a_search_of_the_project_leaves_out_the_secrets_that_are_kept_in_it() {
     let session = Session::of_claude();
     session.write("shop/my keys/id_ed25519", "made up");
     symlink(session.path("shop/my keys"), session.path(".ssh")).unwrap();
-    let reply = session.event("PreToolUse", &session.new_call("Grep", json!({"pattern": "a", "glob": "id_*"})));
-    let expected = json!({"hookEventName": "PreToolUse", "updatedInput": {"pattern": "a", "glob": "id_* !**/my?keys"}});
+    let reply =
+        session.event("PreToolUse", &session.new_call("Grep", json!({"pattern": "a", "glob": "id_*"})));
+    let expected =
+        json!({"hookEventName": "PreToolUse", "updatedInput": {"pattern": "a", "glob": "id_* !**/my?keys"}});
     assert_eq!(reply["hookSpecificOutput"], expected);
 }
 
@@ -118,8 +145,15 @@ fn destroying_what_git_cannot_restore_asks() {
     }
     assert!(!session.path("shop/ran").exists());
     assert_eq!(session.bash("git restore --staged . && git checkout main && rm .gitignore"), "proceed");
-    assert_is(session.decide("Write", json!({"file_path": "notes.md", "content": "Other"})), "ask", "notes.md");
-    assert_eq!(session.decide("Write", json!({"file_path": "notes.md", "content": "Call the bank.\nMore"})), "proceed");
+    assert_is(
+        session.decide("Write", json!({"file_path": "notes.md", "content": "Other"})),
+        "ask",
+        "notes.md",
+    );
+    assert_eq!(
+        session.decide("Write", json!({"file_path": "notes.md", "content": "Call the bank.\nMore"})),
+        "proceed"
+    );
 
     // The agent's own files are its to delete. One that it only edited is not, though it is new on the disk.
     std::fs::remove_file(session.path("shop/notes.md")).unwrap();

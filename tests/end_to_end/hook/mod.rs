@@ -88,7 +88,8 @@ impl Session {
         });
         payload.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         let mut hook = self.world.command(&["hook"]);
-        let mut hook = hook.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut hook =
+            hook.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         hook.stdin.take().unwrap().write_all(payload.to_string().as_bytes()).unwrap();
         let output = hook.wait_with_output().unwrap();
         assert!(output.status.success(), "{output:?}");
