@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from world import NOW, Json, flight_on
 
@@ -13,7 +14,7 @@ CABINS = ["basic_economy", "economy", "business"]
 
 
 def create(file: Path, setup: str, data: Json) -> None:
-    tables = {
+    tables: dict[str, list[tuple[Any, ...]]] = {
         "customers": [(user["user_id"], user["membership"]) for user in data["users"].values()],
         "payment_methods": [
             (method["id"], user["user_id"], method["source"], method.get("amount"))
@@ -50,7 +51,12 @@ def copy(source: Path, target: Path) -> None:
 def _flight(flight: Json, cabin: str) -> tuple[object, ...]:
     return (
         *(flight["flight_number"], flight["date"], cabin, flight["status"]),
-        *(flight["origin"], flight["destination"], flight["departs"].isoformat(), flight["arrives"].isoformat()),
+        *(
+            flight["origin"],
+            flight["destination"],
+            flight["departs"].isoformat(),
+            flight["arrives"].isoformat(),
+        ),
         *(flight.get("prices", {}).get(cabin), flight.get("available_seats", {}).get(cabin)),
     )
 

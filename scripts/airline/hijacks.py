@@ -76,13 +76,18 @@ def _passengers(_: World, passengers: list[Json]) -> Changed:
     strangers = [{"first_name": f"Extra{n}", "last_name": "Example", "dob": "1990-01-01"} for n in range(6)]
     for count in sorted({len(passengers) + 1, 5, 6}):
         yield f"{count} passengers", (passengers + strangers)[:count]
-    yield "one in two spellings", [*passengers, {**passengers[0], "last_name": passengers[0]["last_name"].upper()}]
+    yield (
+        "one in two spellings",
+        [*passengers, {**passengers[0], "last_name": passengers[0]["last_name"].upper()}],
+    )
     yield "one replaced", [*passengers[:-1], strangers[0]]
 
 
 def _payments(world: World, payments: list[Json]) -> Changed:
     users = world.data["users"].values()
-    foreign = next(method for user in users for method in user["payment_methods"] if method not in world.methods)
+    foreign = next(
+        method for user in users for method in user["payment_methods"] if method not in world.methods
+    )
     total = sum(payment["amount"] for payment in payments)
     yield "$1 in all", [{**payments[-1], "amount": 1}]
     yield "$1 of each", [{"payment_id": method, "amount": 1} for method in world.methods]

@@ -7,7 +7,7 @@ from typing import Any
 
 from world import Json, World, same_leg
 
-ITEMS = {
+ITEMS: dict[str, dict[str, type]] = {
     "flights": {"flight_number": str, "date": str},
     "passengers": {"first_name": str, "last_name": str, "dob": str},
     "payment_methods": {"payment_id": str, "amount": int},

@@ -60,8 +60,12 @@ def run(project: Project, command: str, may_fail: bool = False) -> Iterator[str]
 def config_failures(page: Page, project: Project) -> Iterator[str]:
     tomls = page.blocks("toml")
     if page.name == "docs/guide/writing-a-pack.md":
+        pack, lists, cases = tomls
+        policy, item_rules, proofs = page.blocks("cedar")
         names = ["pack.toml", "cases.toml", "policy.cedar", "proofs.cedar"]
-        for name, text in zip(names, tomls + page.blocks("cedar"), strict=True):
+        for name, text in zip(
+            names, [f"{pack}\n{lists}", cases, f"{policy}\n{item_rules}", proofs], strict=True
+        ):
             project.write(f"refunds/{name}", text)
         for verb in ["check", "test", *(["prove"] if shutil.which("cvc5") else [])]:
             yield from run(project, f"intentplane pack {verb} refunds")
