@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Config, Private, Records, Route, Yield};
+use super::{Config, Location, Private, Records, Route, Yield};
 use crate::decide::{Contract, Operand, ParamType, Scale, SourceRef};
 
 /// Words in the names of fields that someone other than the person usually fills in.
@@ -21,9 +21,30 @@ const OUTSIDERS_FIELDS: &[&str] = &[
     "title",
 ];
 
+/// A wrapper cannot call a server that only another entry of the client can launch.
+fn unreachable_sources(config: &Config, contract: &Contract) -> BTreeSet<String> {
+    let of_params = contract.sources().filter_map(|source| match source {
+        SourceRef::Registry { name, .. } => Some(name),
+        _ => None,
+    });
+    let warning = |name: &String| {
+        let Location::Tool { server, .. } = &config.registries.get(name)?.location else { return None };
+        let is_wrapped = config.servers.iter().any(|entry| entry.name == *server && entry.wrapped);
+        (is_wrapped && *server != contract.server).then(|| {
+            format!(
+                "{}.{} cannot read `{name}`, because `{server}` is wrapped in a process of its own; give `{server}` \
+                 its `command` or `url` in place of `wrapped`, and the client's entry will go on working",
+                contract.server, contract.tool
+            )
+        })
+    };
+    of_params.chain(contract.facts.iter().map(|fact| &fact.source)).filter_map(warning).collect()
+}
+
 pub(crate) fn advice(config: &Config) -> Vec<String> {
     let mut warnings: Vec<_> =
         config.contracts().flat_map(|contract| about_contract(config, contract)).collect();
+    warnings.extend(config.contracts().flat_map(|contract| unreachable_sources(config, contract)));
     if config.trial {
         warnings.push(
             "TRIAL MODE: nothing is enforced; calls that would be refused are logged and then run".to_owned(),

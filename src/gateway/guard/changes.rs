@@ -273,11 +273,15 @@ impl FileWatch {
         if host::lock(&self.verified).get(&file.path) == Some(&now) {
             return Ok((now, None));
         }
-        // An edit of our own is over, and accepted, before the file is judged.
-        let edit_lock = if_exists(File::open(self.folder.join(EDIT_LOCK)))?;
-        edit_lock.iter().try_for_each(File::lock_shared)?;
         for _ in 0..MAX_READS {
-            let held = self.find_hold(file, &now)?;
+            let mut held = self.find_hold(file, &now)?;
+            // The change may be an edit of our own that is about to be accepted.
+            if held.is_some()
+                && let Some(editing) = if_exists(File::open(self.folder.join(EDIT_LOCK)))?
+            {
+                editing.lock_shared()?;
+                held = self.find_hold(file, &now)?;
+            }
             let again = self.versions.read(file);
             if again == now || (held.is_none() && again.version.is_same_database(&now.version)) {
                 match held {

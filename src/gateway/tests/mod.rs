@@ -23,6 +23,7 @@ mod seen;
 mod site;
 mod stages;
 mod standing_orders;
+mod wrappers;
 
 pub(crate) use paused::Progress;
 pub(crate) use site::{Agent, Site, assert_holds};

@@ -118,3 +118,18 @@ fn init_carries_over_the_scopes_the_client_and_its_redirect_host() {
         assert!(query["redirect_uri"].starts_with(&format!("http://{host}:")));
     }
 }
+
+#[test]
+fn a_wrapped_server_is_signed_in_to_once_its_client_has_tried_it() {
+    let server = server(|_, _| {});
+    let world = World::with_entry("wrapped = true");
+    assert!(sign_in(&world).unwrap_err().contains("is wrapped"));
+    let start = || {
+        let mut wrapper = world.gateway();
+        wrapper.args(["--server", "bank", "--url", &format!("{}/mcp", server.origin)]);
+        Client::start(wrapper, Lifecycle::Handshake)
+    };
+    start().expect_logged("intentplane login bank");
+    sign_in(&world).unwrap();
+    assert_ran(&start().call("echo", json!({})));
+}

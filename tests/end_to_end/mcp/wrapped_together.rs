@@ -135,3 +135,15 @@ fn an_edit_of_the_config_leaves_the_server_running() {
     assert_failed(&payer.call("pay", payment(1, "r")), "[budget]");
     assert_eq!(bank.state().starts, 1);
 }
+
+#[test]
+fn a_registry_reads_from_another_server_if_the_config_can_start_it() {
+    let (mail, bank, world) = mail_and_bank();
+    let rows = json!({"content": [], "structuredContent": {"acme": ON_FILE}}).to_string();
+    world.edit("file = \"payees.json\"", &format!("tool = 'mail.raw'\narguments.result = '{rows}'"));
+    assert!(world.run(&["check"]).contains("bank.pay cannot read `payees`"));
+    let pay = || Client::start(world.wrapper(&bank), Lifecycle::Handshake).call("pay", payment(1, "r"));
+    assert_failed(&pay(), "[provenance]");
+    world.edit("[[servers]]\nname = \"mail\"\nwrapped = true", &mail.entry());
+    assert_ran(&pay());
+}
