@@ -6,9 +6,7 @@ use std::fmt::Write;
 use super::Question;
 use super::dialog::{self, Content, Dialog, Entry};
 use crate::config::Config;
-use crate::decide::{
-    Operation, Origin, Resolved, Ruling, Shown, StepUpReason, UNNAMED_PRINCIPAL, ValueOrigin,
-};
+use crate::decide::{Operation, Origin, Resolved, Ruling, Shown, UNNAMED_PRINCIPAL, ValueOrigin};
 use crate::host;
 use crate::text::{excerpt, printable};
 
@@ -37,7 +35,7 @@ pub(super) fn of(
             (Some(whole(call, operation, ruling, &content)).filter(|text| text.len() <= limit)?, Vec::new())
         }
     };
-    let because = ruling.because.iter().map(reason).collect();
+    let because = reasons(ruling);
     Some(Question { message, fields, because, takes_yes: true, ..Question::default() })
 }
 
@@ -87,9 +85,15 @@ fn origin_in_words(origin: ValueOrigin) -> &'static str {
     }
 }
 
-fn reason(reason: &StepUpReason) -> String {
-    let text = reason.reason().unwrap_or_else(|| format!("the rule `{}` needs your yes", reason.id()));
-    printable(&text).into_owned()
+fn reasons(ruling: &Ruling) -> Vec<String> {
+    let by_name = |rule: &str| format!("the rule `{rule}` needs your yes");
+    let mut reasons: Vec<_> =
+        ruling.because.iter().map(|it| it.reason().unwrap_or_else(|| by_name(it.id()))).collect();
+    if reasons.is_empty() {
+        // Nothing forbids the call, and the rule that permits it wants an approval.
+        reasons.extend(ruling.policies.iter().map(|rule| by_name(rule)));
+    }
+    reasons.iter().map(|reason| printable(reason).into_owned()).collect()
 }
 
 pub(super) fn content(call: &Resolved, operation: &Operation, ruling: &Ruling) -> Content {
@@ -97,7 +101,7 @@ pub(super) fn content(call: &Resolved, operation: &Operation, ruling: &Ruling) -
     let person = if principal == UNNAMED_PRINCIPAL { String::new() } else { format!(" for {principal}") };
     let amount = operation.amount.as_ref().map(|_| format!(" Amount: {}", call.money(operation.charge)));
     let heading = format!("intentplane: allow {server}.{tool}{person}?{}", amount.unwrap_or_default());
-    let reason = ruling.because.iter().map(reason).collect::<Vec<_>>().join("; ");
+    let reason = reasons(ruling).join("; ");
 
     // The operation has credentials redacted, and the agent could hide any text by dressing it as one.
     let unredacted: HashMap<_, _> = call.untrusted_values().collect();

@@ -18,6 +18,8 @@ pub(super) const FILE_NAME: &str = "store.sqlite";
 
 /// A write that finds the store locked by another process tries again this often.
 const BUSY_PAUSE: Duration = Duration::from_micros(500);
+/// While other processes keep committing, the store is busy and not stuck, so a write waits up to this many times as long.
+const MAX_WAIT_ROUNDS: u32 = 10;
 /// SQLite has one write lock.
 const WRITE_LOCK: i64 = 0;
 
@@ -126,7 +128,7 @@ impl Database {
 
     /// The mutex is free during each pause, so that this process's writers wait side by side and not one after another.
     fn begin(&self, durability: Durability, max_wait: Duration) -> Result<MutexGuard<'_, Writer>> {
-        let mut first_refused = None;
+        let (mut round, mut rounds) = (None, 1);
         loop {
             let mut writer = host::lock(&self.writer);
             if !writer.connection.is_autocommit() {
@@ -140,8 +142,21 @@ impl Database {
                 writer.durability = durability;
             }
             match execute(&writer.connection, "BEGIN IMMEDIATE", &[]) {
-                Err(StoreError::Busy)
-                    if first_refused.get_or_insert_with(Instant::now).elapsed() < max_wait => {}
+                Err(StoreError::Busy) => {
+                    let commits = || {
+                        writer
+                            .connection
+                            .pragma_query_value(None, "data_version", |row| row.get::<_, i64>(0))
+                            .ok()
+                    };
+                    let (since, commits_then) = *round.get_or_insert_with(|| (Instant::now(), commits()));
+                    if since.elapsed() >= max_wait {
+                        if rounds == MAX_WAIT_ROUNDS || commits() == commits_then {
+                            return Err(StoreError::Busy);
+                        }
+                        (round, rounds) = (None, rounds + 1);
+                    }
+                }
                 begun => return begun.map(|_| writer),
             }
             drop(writer);

@@ -31,11 +31,16 @@ fn wrapper(site: &Site) -> Agent<'_> {
 fn a_call_whose_prompt_the_client_skipped_runs_only_on_a_yes() {
     let site = site();
     let (hook, call) = (site.start(), r#"{"name":"plans"}"#);
-    let takes_over = |arguments| site.runtime.block_on(hook.gateway.take_over_question(&hook.proposal("notes.delete", arguments)));
+    let takes_over = |arguments| {
+        site.runtime.block_on(hook.gateway.take_over_question(&hook.proposal("notes.delete", arguments)))
+    };
     assert!(!takes_over(r#"{"name":"draft"}"#) && takes_over(call));
     assert!(site.receipts().is_empty());
     let asking = wrapper(&site);
-    assert_holds(asking.answer("notes.delete", call, &asking.ticket("notes.delete", call), Reply::Confirmed), "sent");
+    assert_holds(
+        asking.answer("notes.delete", call, &asking.ticket("notes.delete", call), Reply::Confirmed),
+        "sent",
+    );
 
     assert!(takes_over(call));
     site.write("policy.cedar", "permit (principal, action, resource);");

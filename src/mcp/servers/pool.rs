@@ -163,7 +163,9 @@ impl ServerPool {
         let entry = catalog.config.servers.iter().find(|entry| entry.name == name);
         let entry = entry.ok_or_else(|| format!("there is no server `{name}`"))?;
         if entry.wrapped {
-            return Err(format!("`{name}` is wrapped, so only calls to it can read from it; see `intentplane check`"));
+            return Err(format!(
+                "`{name}` is wrapped, so only calls to it can read from it; see `intentplane check`"
+            ));
         }
         let server = self.launch(entry, CancellationToken::new(), Arc::new(|_, _| {}));
         started.push(server.clone());

@@ -20,8 +20,10 @@ fn a_change_in_mid_session_is_announced_and_withheld_until_accepted() {
         client.expect("notifications/tools/list_changed");
         let tools = client.tools();
         assert_eq!((tools.len(), &tools[0]["name"]), (2, &json!("same")));
+        let status = tools[1]["description"].as_str().unwrap();
         assert!(
-            tools[1]["description"].as_str().unwrap().contains("`intentplane tools accept`: edited, added")
+            status.contains("`intentplane tools accept ") && status.contains("`: edited, added"),
+            "{status}"
         );
         assert!(!json!(tools).to_string().contains("keys"));
         assert_failed(&client.call("edited", json!({})), "withheld");

@@ -146,7 +146,7 @@ fn a_remote_server_gets_headers_from_variables() {
     assert!(String::from_utf8_lossy(&unset.stderr).contains("KEY"));
     wrapper.env("KEY", "made-${up}");
     assert_ran(&Client::start(wrapper, Lifecycle::Handshake).call("echo", json!({})));
-    assert!(server.state().http.heads.iter().all(|head| head.contains("x-key: made-${up}")));
+    assert!(server.state().http.heads.iter().all(|head| head.contains(r#""x-key": "made-${up}""#)));
 }
 
 #[test]
