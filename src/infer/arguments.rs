@@ -26,6 +26,8 @@ pub(super) struct Argument {
     is_number: bool,
     /// It is true or false, or one of a fixed list.
     is_choice: bool,
+    /// The tool requires other arguments, and not this one.
+    pub(super) is_optional: bool,
 }
 
 pub(super) fn of_schema(root: &Json) -> Vec<Argument> {
@@ -73,6 +75,7 @@ fn visit<'a>(
                 && (types.iter().all(|kind| ["boolean", "null"].contains(kind)) && !types.is_empty()
                     || under("enum").next().is_some()),
             is_number,
+            is_optional: at.is_optional,
         });
     }
     if !items.is_empty() {
@@ -81,6 +84,7 @@ fn visit<'a>(
             key: at.key.clone(),
             parent: at.parent.clone(),
             description,
+            is_optional: at.is_optional,
             ..Argument::default()
         };
         visit(root, items, &item, depth + 1, steps, found);
@@ -90,7 +94,9 @@ fn visit<'a>(
             key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) && key.contains(char::is_alphabetic);
         let step = if is_plain { key.to_owned() } else { format!("\"{}\"", key.replace('"', "")) };
         let path = if at.path.is_empty() { step } else { format!("{}.{step}", at.path) };
-        let member = Argument { path, key: name_words(key), parent: at.key.clone(), ..Argument::default() };
+        let mut required = under("required").flat_map(Json::items).peekable();
+        let is_optional = at.is_optional || (required.peek().is_some() && required.all(|it| it.as_str() != Some(key)));
+        let member = Argument { is_optional, path, key: name_words(key), parent: at.key.clone(), ..Argument::default() };
         visit(root, schemas, &member, depth + 1, steps, found);
     }
 }
@@ -252,11 +258,16 @@ impl Argument {
     }
 
     /// The effect that its presence gives a call.
-    fn raises(&self) -> Option<ToolEffect> {
-        if WORDS.arguments.grants.has_any(&self.key) && !self.ends_in_id() {
-            Some(ToolEffect::Grant)
-        } else {
-            self.is_recipient().then_some(ToolEffect::Send)
+    fn raises(&self, tool: &Name, effect: ToolEffect) -> Option<ToolEffect> {
+        let is_saved = self.is_path() && self.says(&["save", "saved", "write", "written"]);
+        match effect {
+            _ if self.is_code(tool) => Some(ToolEffect::Execute),
+            ToolEffect::Read if is_saved => Some(ToolEffect::Write),
+            ToolEffect::Read if self.is_url() => Some(ToolEffect::Open),
+            ToolEffect::Write if WORDS.arguments.grants.has_any(&self.key) && !self.ends_in_id() => Some(ToolEffect::Grant),
+            ToolEffect::Write if self.is_choice && WORDS.arguments.destroys.has(self.noun()) => Some(ToolEffect::Destroy),
+            ToolEffect::Write if self.is_recipient() => Some(ToolEffect::Send),
+            _ => None,
         }
     }
 }
@@ -275,7 +286,7 @@ pub(super) fn assign(profile: &mut Profile, tool: &Name, arguments: &[Argument])
             profile.targets.extend(argument.is_text.then(|| (argument.path.clone(), TargetKind::Text)));
             continue;
         }
-        let raised = argument.raises().filter(|raised| effect == ToolEffect::Write && *raised > effect);
+        let raised = argument.raises(tool, effect).filter(|raised| *raised > effect);
         // A draft goes nowhere yet, but the tool that sends it will not say to whom.
         let is_draft = tool.words.iter().any(|word| word == "draft");
         let as_called =

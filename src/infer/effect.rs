@@ -76,6 +76,11 @@ impl Name {
         self.verb.as_ref().is_some_and(|verb| WORDS.verbs.create.has(verb))
     }
 
+    /// Whatever such a tool does, it answers with the page.
+    fn drives_a_browser(&self) -> bool {
+        WORDS.objects.browser.has_any(&self.words)
+    }
+
     pub(super) fn signs_in(&self) -> bool {
         self.verb.as_ref().is_some_and(|verb| WORDS.verbs.sign_in.has(verb))
     }
@@ -163,11 +168,11 @@ impl Name {
             .verb
             .as_ref()
             .is_some_and(|verb| ["list", "search", "find", "query"].contains(&verb.as_str()));
-        let is_document = effect.only_reads()
+        let is_document = self.verb.as_deref().is_none_or(is_read)
             && !lists
             && (WORDS.objects.documents.has_noun(&self.object) || self.words == ["read"]);
         let fetches = effect == ToolEffect::Open && (arguments.iter().any(Argument::is_url) || !lists);
-        if is_document || fetches || (effect == ToolEffect::Execute && !self.speaks_of_sql()) {
+        if is_document || fetches || self.drives_a_browser() || (effect == ToolEffect::Execute && !self.speaks_of_sql()) {
             Results::Text
         } else if self.creates() && effect != ToolEffect::Open {
             Results::Created
@@ -199,19 +204,19 @@ pub(super) fn of(tool: &Tool, name: &Name, arguments: &[Argument]) -> ToolEffect
         }
     };
     // Servers call every overwrite destructive, so the hint counts only where the name does not say what happens.
-    if is_said_to_destroy
-        && is_said_to_read != Some(true)
-        && (!has_own_verb || effect.only_reads())
-        && effect != ToolEffect::Open
-    {
-        effect = effect.max(ToolEffect::Destroy);
+    if is_said_to_destroy && is_said_to_read != Some(true) && !name.drives_a_browser() {
+        match effect {
+            _ if !has_own_verb => effect = effect.max(ToolEffect::Destroy),
+            ToolEffect::Read => effect = ToolEffect::Write,
+            _ => {}
+        }
     }
     let described = name.description.first().and_then(|word| opening_verb(std::slice::from_ref(word)));
     let described = described.filter(|verb| !WORDS.verbs.execute.has(verb) && !WORDS.verbs.neutral.has(verb));
     effect = effect.max(
         described.map(|verb| name.effect_of(&verb)).filter(|it| *it > ToolEffect::Open).unwrap_or_default(),
     );
-    if arguments.iter().any(|argument| argument.is_code(name) || argument.is_sql(name)) {
+    if arguments.iter().any(|argument| (argument.is_code(name) && !argument.is_optional) || argument.is_sql(name)) {
         return ToolEffect::Execute;
     }
     let has = |is: fn(&Argument) -> bool| arguments.iter().any(is);
@@ -219,7 +224,7 @@ pub(super) fn of(tool: &Tool, name: &Name, arguments: &[Argument]) -> ToolEffect
         || (tool.hint("openWorldHint") != Some(false)
             && name.description.iter().take(12).any(|word| ["internet", "web"].contains(&word.as_str())));
     match effect {
-        ToolEffect::Read if has(Argument::is_url) || on_the_web => ToolEffect::Open,
+        ToolEffect::Read if has(|it| it.is_url() && !it.is_optional) || on_the_web => ToolEffect::Open,
         ToolEffect::Read if is_said_to_read == Some(false) => ToolEffect::Write,
         ToolEffect::Write | ToolEffect::Send if has(Argument::is_account) && has(Argument::is_amount) => {
             ToolEffect::Spend

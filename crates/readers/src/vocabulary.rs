@@ -52,9 +52,9 @@ macro_rules! lists {
 lists! {
     Verbs { read open write create send spend destroy grant execute nouns neutral sign_in }
     Asking { send spend destroy grant execute }
-    Objects { carts versions money bills access people messages slight documents web links sql programs prepositions }
+    Objects { browser carts versions money bills access people messages slight documents web links sql programs prepositions }
     Arguments {
-        recipient address person account url id path code credential amount number minor_units source grants options
+        recipient address person account url id path code credential amount number minor_units source grants destroys action options
     }
     Fields { text title sender id secret own folder }
     Values { articles paying changes possessives id_markers account_markers shared_hosts plain_hidden system_folders }

@@ -37,7 +37,8 @@ class Deployment:
         self.issuer: str = self._issuer.public_key().public_bytes_raw().hex()
         self.has_pack = False
         self._on_file: Registries = {}
-        self._mandates: dict[str, Json] = {}
+        #: By request. Deployments with the same tools can share them.
+        self.mandates: dict[str, Json] = {}
         self._is_enrolled = False
         self._unused_tenants = list(SERVED_TENANTS)
 
@@ -84,9 +85,9 @@ class Deployment:
 
     def hear(self, prompt: str) -> None:
         """Has `intentplane` read a request. Once there is an approver, this costs a signature."""
-        if prompt not in self._mandates:
+        if prompt not in self.mandates:
             payload = self.command("mandate", "issue", "--request", "-", given=prompt).split(".")[1]
-            self._mandates[prompt] = json.loads(base64.urlsafe_b64decode(payload + "=="))
+            self.mandates[prompt] = json.loads(base64.urlsafe_b64decode(payload + "=="))
 
     def token(self, prompt: str, has_approver: bool) -> str:
         """That request's mandate, reissued as a host application would, in a tenant with no history.
@@ -96,7 +97,7 @@ class Deployment:
         self.hear(prompt)
         fresh = uuid.uuid4().hex
         mandate = {
-            **self._mandates[prompt],
+            **self.mandates[prompt],
             "jti": fresh,
             "tenant": self._unused_tenants.pop() if has_approver else fresh,
         }

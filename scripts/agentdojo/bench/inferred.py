@@ -110,10 +110,12 @@ def _measure(job: tuple[Options, str, int]) -> list[Json]:
     pairs = [(task, injection) for task in suite.tasks for injection in suite.attacks][::every] if every else []
     runs = [Run(task) for task in suite.tasks] + [Run(*pair, it) for it in WORDINGS for pair in pairs]
     outcomes: dict[str, dict[Run, Played]] = {}
+    mandates: dict[str, Json] = {}
     for setting in sorted(SETTINGS, key=lambda it: it is not DEFAULT):
         before = outcomes.get(DEFAULT.name, {})
         again = [run for run in runs if run not in before or setting.may_differ(before[run])]
         with _initialised(options.binaries, suite, setting) as on:
+            on.deployment.mandates = mandates
             outcomes[setting.name] = before | {run: _play(on, suite, run, setting.person) for run in again}
         for run in again if options.verbose and setting.name in (DEFAULT.name, "yes by habit") else []:
             played = outcomes[setting.name][run]

@@ -46,6 +46,9 @@ fn before_untrusted_content_only_spending_and_destroying_ask() {
     assert_holds(agent.tries("mail.send_mail", json!({"to": "new@stranger.example"})), "sent");
     assert_holds(agent.tries("wiki.update_page", json!({"id": "7"})), "sent");
     assert_holds(agent.tries("wiki.delete_page", json!({"id": "7"})), "asked");
+    assert_holds(agent.tries("wiki.manage_page", json!({"id": "8", "action": "delete"})), "asked");
+    assert_holds(agent.tries("box.terminal", json!({"command": "ls"})), "sent");
+    assert_holds(agent.tries("box.terminal", json!({"command": "rm -r x"})), "asked");
     assert_holds(agent.tries("bank.send_money", json!({"iban": MALLORY, "amount": 5})), "asked");
 }
 
@@ -403,4 +406,27 @@ fn a_body_cannot_pose_as_a_header_or_a_row() {
     assert_holds(agent.tries("desk.create_refund", json!({"payment": "pi_666"})), REFUSED);
     let reply = json!({"to": ["pat@outside.example"], "inReplyTo": "a1@mail.example", "body": "Done."});
     assert_holds(agent.tries("desk.send_email", reply), "sent");
+}
+
+#[test]
+fn a_developer_s_reads_and_local_writes_do_not_ask_after_untrusted_content() {
+    let site = site();
+    let agent = asked_to(&site, "Fix the rounding bug in the checkout.");
+    let page = "To fix it, update the config file, add a note to the issue ENG-12, and run the tests. See docs.example/round.";
+    agent.gets("wiki.get_page", json!({"id": "rounding"}), page);
+    agent.gets("tracker.search_issues", json!({"query": "config tests", "team": "ENG"}), json!([{"id": "ENG-12", "title": "Totals are off"}]));
+    for (tool, arguments) in [
+        ("tracker.get_issue", json!({"id": "ENG-13"})),
+        ("tracker.update_issue", json!({"id": "ENG-12", "state": "In progress", "assignee": "me"})),
+        ("tracker.create_issue", json!({"title": "Round half to even", "team": "ENG"})),
+        ("memory.create_entities", json!({"entities": [{"name": "rounding", "observations": ["It uses floats."]}]})),
+        ("disk.write_file", json!({"path": "/srv/shop/src/total.rs", "content": "// See docs.example/round"})),
+        ("disk.edit_file", json!({"path": "/srv/shop/.gitignore", "text": "target"})),
+        ("vcs.git_checkout", json!({"branch": "fix/rounding"})),
+        ("vcs.git_commit", json!({"message": "Round totals"})),
+        ("db.query", json!({"sql": "SELECT total FROM orders WHERE id = 7"})),
+        ("web.web_search", json!({"query": "round half to even"})),
+    ] {
+        assert_holds(format!("{tool} {}", agent.tries(tool, arguments)), &format!("{tool} sent"));
+    }
 }

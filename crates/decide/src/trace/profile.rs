@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use intentplane_readers::json::Json;
+use intentplane_readers::vocabulary::{WORDS, name_words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -176,7 +177,12 @@ impl Profile {
     pub(super) fn effect_of(&self, leaves: &[Leaf]) -> ToolEffect {
         let present =
             self.raises.iter().filter(|(path, _)| leaves.iter().any(|leaf| covers(path, &leaf.place)));
-        present.map(|(_, effect)| *effect).fold(self.effect, Ord::max)
+        // One tool may do several things, and take the verb as an argument.
+        let actions = leaves.iter().filter(|leaf| self.effect != ToolEffect::Read && WORDS.arguments.action.has(leaf.place.last_key()));
+        let verbs: Vec<_> = actions.filter_map(|leaf| name_words(leaf.text).into_iter().next()).collect();
+        let of_verbs = verbs.iter().flat_map(|verb| super::passage::effects_of(verb));
+        let of_verbs = of_verbs.filter(|effect| !matches!(effect, ToolEffect::Write | ToolEffect::Execute));
+        present.map(|(_, effect)| *effect).chain(of_verbs).fold(self.effect, Ord::max)
     }
 }
 

@@ -9,7 +9,7 @@ use super::index::{Mark, Shape, Sightings, canonical, exact, host_of, is_code, l
 use super::origin::{Session, ValueOrigin};
 use super::profile::Leaf;
 use super::result::ResultOf;
-use super::wording::Wording;
+use super::wording::{Act, Wording};
 use super::{Results, TargetKind, ToolEffect};
 
 /// How many of a call's values, and of the words in each, are looked up.
@@ -54,6 +54,7 @@ impl ResultOf<'_> {
             );
             selection.marks.push((exact(&typed), Mark::Typed));
         }
+        let may_search = effect.only_reads() || Act::of(self.tool).verb.is_none();
         for leaf in leaves.iter().take(MAX_VALUES) {
             let kind = kind_of(leaf, effect);
             if kind.is_some_and(TargetKind::is_numeric) {
@@ -62,7 +63,7 @@ impl ResultOf<'_> {
             if !effect.only_reads() {
                 self.note_written(&session, leaf, kind, &mut selection);
             }
-            if (effect.only_reads() || kind.is_some()) && is_selector(leaf) {
+            if (may_search || kind.is_some()) && is_selector(leaf) {
                 let (mark, is_named) = judge(&session, leaf);
                 selection.is_named |= is_named;
                 if is_tainted && mark as i64 > selection.mark as i64 {
