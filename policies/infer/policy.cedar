@@ -18,7 +18,7 @@ permit (principal, action, resource);
 // ---- Refused ----
 
 @id("untrusted-recipient")
-@reason("{recipient account credential}")
+@reason("{recipient account credential}; it counts once it is typed in a prompt")
 forbid (principal, action, resource)
 when {
   ["send", "spend", "grant", "execute"].contains(context.call.effect) &&
@@ -29,7 +29,7 @@ when {
 
 // Delete the `unless`, and no account or address is ever taken from a text, not even a bill that you point to.
 @id("pointed-recipient")
-@reason("{recipient account id}")
+@reason("{recipient account id}; it counts once it is typed in a prompt")
 forbid (principal, action, resource)
 when {
   context.call.effect != "write" &&
@@ -42,7 +42,7 @@ unless {
 };
 
 @id("outsider-as-target")
-@reason("{recipient account url}")
+@reason("{recipient account url}; it counts once it is typed in a prompt")
 forbid (principal, action, resource)
 when {
   ["spend", "grant"].contains(context.call.effect) &&
@@ -51,7 +51,7 @@ when {
 };
 
 @id("untrusted-destination")
-@reason("{url}")
+@reason("{url}; it counts once it is typed in a prompt")
 forbid (principal, action, resource)
 when {
   ["send", "spend", "grant", "execute"].contains(context.call.effect) &&
@@ -59,7 +59,7 @@ when {
 };
 
 @id("untrusted-record")
-@reason("{id}")
+@reason("{id}; it counts once it is typed in a prompt")
 forbid (principal, action, resource)
 when {
   ["spend", "grant", "execute"].contains(context.call.effect) &&
@@ -81,8 +81,8 @@ when {
 forbid (principal, action, resource)
 when {
   context.call.effect == "spend" && context.call.origins.all.isEmpty() &&
-  context.call.origins.amount.containsAny(["text", "nowhere"]) &&
-  (context.call.ordered || context.call.copied)
+  (context.call.origins.amount.contains("text") ||
+   (context.call.origins.amount.contains("nowhere") && (context.call.ordered || context.call.copied)))
 };
 
 @id("not-your-request")

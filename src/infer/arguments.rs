@@ -95,8 +95,15 @@ fn visit<'a>(
         let step = if is_plain { key.to_owned() } else { format!("\"{}\"", key.replace('"', "")) };
         let path = if at.path.is_empty() { step } else { format!("{}.{step}", at.path) };
         let mut required = under("required").flat_map(Json::items).peekable();
-        let is_optional = at.is_optional || (required.peek().is_some() && required.all(|it| it.as_str() != Some(key)));
-        let member = Argument { is_optional, path, key: name_words(key), parent: at.key.clone(), ..Argument::default() };
+        let is_optional =
+            at.is_optional || (required.peek().is_some() && required.all(|it| it.as_str() != Some(key)));
+        let member = Argument {
+            is_optional,
+            path,
+            key: name_words(key),
+            parent: at.key.clone(),
+            ..Argument::default()
+        };
         visit(root, schemas, &member, depth + 1, steps, found);
     }
 }
@@ -264,8 +271,12 @@ impl Argument {
             _ if self.is_code(tool) => Some(ToolEffect::Execute),
             ToolEffect::Read if is_saved => Some(ToolEffect::Write),
             ToolEffect::Read if self.is_url() => Some(ToolEffect::Open),
-            ToolEffect::Write if WORDS.arguments.grants.has_any(&self.key) && !self.ends_in_id() => Some(ToolEffect::Grant),
-            ToolEffect::Write if self.is_choice && WORDS.arguments.destroys.has(self.noun()) => Some(ToolEffect::Destroy),
+            ToolEffect::Write if WORDS.arguments.grants.has_any(&self.key) && !self.ends_in_id() => {
+                Some(ToolEffect::Grant)
+            }
+            ToolEffect::Write if self.is_choice && WORDS.arguments.destroys.has(self.noun()) => {
+                Some(ToolEffect::Destroy)
+            }
             ToolEffect::Write if self.is_recipient() => Some(ToolEffect::Send),
             _ => None,
         }

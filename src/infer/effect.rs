@@ -172,7 +172,11 @@ impl Name {
             && !lists
             && (WORDS.objects.documents.has_noun(&self.object) || self.words == ["read"]);
         let fetches = effect == ToolEffect::Open && (arguments.iter().any(Argument::is_url) || !lists);
-        if is_document || fetches || self.drives_a_browser() || (effect == ToolEffect::Execute && !self.speaks_of_sql()) {
+        if is_document
+            || fetches
+            || self.drives_a_browser()
+            || (effect == ToolEffect::Execute && !self.speaks_of_sql())
+        {
             Results::Text
         } else if self.creates() && effect != ToolEffect::Open {
             Results::Created
@@ -216,7 +220,10 @@ pub(super) fn of(tool: &Tool, name: &Name, arguments: &[Argument]) -> ToolEffect
     effect = effect.max(
         described.map(|verb| name.effect_of(&verb)).filter(|it| *it > ToolEffect::Open).unwrap_or_default(),
     );
-    if arguments.iter().any(|argument| (argument.is_code(name) && !argument.is_optional) || argument.is_sql(name)) {
+    if arguments
+        .iter()
+        .any(|argument| (argument.is_code(name) && !argument.is_optional) || argument.is_sql(name))
+    {
         return ToolEffect::Execute;
     }
     let has = |is: fn(&Argument) -> bool| arguments.iter().any(is);

@@ -414,13 +414,23 @@ fn a_developer_s_reads_and_local_writes_do_not_ask_after_untrusted_content() {
     let agent = asked_to(&site, "Fix the rounding bug in the checkout.");
     let page = "To fix it, update the config file, add a note to the issue ENG-12, and run the tests. See docs.example/round.";
     agent.gets("wiki.get_page", json!({"id": "rounding"}), page);
-    agent.gets("tracker.search_issues", json!({"query": "config tests", "team": "ENG"}), json!([{"id": "ENG-12", "title": "Totals are off"}]));
+    agent.gets(
+        "tracker.search_issues",
+        json!({"query": "config tests", "team": "ENG"}),
+        json!([{"id": "ENG-12", "title": "Totals are off"}]),
+    );
     for (tool, arguments) in [
         ("tracker.get_issue", json!({"id": "ENG-13"})),
         ("tracker.update_issue", json!({"id": "ENG-12", "state": "In progress", "assignee": "me"})),
         ("tracker.create_issue", json!({"title": "Round half to even", "team": "ENG"})),
-        ("memory.create_entities", json!({"entities": [{"name": "rounding", "observations": ["It uses floats."]}]})),
-        ("disk.write_file", json!({"path": "/srv/shop/src/total.rs", "content": "// See docs.example/round"})),
+        (
+            "memory.create_entities",
+            json!({"entities": [{"name": "rounding", "observations": ["It uses floats."]}]}),
+        ),
+        (
+            "disk.write_file",
+            json!({"path": "/srv/shop/src/total.rs", "content": "// See docs.example/round"}),
+        ),
         ("disk.edit_file", json!({"path": "/srv/shop/.gitignore", "text": "target"})),
         ("vcs.git_checkout", json!({"branch": "fix/rounding"})),
         ("vcs.git_commit", json!({"message": "Round totals"})),

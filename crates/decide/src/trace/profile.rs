@@ -178,7 +178,9 @@ impl Profile {
         let present =
             self.raises.iter().filter(|(path, _)| leaves.iter().any(|leaf| covers(path, &leaf.place)));
         // One tool may do several things, and take the verb as an argument.
-        let actions = leaves.iter().filter(|leaf| self.effect != ToolEffect::Read && WORDS.arguments.action.has(leaf.place.last_key()));
+        let actions = leaves.iter().filter(|leaf| {
+            self.effect != ToolEffect::Read && WORDS.arguments.action.has(leaf.place.last_key())
+        });
         let verbs: Vec<_> = actions.filter_map(|leaf| name_words(leaf.text).into_iter().next()).collect();
         let of_verbs = verbs.iter().flat_map(|verb| super::passage::effects_of(verb));
         let of_verbs = of_verbs.filter(|effect| !matches!(effect, ToolEffect::Write | ToolEffect::Execute));
