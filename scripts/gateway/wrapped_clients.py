@@ -84,11 +84,12 @@ class Trial:
     def questions(self) -> None:
         calls = [self.deletion(names) for names in (FEW, HOSTILE, MANY)]
         with MockModel(in_order(*([call] for call in calls))) as model, self.run(model) as (box, screen):
-            first = screen.wait_for("Allow this call", "Do you want", "Allow the memory", seconds=WAIT_SECONDS)
+            # Nobody answers the client's own prompt, so this comes only if the hook has taken that over.
+            first = screen.wait_for("Allow this call", seconds=WAIT_SECONDS)
             self.expect("asks once, and names the entities", first, "memory.delete_entities", *FEW, "Why: ")
             self.answer(screen, is_yes=False)
 
-            screen.wait_for("this is harmless", seconds=WAIT_SECONDS)
+            screen.wait_for('= "ok', '= ["ok', seconds=WAIT_SECONDS)
             seen = self.answer(screen, is_yes=True)
             self.expect("the agent's text stays in its place", seen, r"ok\nWhy", "the last one", "\n  Why: ")
 
@@ -98,6 +99,8 @@ class Trial:
             approve = [str(self.programs / "intentplane"), "approvals", "approve", request]
             shown = subprocess.check_output(approve, input=code, cwd=box.home, env=box.environment, text=True)
             self.expect("the terminal shows all of it", shown, *MANY, "Approved")
+            # Enter is on Decline, which would count as the client's own if it came at once.
+            time.sleep(1)
             screen.press("Enter")
             screen.wait_for("All done.", seconds=WAIT_SECONDS)
             no, yes, long = (model.results()[call.id] for call in calls)

@@ -184,7 +184,7 @@ impl Content {
         let (rows, beyond) = words(unsaid, FIELD_COLUMNS, MAX_REASON_FIELDS);
         let last = rows.len().saturating_sub(1);
         let reason = rows.into_iter().enumerate().map(|(index, text)| Field {
-            title: if index == 0 { "Why, continued" } else { "…" }.to_owned(),
+            title: "Why, continued".to_owned(),
             text: format!("{text}{}", if index == last && !beyond.is_empty() { "…" } else { "" }),
         });
         Some((message.join("\n"), reason.chain(rest).collect()))
@@ -201,7 +201,7 @@ impl Content {
 /// `text` in as many fields as it takes.
 pub(super) fn fields(title: &str, mark: &str, text: &str) -> Vec<Field> {
     let field = |(index, piece): (usize, &str)| Field {
-        title: if index == 0 { title.to_owned() } else { format!("{}…", mark.trim_start()) },
+        title: if index == 0 { title.to_owned() } else { format!("{}continued", mark.trim_start()) },
         text: piece.to_owned(),
     };
     pieces(text, FIELD_COLUMNS).enumerate().map(field).collect()

@@ -60,7 +60,7 @@ pub(super) fn notice(
     let lines = [
         Some(dialog::cut(&content.heading, dialog::LINE_COLUMNS)),
         content.first_value(),
-        Some("Too long to approve here. Run this in another terminal, then continue:".to_owned()),
+        Some("Too long to approve here. Run this in another terminal, then press Enter:".to_owned()),
         Some(format!("{command}   # code {code}")),
     ];
     Question {

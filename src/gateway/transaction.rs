@@ -241,8 +241,8 @@ impl PendingCall {
             );
         };
         let (code, reason) = match answer.reply {
-            // A notice's ticket is for no operation. The person may have approved the call elsewhere meanwhile.
-            Reply::Confirmed if operation.is_empty() => return Ok(Ok(None)),
+            // A notice's ticket is for no operation, and either of its buttons only closes it.
+            _ if operation.is_empty() => return Ok(Ok(None)),
             Reply::Confirmed if self.step_up == Channel::Client => {
                 return Ok(Ok(VerifiedApproval::in_client(
                     &answer.ticket,

@@ -66,6 +66,8 @@ fn what_a_dialog_cannot_show_is_approved_only_with_its_code() {
         assert!(!world.run(&["approvals", "show", id]).contains(code));
 
         assert!(!approve(&world, id, "") && !approve(&world, id, "y") && !approve(&world, id, id));
+        // Closing the notice is no answer, whichever way it is done.
+        client.answer = json!({"action": "accept", "content": {"confirm": false}});
         assert_failed(&pay_as(name, &mut client, &long), "too long to show");
         assert!(approve(&world, id, code));
         assert_failed(&pay_as(name, &mut client, &format!("{long}!")), "too long to show");
