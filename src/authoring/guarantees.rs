@@ -46,15 +46,15 @@ impl Guarantees {
             .filter(|(variable, _)| **variable == Var::Context)
             .map(|(_, path)| path.into_iter().map(str::to_owned).collect())
             .collect();
-        let (mut left, mut chosen) = (Vec::from_iter(&self.0), vec!["true"]);
+        let (mut left, mut chosen) = (Vec::from_iter(&self.0), Vec::new());
         while let Some(read) = paths.pop() {
             let bearing = left.extract_if(.., |(_, about)| about.iter().any(|path| path.starts_with(&read)));
             for (condition, about) in bearing {
-                chosen.push(condition);
+                chosen.push(condition.as_str());
                 paths.extend(about.iter().cloned());
             }
         }
-        chosen.join(" && ")
+        all_of(&chosen)
     }
 
     fn add<const N: usize>(&mut self, paths: [&[&str]; N], condition: impl FnOnce([String; N]) -> String) {
@@ -115,6 +115,18 @@ impl Guarantees {
             if matches!(value, Operand::Param(param) if Some(param) == contract.budget_param.as_ref()) {
                 self.add([&["charge"], total], |[charge, total]| format!("{charge} == {total}"));
             }
+        }
+    }
+}
+
+/// Nested by halves, since the time to compile a proof grows steeply with the depth of a condition.
+fn all_of(conditions: &[&str]) -> String {
+    match conditions {
+        [] => "true".to_owned(),
+        [only] => (*only).to_owned(),
+        _ => {
+            let (first, second) = conditions.split_at(conditions.len() / 2);
+            format!("({} && {})", all_of(first), all_of(second))
         }
     }
 }
