@@ -103,7 +103,9 @@ class Session:
         return reply.text
 
     def sh(self, command: str) -> Reply:
-        return self.call("run", command=command.encode().hex())
+        reply = self.call("run", command=command.encode().hex())
+        assert "Blocked by intentplane" not in reply.text, reply.text
+        return reply
 
     def _send(self, **message: object) -> None:
         assert self.process.stdin

@@ -92,6 +92,8 @@ pub(crate) struct Answer {
 pub(crate) enum Reply {
     /// The form was accepted and `confirm` is `true`.
     Confirmed,
+    /// The same, and the person also chose to add the question's `new_host` to the list.
+    ConfirmedWithHost,
     Declined,
     /// Declined so soon that nobody can have read it.
     DeclinedByClient,

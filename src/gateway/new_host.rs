@@ -34,6 +34,19 @@ impl PendingCall {
         Ok((!self.loaded.queue.roster_in(tx)?.is_guarded()).then_some(host))
     }
 
+    /// Whether a read that cannot be put to the person is better refused than filed. A request that waits would hold it
+    /// back even after its host has been allowed.
+    pub(super) fn only_lacks_its_host(&self) -> bool {
+        self.resolved.contract().read_only && self.new_host().is_some()
+    }
+
+    /// Adds the host if the person chose that with their yes. The call goes on either way.
+    pub(super) fn add_chosen_host(&self, offered: Option<String>) {
+        if let Some(Err(error)) = offered.map(|host| hosts::add(&self.loaded.deployment, &host)) {
+            tracing::warn!("the host could not be added everywhere: {error}");
+        }
+    }
+
     /// Adds the command that allows the host to a refusal that comes of not being able to ask.
     pub(super) fn naming_new_host(&self, mut denial: Denial) -> Denial {
         if matches!(denial.code, DenialCode::CannotAsk | DenialCode::ApprovalPending)

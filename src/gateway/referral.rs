@@ -97,6 +97,11 @@ impl PendingCall {
         if self.loaded.deployment.config.trial || !(needs_approver || obstacle.is_some()) {
             return Ok(None);
         }
+        if !needs_approver && self.only_lacks_its_host() {
+            let reason = "this call needs the person's approval, and got none in this client. Nothing was sent";
+            let denial = Denial { policies: ruling.policies.clone(), ..Denial::new(DenialCode::CannotAsk, reason) };
+            return Ok(Some(Referral { denial, waiting: None, fresh: None, notice: None }));
+        }
         let (queue, operation) = (&self.loaded.queue, &self.operation);
         let has_approver = queue.roster_in(tx)?.serves(&self.mandate.tenant);
         let is_for_terminal = !needs_approver && !has_approver;

@@ -60,11 +60,14 @@ impl PendingCall {
         let (receipts, tenant) = (Arc::clone(&self.loaded.deployment.receipts), &self.mandate.tenant);
         let hash = self.operation.hash();
         let (signed, mut reserved) = (self.signed_approvals(&hash)?, None);
-        let draft = self.described(hash);
+        let (draft, mut chosen_host) = (self.described(hash), None);
         let written = receipts.transact(tenant, Durability::PowerLoss, |tx| {
             let written = self.judge_and_write(tx, judge, draft, signed)?;
             if let (Written::Reservation(_, call), _) = &written {
                 reserved = Some(call.id.clone());
+                if self.answer.as_ref().is_some_and(|answer| answer.reply == Reply::ConfirmedWithHost) {
+                    chosen_host = self.host_to_offer(tx)?;
+                }
                 self.locks.iter().try_for_each(RecordLock::confirm)?;
             }
             Ok(written)
@@ -73,6 +76,7 @@ impl PendingCall {
             receipts.withdraw(tenant, call);
         }
         let (written, receipt) = written?;
+        self.add_chosen_host(chosen_host);
         let (decided, reservation) = match written {
             Written::Refusal(denial) => (Decided::Deny(self.naming_new_host(denial)), None),
             Written::Question(question) => (Decided::Ask(question), None),
@@ -157,7 +161,7 @@ impl PendingCall {
             _ if !fits_dialog => Some(Obstacle::TooLong),
             Some(Reply::DeclinedByClient) => Some(Obstacle::DeclinedByClient),
             Some(Reply::Unanswered) => Some(Obstacle::Unanswered),
-            Some(Reply::Confirmed | Reply::Declined) | None => None,
+            Some(Reply::Confirmed | Reply::ConfirmedWithHost | Reply::Declined) | None => None,
         }
     }
 
@@ -243,14 +247,14 @@ impl PendingCall {
         let (code, reason) = match answer.reply {
             // A notice's ticket is for no operation, and either of its buttons only closes it.
             _ if operation.is_empty() => return Ok(Ok(None)),
-            Reply::Confirmed if self.step_up == Channel::Client => {
+            Reply::Confirmed | Reply::ConfirmedWithHost if self.step_up == Channel::Client => {
                 return Ok(Ok(VerifiedApproval::in_client(
                     &answer.ticket,
                     &self.loaded.ticket_key,
                     &self.mandate,
                 )));
             }
-            Reply::Confirmed => {
+            Reply::Confirmed | Reply::ConfirmedWithHost => {
                 (DenialCode::InvalidAnswer, "this call can no longer be approved in the client; call again")
             }
             Reply::Declined => {

@@ -18,6 +18,7 @@ mod console;
 mod erasure;
 mod front_door;
 mod guard;
+mod hosts;
 mod harness;
 mod hook;
 mod layers;

@@ -10,6 +10,8 @@ use crate::mcp::wire::Object;
 
 /// Our question's key in `inputRequests`.
 const APPROVAL: &str = "intentplane_approval";
+/// The choice to add a host. Codex sorts fields by key, and this comes after `confirm`.
+const REMEMBER: &str = "remember_host";
 /// A `decline` that comes sooner is the client's own. Nobody reads a question and finds that button so fast.
 const LEAST_READING_MS: i64 = 700;
 
@@ -42,6 +44,7 @@ impl Proxy {
         let content: Object = result.get("content").unwrap_or_default();
         let is_instant = || self.gateway.question_age_ms(&ticket).is_some_and(|age| age < LEAST_READING_MS);
         let reply = match (result.get("action"), content.get("confirm")) {
+            (Some("accept"), Some(true)) if content.is_true(REMEMBER) => Reply::ConfirmedWithHost,
             (Some("accept"), Some(true)) => Reply::Confirmed,
             (Some("accept"), Some(false)) => Reply::Declined,
             (Some("decline"), _) if is_instant() => Reply::DeclinedByClient,
@@ -66,6 +69,11 @@ fn form(question: &Question) -> Object {
     if question.takes_yes {
         properties.set("confirm", json!({"type": "boolean", "title": "Allow this call", "default": false}));
         schema.set("required", ["confirm"]);
+        if let Some(host) = &question.new_host {
+            // A client may cut the title, so the host is in the description too.
+            let (title, about) = (format!("Always allow {host}"), format!("For the shell too: {host}"));
+            properties.set(REMEMBER, json!({"type": "boolean", "title": title, "description": about, "default": false}));
+        }
     }
     let schema = schema.with("properties", properties);
     Object::new().with("mode", "form").with("message", &question.message).with("requestedSchema", schema)
