@@ -147,6 +147,10 @@ class Laptop:
         text = CONFIG.format(entry=entry, hosts=list(hosts), passthrough=passthrough)
         self.write(str(self.config), text)
 
+    def forget_tools(self) -> None:
+        """Before another server is started under the same name, whose tools would be withheld."""
+        shutil.rmtree(self.home / ".local/state/intentplane", ignore_errors=True)
+
     def start(
         self,
         *command: str | Path,

@@ -60,7 +60,6 @@ fn start(program: impl FnOnce() -> ExitCode) -> ExitCode {
     if let Some(outcome) = crate::confinement::run_relay_if_asked() {
         return output::finish(outcome);
     }
-    crate::hosts::SHARE_WITH_CLIENTS.get_or_init(|| |config, host| crate::setup::sandboxing::set_host(config, host, true).map(drop));
     crate::host::survive_file_size_limit();
     program()
 }

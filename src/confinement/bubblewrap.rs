@@ -45,7 +45,12 @@ impl Layout {
         }
         for folder in &mirrored {
             let inside = rules.limits().filter_map(|path| path.strip_prefix(folder).ok()?.iter().next());
-            let (mirror, entries) = Mirror::open(folder, own_dir, inside.map(OsStr::to_owned).collect())?;
+            let hidden = rules
+                .limits()
+                .filter(|path| path.parent() == Some(folder) && rules.access(path) == Access::Hidden);
+            let hidden = hidden.filter_map(Path::file_name).map(OsStr::to_owned).collect();
+            let (mirror, entries) =
+                Mirror::open(folder, own_dir, inside.map(OsStr::to_owned).collect(), hidden)?;
             for entry in entries {
                 mounts.entry(entry.clone()).or_insert(entry);
             }
@@ -60,7 +65,10 @@ impl Layout {
     /// Deals with each protected path that a mount alone cannot protect: a file, a link, or one that is missing.
     /// Gives the folders that need a mirror.
     fn protect_replaceable_paths(&mut self, plan: &mut Plan) -> BTreeSet<PathBuf> {
-        let home = host::user_home().and_then(|home| host::real_path(&home));
+        let homes = host::client_homes()
+            .into_iter()
+            .flat_map(|homes| [homes.user, homes.claude, homes.codex, homes.config]);
+        let homes: Vec<_> = homes.filter_map(|folder| host::real_path(&folder)).collect();
         let mut mirrored = BTreeSet::new();
         for path in Vec::from_iter(plan.rules.limits().filter(|path| !is_folder(path)).map(Path::to_owned)) {
             // Whatever stands, or would stand, in the nearest folder that exists.
@@ -70,10 +78,10 @@ impl Layout {
             let Some(folder) = entry.parent() else { continue };
             let (rules, is_missing) = (&mut plan.rules, identity(entry).is_none());
             let project = plan.projects.iter().rfind(|project| entry.starts_with(project));
-            let is_in_home = home.as_ref().is_some_and(|home| folder.starts_with(home));
+            let is_in_home = homes.iter().any(|home| folder.starts_with(home));
             let is_writable = rules.access(folder) == Access::Write;
             match project {
-                None if is_in_home && is_writable => {
+                None if is_in_home && rules.access(folder) > rules.access(&path) => {
                     mirrored.insert(folder.to_owned());
                     limit_entry(rules, entry);
                 }

@@ -43,15 +43,15 @@ pub(super) struct Explainer {
 impl Explainer {
     pub(super) fn explain(&self, error: &str) -> Option<String> {
         let error = head(error, MAX_TEXT_BYTES);
-        let is_refusal = REFUSED_WRITE.is_match(error);
-        let mut written = PATH
-            .captures_iter(error)
-            .take(MAX_PATHS)
-            .filter_map(|found| found.iter().skip(1).flatten().next());
-        let about_path = written.find_map(|path| {
-            let path =
-                self.dir.join(host::expand_home(DRAFT_ENDING.replace(path.as_str(), "").as_ref().as_ref()));
-            self.about(&path, is_refusal, error.to_lowercase().contains("read-only"))
+        // The last path is the likeliest: a program's name and a stack trace come before it.
+        let lines = error.lines().rev();
+        let written = lines.flat_map(|line| {
+            let paths = PATH.captures_iter(line).filter_map(|found| found.iter().skip(1).flatten().next());
+            Vec::from_iter(paths).into_iter().rev().map(move |path| (line, path.as_str()))
+        });
+        let about_path = written.take(MAX_PATHS).find_map(|(line, path)| {
+            let path = self.dir.join(host::expand_home(Path::new(&*DRAFT_ENDING.replace(path, ""))));
+            self.about(&path, REFUSED_WRITE.is_match(line), line.to_lowercase().contains("read-only"))
         });
         let is_named = |name: &&String| {
             error.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == *name)
@@ -82,6 +82,8 @@ impl Explainer {
             Access::Hidden if is_refusal && (is_protected || path.parent().is_some_and(Path::exists)) => {
                 ("write", "write")
             }
+            // An error can start with the name of the shell.
+            Access::Read if !says_read_only && super::invocation::is_executable(&path) => return None,
             Access::Read if says_read_only || (is_refusal && is_protected) => ("write", "write"),
             _ => return None,
         };

@@ -24,6 +24,8 @@ pub(super) struct Mirror {
     agreed: PathBuf,
     /// Names that are never passed on.
     reserved: BTreeSet<OsString>,
+    /// Those of them that are hidden, and so are their copies.
+    hidden: Vec<OsString>,
     /// The files that this server added. Only those are removed from the real folder when it removes them.
     added: BTreeSet<OsString>,
     /// When `real` and `view` were changed, as of the last pass.
@@ -50,13 +52,15 @@ impl Mirror {
         real: &Path,
         own_dir: &Path,
         reserved: BTreeSet<OsString>,
+        hidden: Vec<OsString>,
     ) -> io::Result<(Self, Vec<PathBuf>)> {
         let base = own_dir.join(crate::event::short_hash(real.as_os_str().as_encoded_bytes()));
         let (view, agreed) = (base.join("view"), base.join("agreed"));
         host::create_private_dir(&view)?;
         host::create_private_dir(&agreed)?;
         let (added, stamps, in_use) = (BTreeSet::new(), [None; 2], File::open(&view)?);
-        let mut mirror = Self { real: real.to_owned(), view, agreed, reserved, added, stamps, in_use };
+        let mut mirror =
+            Self { real: real.to_owned(), view, agreed, reserved, hidden, added, stamps, in_use };
         let _turn = mirror.take_turn()?;
         // A gateway that was killed has left its server's files here.
         mirror.finish_if_alone();
@@ -66,12 +70,10 @@ impl Mirror {
         for name in mirror.reserved.iter().cloned().chain(names(real)).collect::<BTreeSet<_>>() {
             let (real, seen) = (real.join(&name), mirror.view.join(&name));
             let is_reserved = mirror.reserved.contains(&name);
-            let is_linked = !is_reserved && !is_folder(&real) && identity(&seen).is_some();
-            if !is_linked
-                && real.read_link().ok().as_ref() != Some(&seen)
-                && make_room(&real, &seen)?
-                && !is_reserved
-            {
+            let is_the_servers = identity(&seen).is_some() && !is_mount_point_mark(&seen);
+            let needs_no_mount =
+                !is_reserved && !is_folder(&real) && (is_the_servers || mirror.is_copy(&name));
+            if !needs_no_mount && make_room(&real, &seen)? && !is_reserved {
                 mounted.push(real);
             }
         }
@@ -100,11 +102,22 @@ impl Mirror {
         self.reserved.iter().any(|reserved| reserved.eq_ignore_ascii_case(name))
     }
 
+    /// Whether this may be a backup of a hidden file, or the draft of its next version.
+    fn is_copy(&self, name: &OsStr) -> bool {
+        let name = name.as_encoded_bytes();
+        name.starts_with(b".tmp")
+            || self.hidden.iter().any(|hidden| {
+                name.strip_prefix(hidden.as_encoded_bytes())
+                    .is_some_and(|rest| matches!(rest.first(), Some(b'.' | b'~')))
+            })
+    }
+
     fn exchange(&mut self) {
         let all: BTreeSet<_> =
             [&self.real, &self.view, &self.agreed].into_iter().flat_map(|it| names(it)).collect();
         for name in all {
             if !self.is_reserved(&name)
+                && !self.is_copy(&name)
                 && let Err(error) = self.exchange_one(&name)
             {
                 tracing::debug!("{}: {error}", self.real.join(name).display());
@@ -233,7 +246,7 @@ mod tests {
             fs::write(home.join(name), "old").unwrap();
         }
         let reserved = ["settings", ".zshrc"].map(OsString::from).into();
-        let (mut mirror, mounted) = Mirror::open(&home, &own, reserved).unwrap();
+        let (mut mirror, mounted) = Mirror::open(&home, &own, reserved, vec!["settings".into()]).unwrap();
         let view = mirror.view.clone();
         let replace = |file: PathBuf, text| {
             fs::write(file.with_extension("tmp"), text).unwrap();
@@ -251,7 +264,10 @@ mod tests {
         fs::write(view.join("cache/a"), "server").unwrap();
         replace(home.join("notes"), "person");
         replace(home.join("settings"), "secret");
+        fs::write(home.join("settings.tmp.1"), "secret").unwrap();
         mirror.exchange();
+        assert!(!view.join("settings.tmp.1").exists());
+        fs::remove_file(home.join("settings.tmp.1")).unwrap();
         for name in ["token", "journal", "cache/a"] {
             assert_eq!(read(home.join(name)), "server");
         }

@@ -98,8 +98,10 @@ impl PendingCall {
             return Ok(None);
         }
         if !needs_approver && self.only_lacks_its_host() {
-            let reason = "this call needs the person's approval, and got none in this client. Nothing was sent";
-            let denial = Denial { policies: ruling.policies.clone(), ..Denial::new(DenialCode::CannotAsk, reason) };
+            let reason =
+                "this call needs the person's approval, and got none in this client. Nothing was sent";
+            let denial =
+                Denial { policies: ruling.policies.clone(), ..Denial::new(DenialCode::CannotAsk, reason) };
             return Ok(Some(Referral { denial, waiting: None, fresh: None, notice: None }));
         }
         let (queue, operation) = (&self.loaded.queue, &self.operation);

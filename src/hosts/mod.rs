@@ -10,7 +10,6 @@ use std::fs::File;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use miette::IntoDiagnostic;
@@ -38,9 +37,6 @@ const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ADDED: usize = 10_000;
 /// The longest name in the DNS, with a port.
 const MAX_HOST_BYTES: usize = 253 + 6;
-
-/// Writes an added host into the clients' sandboxes. The programs set it, since only `setup` may edit those settings.
-pub(crate) static SHARE_WITH_CLIENTS: OnceLock<fn(&Config, &str) -> miette::Result<()>> = OnceLock::new();
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum InvalidHost {

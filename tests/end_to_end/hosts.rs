@@ -2,14 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Client, ERAS, Lifecycle, Mock, World, assert_failed, assert_ran, tool};
+use crate::harness::{Client, ERAS, Lifecycle, Mock, World, assert_failed, assert_ran};
 
 const NEW: &str = "https://new.example/a";
 
 fn world(lifecycle: Lifecycle, list: &str) -> (Mock, World) {
-    let web = Mock::stdio("web", lifecycle).offering(vec![json!({"name": "fetch", "inputSchema": {"type": "object"}}), tool("echo")]);
+    let web = Mock::stdio("web", lifecycle, &["fetch"]);
     let world = World::with(&[&web]);
-    let tables = format!("[registries.hosts]\nhosts = ['docs.example']\n{list}\n[[packs]]\nuse = 'fetch'\nserver = 'web'");
+    let tables = format!(
+        "[registries.hosts]\nhosts = ['docs.example']\n{list}\n[[packs]]\nuse = 'fetch'\nserver = 'web'"
+    );
     world.edit("[defaults]", &format!("{tables}\n[defaults]"));
     (web, world)
 }
@@ -35,7 +37,10 @@ fn only_an_explicit_choice_adds_a_host() {
             fetch(&mut client, NEW);
             fetch(&mut client, "https://new.example/b");
             assert_eq!(client.questions.len(), if is_added { 1 } else { 2 }, "{list} {answer}");
-            assert_eq!(client.questions[0].to_string().contains("Always allow new.example"), !list.is_empty());
+            assert_eq!(
+                client.questions[0].to_string().contains("Always allow new.example"),
+                !list.is_empty()
+            );
             assert_eq!(world.run(&["allow", "host"]).contains("new.example"), is_added);
         }
     }
@@ -80,7 +85,10 @@ fn a_second_setup_adds_no_host() {
         String::from_utf8(output.stdout).unwrap()
     };
     for (host, is_taken) in [("first.example", true), ("planted.example", false)] {
-        world.write("shop/package-lock.json", &json!({"resolved": format!("https://{host}/a.tgz")}).to_string());
+        world.write(
+            "shop/package-lock.json",
+            &json!({"resolved": format!("https://{host}/a.tgz")}).to_string(),
+        );
         assert_eq!(run(&["setup", "--yes", "--no-monitor"]).contains(host), is_taken);
         assert_eq!(run(&["allow", "host"]).contains(host), is_taken);
     }

@@ -72,7 +72,10 @@ fn form(question: &Question) -> Object {
         if let Some(host) = &question.new_host {
             // A client may cut the title, so the host is in the description too.
             let (title, about) = (format!("Always allow {host}"), format!("For the shell too: {host}"));
-            properties.set(REMEMBER, json!({"type": "boolean", "title": title, "description": about, "default": false}));
+            properties.set(
+                REMEMBER,
+                json!({"type": "boolean", "title": title, "description": about, "default": false}),
+            );
         }
     }
     let schema = schema.with("properties", properties);
