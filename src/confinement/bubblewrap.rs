@@ -33,7 +33,7 @@ impl Layout {
     /// `own_dir` is this server's folder in the state folder. Some of the plan's rules are widened to a whole folder.
     pub(super) fn new(plan: &mut Plan, invocation: &Invocation, own_dir: &Path) -> io::Result<Self> {
         let mut layout = Self::default();
-        let mirrored = layout.protect_replaceable_paths(plan);
+        let mirrored = layout.protect_replaceable_paths(plan, invocation);
         let rules = &plan.rules;
         let differs = |path: &&PathBuf| rules.access(path) != rules.around(path);
         let mut mounts: BTreeMap<_, _> =
@@ -57,14 +57,16 @@ impl Layout {
             mounts.insert(folder.clone(), mirror.view.clone());
             layout.mirrors.push(mirror);
         }
-        mounts.retain(|path, _| identity(path).is_some() && !path.is_symlink());
+        mounts.retain(|path, _| {
+            identity(path).is_some() && !path.is_symlink() && !layout.watch.is_placeholder(path)
+        });
         layout.mount(plan, invocation, &mounts);
         Ok(layout)
     }
 
     /// Deals with each protected path that a mount alone cannot protect: a file, a link, or one that is missing.
     /// Gives the folders that need a mirror.
-    fn protect_replaceable_paths(&mut self, plan: &mut Plan) -> BTreeSet<PathBuf> {
+    fn protect_replaceable_paths(&mut self, plan: &mut Plan, invocation: &Invocation) -> BTreeSet<PathBuf> {
         let homes = host::client_homes()
             .into_iter()
             .flat_map(|homes| [homes.user, homes.claude, homes.codex, homes.config]);
@@ -86,21 +88,22 @@ impl Layout {
                     limit_entry(rules, entry);
                 }
                 Some(project) if is_writable && !(is_missing && entry.ends_with(".git")) => {
-                    let is_listed = |list: &[String]| list.iter().any(|name| project.join(name) == entry);
-                    if is_missing
-                        && (entry != path || is_listed(&DATA.all.placeholders))
-                        && self.watch.hold(entry)
-                    {
+                    let needs_folder = DATA.all.placeholders.iter().any(|(name, signs)| {
+                        project.join(name) == entry
+                            && data::paths(signs, invocation).iter().any(|sign| sign.exists())
+                    });
+                    if needs_folder && self.watch.make_folder(entry) {
                         limit_entry(rules, entry);
                     } else if folder != project
                         && !folder.ends_with(".git")
                         && is_settings_folder(folder, project)
                     {
-                        self.watch.share(folder);
+                        self.watch.note_folder(folder);
                         limit_files(rules, folder);
                     } else {
                         limit_entry(rules, entry);
-                        self.watch.guard(entry, is_listed(&DATA.all.never));
+                        self.watch
+                            .guard(entry, DATA.all.never.iter().any(|name| project.join(name) == entry));
                     }
                 }
                 _ if is_writable || rules.access(&path) == Access::Hidden => self.watch.note(&path),

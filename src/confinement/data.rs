@@ -30,7 +30,7 @@ pub(super) struct AllServers {
     pub(super) unprotected: Vec<String>,
     pub(super) read_only: Vec<String>,
     pub(super) shared_folders: Vec<String>,
-    pub(super) placeholders: Vec<String>,
+    pub(super) placeholders: BTreeMap<String, Vec<String>>,
     pub(super) never: Vec<String>,
     pub(super) devices: Vec<String>,
     pub(super) cannot_confine: Vec<String>,
@@ -45,6 +45,7 @@ pub(super) struct Containers {
 #[derive(Deserialize)]
 pub(super) struct Runtime {
     pub(super) read: Vec<String>,
+    pub(super) variables: Vec<String>,
     pub(super) version_files: Vec<String>,
     pub(super) installation: Vec<String>,
 }

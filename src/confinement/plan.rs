@@ -82,7 +82,7 @@ impl Subject<'_> {
         let (server, mut rules) = (found.server, Rules::new(Access::Hidden));
         let program =
             found.script.as_ref().map(|script| invocation.dir.join(script)).or(invocation.executable());
-        for path in runtime(invocation, program.as_deref()) {
+        for path in runtime(invocation, program.as_deref()).into_iter().chain(self.named_paths(invocation)) {
             rules.grant(&path, Access::Read);
         }
         let mut folders = Vec::new();
@@ -114,6 +114,32 @@ impl Subject<'_> {
         }
         folders.retain(|folder| folder.join(".git").exists());
         self.finish(rules, invocation, folders, Some(server))
+    }
+
+    /// The paths in the entry's arguments and variables, such as a module to load first.
+    fn named_paths(&self, invocation: &Invocation) -> Vec<PathBuf> {
+        let names = self
+            .credentials
+            .own
+            .variables
+            .iter()
+            .chain(&self.settings.variables)
+            .chain(&DATA.runtime.variables);
+        let values = names
+            .filter(|name| *name != "CLAUDE_PROJECT_DIR")
+            .filter_map(|name| invocation.variable(name)?.to_str());
+        let texts: Vec<_> = invocation.words().into_iter().chain(values.map(str::to_owned)).collect();
+        let words =
+            texts.iter().flat_map(|text| text.split([' ', '=', ':', ',', '"']).chain([text.as_str()]));
+        let mut paths = Vec::new();
+        for word in words.filter(|word| word.contains(['/', '.'])) {
+            let path = invocation.dir.join(host::expand_home(word.as_ref()));
+            let Ok(real) = path.canonicalize() else { continue };
+            if !host::user_home().is_some_and(|home| home.starts_with(&real)) {
+                paths.extend(outermost_packages(&real).into_iter().chain([path]));
+            }
+        }
+        paths
     }
 
     fn finish(
@@ -298,8 +324,7 @@ fn runtime(invocation: &Invocation, program: Option<&Path>) -> Vec<PathBuf> {
     programs.extend(Vec::from_iter(programs.iter().filter_map(|program| program.canonicalize().ok())));
     let mut folders = invocation.search_path();
     for program in &programs {
-        let packages = program.ancestors().filter(|above| above.ends_with("node_modules")).last();
-        paths.extend(packages.map(Path::to_owned));
+        paths.extend(outermost_packages(program));
         folders.extend(program.parent().filter(|folder| folder.ends_with("bin")).map(Path::to_owned));
     }
     let work = [invocation.dir.clone()];
@@ -312,6 +337,11 @@ fn runtime(invocation: &Invocation, program: Option<&Path>) -> Vec<PathBuf> {
         }
     }
     paths.into_iter().chain(programs).chain(std::env::current_exe().ok()).collect()
+}
+
+/// The folder in which a Node.js module finds those that it needs.
+fn outermost_packages(module: &Path) -> Option<PathBuf> {
+    module.ancestors().filter(|above| above.ends_with("node_modules")).last().map(Path::to_owned)
 }
 
 /// The words of a script's `#!` line.

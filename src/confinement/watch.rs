@@ -2,7 +2,7 @@
 //!
 //! A project cannot have a mirror, since the person and the server must see each other's changes at once.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::mirror::{identity, is_folder, names};
@@ -14,8 +14,10 @@ const PLACEHOLDER_CONTENTS: [&[u8]; 3] = [b"", b".", b".\n"];
 #[derive(Default)]
 pub(super) struct Watch {
     paths: Vec<Watched>,
-    /// Folders that may have been made only to be mounted read-only, each with a shared lock.
-    held: Vec<(PathBuf, File)>,
+    /// Folders that are mounted read-only.
+    folders: Vec<PathBuf>,
+    /// Folders that could not be made, because a client's sandbox had a placeholder there.
+    awaited: Vec<PathBuf>,
     is_stale: bool,
 }
 
@@ -42,7 +44,10 @@ impl Watch {
     /// The same. If it is missing or a link, the server could write it, so one that appears during a call is moved aside.
     pub(super) fn guard(&mut self, path: &Path, always: bool) {
         let response = if always { Response::MoveAside } else { Response::MoveAsideAfterCall };
-        self.add(path, if path.exists() && !path.is_symlink() { Response::Nothing } else { response });
+        self.add(
+            path,
+            if content(path).is_some() && !path.is_symlink() { Response::Nothing } else { response },
+        );
     }
 
     fn add(&mut self, path: &Path, response: Response) {
@@ -51,23 +56,32 @@ impl Watch {
         }
     }
 
-    /// Makes a missing folder, for as long as any server needs it.
-    pub(super) fn hold(&mut self, folder: &Path) -> bool {
+    /// Makes a folder to mount, and says whether there is one. It is never removed: a client's own sandbox fails to
+    /// start if a protected path comes or goes at that moment.
+    pub(super) fn make_folder(&mut self, folder: &Path) -> bool {
         let _ = fs::create_dir(folder);
-        self.share(folder);
+        if is_folder(folder) {
+            self.note_folder(folder);
+        } else if folder.exists() && content(folder).is_none() {
+            self.awaited.push(folder.to_owned());
+        }
         is_folder(folder)
     }
 
-    /// Keeps another server's gateway from removing this folder, which would end its mount.
-    pub(super) fn share(&mut self, folder: &Path) {
-        if let Ok(lock) = File::open(folder).and_then(|lock| lock.lock_shared().map(|()| lock)) {
-            self.held.push((folder.to_owned(), lock));
-        }
+    pub(super) fn note_folder(&mut self, folder: &Path) {
+        self.folders.push(folder.to_owned());
+    }
+
+    /// Whether this is a file that is about to go, and so cannot be mounted.
+    pub(super) fn is_placeholder(&self, path: &Path) -> bool {
+        self.paths.iter().any(|it| it.path == path && it.was.is_none() && it.response != Response::Nothing)
     }
 
     /// Whether a mount has been lost, or a new one is needed.
     pub(super) fn is_stale(&self) -> bool {
-        self.is_stale || self.held.iter().any(|(folder, _)| !is_folder(folder))
+        self.is_stale
+            || self.folders.iter().any(|it| !is_folder(it))
+            || self.awaited.iter().any(|it| !it.is_file())
     }
 
     /// Looks for changes, and gives the paths that it moved aside.
@@ -88,18 +102,6 @@ impl Watch {
             }
         }
         moved
-    }
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        for (folder, lock) in &self.held {
-            if lock.try_lock().is_ok() {
-                // This fails unless it is empty.
-                let _ = fs::remove_dir(folder);
-            }
-            let _ = lock.unlock();
-        }
     }
 }
 

@@ -6,10 +6,13 @@ use toml_edit::{DocumentMut, Item, Table};
 
 use super::ServerEntry;
 use super::clients::Scope;
-use crate::config::server::{Launch, Transport};
+use super::offers::{self, ServerOffer};
+use crate::config::server::{Launch, ServerConfig, Transport};
 use crate::config::{Config, ServerSandbox};
 use crate::confinement::{self, Invocation};
+use crate::deployment::Deployment;
 
+const MAX_CAUSE_BYTES: usize = 400;
 /// After `sandbox.enabled = false`. A later `setup` without the flag switches only these on again.
 const DECLINED: &str = "  # setup --no-sandbox";
 
@@ -64,6 +67,27 @@ pub(super) fn describe(config: &Config, name: &str, entry: &ServerEntry) -> Opti
 
 pub(super) fn describe_unwrapped(entry: &ServerEntry) -> String {
     confinement::describe(None, invocation(entry).as_ref())
+}
+
+/// Tries a new server that did not start in its sandbox with less and less of one, since `setup` must not break what
+/// works. Gives the line for its entry, and its tools. A project's own server cannot get out by failing on purpose.
+pub(super) async fn retry(
+    deployment: &Deployment,
+    server: &ServerConfig,
+    is_the_projects: bool,
+    cause: &str,
+) -> Option<(String, ServerOffer)> {
+    let settings = server.sandbox.clone().filter(|settings| settings.enabled)?;
+    let wider = ("least_privilege", ServerSandbox { least_privilege: false, ..settings.clone() });
+    let none = (!is_the_projects).then_some(("enabled", ServerSandbox { enabled: false, ..settings }));
+    for (key, settings) in [wider].into_iter().chain(none) {
+        let server = ServerConfig { sandbox: Some(settings), ..server.clone() };
+        if let Some(Ok(offer)) = offers::offers(deployment, &[server]).await.pop() {
+            let why = crate::text::excerpt(cause, MAX_CAUSE_BYTES);
+            return Some((format!("# It did not start otherwise: {why}\nsandbox.{key} = false\n"), offer));
+        }
+    }
+    None
 }
 
 impl SandboxEdits {

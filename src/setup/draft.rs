@@ -7,7 +7,7 @@ use std::sync::Arc;
 use miette::{IntoDiagnostic, miette};
 use toml_edit::{DocumentMut, Key};
 
-use super::confining::SandboxEdits;
+use super::confining::{self, SandboxEdits};
 use super::contracts::{self, ToolPlan};
 use super::entry::{Field, ServerEntry, Slot, input_variable, inputs};
 use super::offers::{self, ServerOffer, Tool};
@@ -54,6 +54,8 @@ pub(crate) struct NewServer {
     /// With its secrets, so that it can be started; or why it is not started.
     runnable: Result<ServerConfig, String>,
     is_wrapped: bool,
+    /// Whether it came with a project, and was not the person's own choice.
+    is_the_projects: bool,
     /// The client's entry, if the gateway is to take its place.
     replaces: Option<ServerEntry>,
 }
@@ -173,7 +175,15 @@ impl ConfigDraft {
                 let _ = write!(self.config, "\n# ---- {} ----\n\n[[servers]]\n{table}", server.name);
                 self.is_changed = true;
             }
-            let offer = server.runnable.clone().and_then(|_| started.next().unwrap_or(Err(String::new())));
+            let mut offer =
+                server.runnable.clone().and_then(|_| started.next().unwrap_or(Err(String::new())));
+            if let (Err(cause), Ok(runnable), Some(_)) = (&offer, &server.runnable, &server.table)
+                && let Some((line, found)) =
+                    confining::retry(&deployment, runnable, server.is_the_projects, cause).await
+            {
+                self.config.push_str(&line);
+                offer = Ok(found);
+            }
             // One that only its client can start has left its tools in the store, if it has run since.
             let seen = || {
                 offers::pinned(&deployment, &server.name)
@@ -332,6 +342,7 @@ impl NewServer {
             table,
             runnable,
             is_wrapped: false,
+            is_the_projects: false,
             replaces: entry.cloned(),
         }
     }
@@ -348,6 +359,7 @@ impl NewServer {
             runnable: live
                 .map_or(Err("it is switched off".to_owned()), |entry| offers::as_client_starts(name, entry)),
             is_wrapped: true,
+            is_the_projects: live.is_some_and(|entry| entry.place.scope == super::clients::Scope::Project),
             replaces: None,
         }
     }
