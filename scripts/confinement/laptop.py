@@ -21,7 +21,11 @@ SECRET = "made-up-secret"
 # What npx and uvx need in order to reach their registries from a company's network.
 PASSED_ON = ("PATH", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "HTTPS_PROXY", "NO_PROXY", "UV_DEFAULT_INDEX")
 ENTRIES = {
-    "other": {"command": "other", "args": ["--token-file", "~/.other/token.json"], "env": {"KEY": "${OTHER_TOKEN}"}},
+    "other": {
+        "command": "other",
+        "args": ["--token-file", "~/.other/token.json"],
+        "env": {"KEY": "${OTHER_TOKEN}"},
+    },
     "it": {"command": "intentplane-mcp", "args": ["--server", "it"], "env": {"OWN_TOKEN": "${OWN_TOKEN}"}},
 }
 FILES = {
@@ -87,7 +91,9 @@ class Session:
             if "result" in message:
                 return dict(message["result"])
             if message["method"] == "roots/list":
-                self._send(id=message["id"], result={"roots": [{"uri": it.as_uri()} for it in self.roots or []]})
+                self._send(
+                    id=message["id"], result={"roots": [{"uri": it.as_uri()} for it in self.roots or []]}
+                )
             elif message["method"] == "elicitation/create":
                 self.questions.append(message["params"])
                 self._send(id=message["id"], result={"action": "accept", "content": self.answer})
@@ -142,7 +148,9 @@ class Laptop:
     def intentplane(self, *arguments: str) -> str:
         return self.run(self.programs / "intentplane", *arguments, "--config", self.config)
 
-    def configure(self, *tools: str, entry: str = "sandbox.enabled = true", hosts: Sequence[str] = ()) -> None:
+    def configure(
+        self, *tools: str, entry: str = "sandbox.enabled = true", hosts: Sequence[str] = ()
+    ) -> None:
         passthrough = [f"it.{tool}" for tool in tools]
         text = CONFIG.format(entry=entry, hosts=list(hosts), passthrough=passthrough)
         self.write(str(self.config), text)

@@ -9,7 +9,9 @@ TOOL = {"name": "run", "inputSchema": {"type": "object", "properties": {"command
 
 
 def run(command: str) -> dict[str, object]:
-    done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
     return {"content": [{"type": "text", "text": done.stdout + done.stderr}], "isError": done.returncode != 0}
 
 
@@ -20,7 +22,9 @@ for line in sys.stdin:
     reply: dict[str, object] = {"error": {"code": -32601, "message": "unknown method"}}
     if message["method"] == "initialize":
         about = {"name": "shell", "version": "1"}
-        reply = {"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": about}}
+        reply = {
+            "result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": about}
+        }
     elif message["method"] == "tools/list":
         reply = {"result": {"tools": [TOOL]}}
     elif message["method"] == "tools/call":
