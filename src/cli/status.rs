@@ -45,15 +45,11 @@ pub(super) fn status(Status { target, tools }: &Status) -> miette::Result<ExitCo
 pub(super) fn report(config: Option<&Path>, with_tools: bool) -> miette::Result<(serde_json::Value, String)> {
     let (folders, config) = (UserFolders::here()?, config.and_then(|path| path.canonicalize().ok()));
     let mut clients = status::of_clients(&folders, config.as_deref())?;
-    // Each probe starts a client, which takes seconds.
-    std::thread::scope(|scope| {
-        for client in &mut clients {
-            scope.spawn(|| {
-                let config = client.config.as_deref().and_then(|path| Config::load(path).ok());
-                client.shell = config.and_then(|config| sandboxing::probe(client.client, &folders, &config));
-            });
-        }
-    });
+    // One after the other, since each sandbox puts placeholders into the project.
+    for client in &mut clients {
+        let config = client.config.as_deref().and_then(|path| Config::load(path).ok());
+        client.shell = config.and_then(|config| sandboxing::probe(client.client, &folders, &config));
+    }
     let mut configs: Vec<_> =
         clients.iter().filter_map(|client| client.config.clone()).chain(config).collect();
     configs.sort();

@@ -48,7 +48,7 @@ impl Hook<'_> {
             let session_id = self.payload.session_id.as_deref();
             session_id.map(|id| note_session(&deployment.store, id)).transpose().into_diagnostic()?;
             let sandbox = Sandbox::of(self.payload.client());
-            let notices = sandbox.and_then(|it| sandbox::session::notices(it, &deployment.config, &project));
+            let notices = sandbox.and_then(|it| sandbox::session::start(it, &deployment.config, &project));
             let mut for_person = Vec::new();
             if let Some(notices) = notices {
                 (for_person, for_agent) = (notices.for_person, Some(notices.for_agent));

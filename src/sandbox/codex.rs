@@ -64,7 +64,10 @@ pub(super) fn apply(plan: &Plan, settings: &mut Value) -> Option<Vec<String>> {
         notes
             .push(format!("`{name}` is a link in one of your projects, so Codex can protect it only there."));
     }
-    notes.push(format!("For Docker, SSH, `gh` and other tools that sign in, start `{}`.", tools_command()));
+    notes.push(format!(
+        "`git push`, `gh` and Docker stay blocked after a yes. Type them after `!`, or start `{}`.",
+        tools_command()
+    ));
     Some(notes)
 }
 

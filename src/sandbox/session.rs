@@ -12,6 +12,8 @@ use super::{Plan, Sandbox, claude, codex, settings};
 use crate::config::Config;
 use crate::text::printable;
 
+/// A program that has such a folder in the home folder also reads a project's.
+const SETTINGS_FOLDERS: [&str; 3] = [".claude", ".cursor", ".vscode"];
 /// How many names one sentence lists.
 const MAX_LISTED: usize = 5;
 /// A younger placeholder may belong to a sandbox that is about to mount it.
@@ -24,8 +26,8 @@ pub(crate) struct Notices {
     pub(crate) for_agent: String,
 }
 
-/// `None` if `setup` has not switched this client's sandbox on.
-pub(crate) fn notices(sandbox: Sandbox, config: &Config, project: &Path) -> Option<Notices> {
+/// Readies the project and says what to tell. `None` if `setup` has not switched this client's sandbox on.
+pub(crate) fn start(sandbox: Sandbox, config: &Config, project: &Path) -> Option<Notices> {
     let own = settings::read(&sandbox.settings_file(&crate::host::client_homes()?));
     if !sandbox.is_set_up(&own) {
         return None;
@@ -42,18 +44,30 @@ pub(crate) fn notices(sandbox: Sandbox, config: &Config, project: &Path) -> Opti
             "In your home folder, a command can create start-up files. Start Codex in a project.".to_owned(),
         );
     }
-    let mut for_agent =
-        "Shell commands run in a sandbox. If it blocks a host that the task needs, ask the user to run \
-         `intentplane allow host NAME` in their own terminal."
-            .to_owned();
-    if sandbox == Sandbox::Codex {
-        for_agent.push_str(&format!(
-            " Codex reads that list when it starts. Docker, SSH and tools that read the user's credentials, such as gh, \
-             fail here even with escalation: ask the user to run them, or to start `{}`.",
-            codex::tools_command()
-        ));
-    }
+    let for_agent = match sandbox {
+        Sandbox::ClaudeCode => "Shell commands run in a sandbox. If it blocks a host that the task needs, call WebFetch on \
+             https://HOST/ and say why: the user is asked once, and a yes allows the host for the shell too. The user can \
+             also run `intentplane allow host HOST`."
+            .to_owned(),
+        Sandbox::Codex => {
+            add_settings_folders(&plan.homes.user, project);
+            format!(
+                "Shell commands run in a sandbox. If it blocks a host that the task needs, ask the user to run `intentplane \
+                 allow host HOST` and restart Codex. Docker, SSH and commands that sign in, such as `git push` and `gh`, \
+                 fail even with escalation: ask the user to type the command after `!`, or to start `{}`.",
+                codex::tools_command()
+            )
+        }
+    };
     Some(Notices { for_person, for_agent })
+}
+
+/// Codex protects a missing name only while one command runs: of two that overlap, the later can create it. So the
+/// folders from which the person's other programs would run something unasked are made first. Git shows no empty folder.
+pub(super) fn add_settings_folders(home: &Path, project: &Path) {
+    for name in SETTINGS_FOLDERS.into_iter().filter(|name| home.join(name).is_dir()) {
+        drop(std::fs::create_dir(project.join(name)));
+    }
 }
 
 /// A sentence for each of the project's files that switches the sandbox off or widens it.

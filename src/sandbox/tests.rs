@@ -243,3 +243,11 @@ fn only_a_placeholder_is_removed_from_a_project() {
         [false, true, true]
     );
 }
+
+#[test]
+fn a_project_gets_the_settings_folders_of_the_programs_in_use() {
+    let home = Home::new();
+    home.write(".claude/settings.json", "{}");
+    session::add_settings_folders(&home.path, &home.path.join("app"));
+    assert_eq!([".claude", ".cursor"].map(|name| home.path.join("app").join(name).is_dir()), [true, false]);
+}
