@@ -62,7 +62,7 @@ fn a_client_that_cannot_ask_is_given_the_command_that_allows_the_host() {
 fn once_an_approver_is_enrolled_a_host_needs_their_signature() {
     let (_web, world) = world(Lifecycle::Handshake, "remember = true");
     world.write("passphrase", "five made up words here");
-    world.run(&["approvers", "enrol", "maria", "--passphrase-file", "passphrase"]);
+    world.run(&["approvers", "enrol", "maria", "--new-passphrase-file", "passphrase"]);
     let mut client = world.connect(Lifecycle::Handshake);
     client.answer = json!({"action": "accept", "content": {"confirm": true, "remember_host": true}});
     assert_ran(&fetch(&mut client, NEW));
@@ -75,9 +75,9 @@ fn once_an_approver_is_enrolled_a_host_needs_their_signature() {
 #[test]
 fn a_second_setup_adds_no_host() {
     let world = World::empty();
-    std::fs::create_dir_all(world.path("home/.cursor")).unwrap();
+    std::fs::create_dir_all(world.path("home/.claude")).unwrap();
     std::fs::create_dir_all(world.path("shop")).unwrap();
-    world.write("home/.cursor/mcp.json", "{}");
+    world.write("home/.claude.json", "{}");
     let run = |arguments: &[&str]| {
         let mut command = world.program(env!("CARGO_BIN_EXE_intentplane"));
         let output = command.args(arguments).current_dir(world.path("shop")).output().unwrap();
@@ -89,7 +89,7 @@ fn a_second_setup_adds_no_host() {
             "shop/package-lock.json",
             &json!({"resolved": format!("https://{host}/a.tgz")}).to_string(),
         );
-        assert_eq!(run(&["setup", "--yes", "--no-monitor"]).contains(host), is_taken);
+        assert_eq!(run(&["setup", "--yes", "--no-monitor", "--no-sandbox"]).contains(host), is_taken);
         assert_eq!(run(&["allow", "host"]).contains(host), is_taken);
     }
 }
