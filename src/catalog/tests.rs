@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use super::*;
 use crate::config::Literal;
-use crate::decide::{Profile, Request, ToolEffect};
+use crate::decide::{Mandate, Profile, Request, TargetKind, ToolEffect};
+use crate::deployment::Deployment;
 use crate::gateway::tests::{Agent, Progress, Site};
 use crate::gateway::{Outcome, Reply};
 use crate::infer;
@@ -110,6 +111,16 @@ fn imitating_a_signature_never_gives_a_laxer_contract_than_inference() {
     assert!(raised > 0);
 }
 
+#[test]
+fn another_server_s_amount_is_not_taken_for_cents() {
+    let amount = |arguments| {
+        let proposal = infer::propose("create_refund", None, &Json::parse(arguments).unwrap());
+        (proposal.profile.targets["amount"], proposal.further.contains_key("at_most"))
+    };
+    assert_eq!(amount(r#"{"payment_intent": "pi_1", "amount": 2000}"#), (TargetKind::Cents, true));
+    assert_eq!(amount(r#"{"amount": 2000}"#), (TargetKind::Amount, false));
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Cases {
@@ -134,6 +145,8 @@ struct Step {
     result: String,
     #[serde(default)]
     alone: bool,
+    #[serde(default)]
+    may_ask_in_hook: bool,
 }
 
 impl Step {
@@ -144,7 +157,7 @@ impl Step {
     /// `runs`, `asks` or `refused`, and why. A question gets a yes.
     fn make(
         &self,
-        site: &Site,
+        deployment: &Deployment,
         agent: &Agent,
         session: &str,
         server: &str,
@@ -208,6 +221,7 @@ fn run_cases(config: impl Fn(&BTreeSet<&str>) -> String) {
             .map(|name| format!("[[servers]]\nname = '{name}'\ncommand = 'x'\ntenants = ['*']\n"))
             .collect();
         let site = Site::new(&[("intentplane.toml", &format!("{}\n{servers}", config(&used)))]);
+        let deployment = site.deployment();
         let agent = site.start();
         let all = [("runs", &cases.runs), ("asks", &cases.asks), ("refused", &cases.refused)];
         for (expected, steps) in all {
@@ -215,7 +229,7 @@ fn run_cases(config: impl Fn(&BTreeSet<&str>) -> String) {
                 let session = format!("{expected}{number}");
                 for earlier in cases.earlier.iter().filter(|_| !step.alone) {
                     let (outcome, why) = earlier.make(
-                        &site,
+                        &deployment,
                         &agent,
                         &session,
                         server,
@@ -225,8 +239,9 @@ fn run_cases(config: impl Fn(&BTreeSet<&str>) -> String) {
                         failures.push(format!("{server}: the earlier {} is refused: {why}", earlier.tool));
                     }
                 }
-                let (outcome, why) = step.make(&site, &agent, &session, server, &cases.request);
-                if outcome != expected {
+                let (outcome, why) = step.make(&deployment, &agent, &session, server, &cases.request);
+                let is_excused = step.may_ask_in_hook && outcome == "asks" && deployment.config.infers();
+                if outcome != expected && !is_excused {
                     failures.push(format!("{server}: {expected}[{number}], {}: {outcome} {why}", step.tool));
                 }
             }

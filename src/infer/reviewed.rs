@@ -37,6 +37,16 @@ pub(crate) fn propose(name: &str, definition: Option<&Json>, arguments: &Json) -
         reviewed.targets.retain(|_, kind| *kind != TargetKind::Text);
         reviewed.fields.retain(|_, trust| *trust != FieldTrust::Record);
         proposal.profile = proposal.profile.stricter(&reviewed);
+        // A call does not give its unit, but its other arguments tell whose tool this is.
+        let is_identified = definition.is_none() && arguments.members().len() > 1;
+        for (path, reviewed_kind) in reviewed.targets.iter().filter(|(_, kind)| kind.is_numeric()) {
+            match proposal.profile.targets.get_mut(path) {
+                Some(kind) if is_identified => *kind = *reviewed_kind,
+                // The record's limit would be in another unit than the amount.
+                Some(kind) if kind != reviewed_kind => drop(entry.remove("at_most")),
+                _ => {}
+            }
+        }
         proposal.further.extend(entry);
         proposal.reviewed_as = Some(server);
     }
