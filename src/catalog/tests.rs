@@ -166,11 +166,9 @@ impl Step {
         let request = self.request.as_deref().unwrap_or(request);
         // Each case has a tenant, and so every budget, to itself.
         let read = (!request.is_empty()).then(|| Request::read(session.to_owned(), request));
-        let agent =
-            agent
-                .under(&site.token(session, |mandate| {
-                    (mandate.request, mandate.tenant) = (read, session.to_owned())
-                }));
+        let mandate = deployment.config.mandate(session.to_owned(), 0, crate::host::now_ms() / 1000 + 3600);
+        let mandate = Mandate { request: read, tenant: session.to_owned(), ..mandate };
+        let agent = agent.under(&deployment.issuers().unwrap().issue(&mandate));
         let (server, tool) = self.server_and_tool(server);
         let arguments = self.arguments.as_ref().map_or_else(|| "{}".to_owned(), |it| it.0.to_string());
         let call = agent.proposal(&format!("{server}.{tool}"), &arguments);

@@ -129,3 +129,29 @@ fn the_project_s_env_file_may_be_used_and_its_secrets_may_not_be_sent() {
     drop(client);
     assert!(!session.world.run(&["receipts", "list", "--json"]).contains("-tree-"));
 }
+
+#[test]
+fn what_the_hook_records_yields_values_and_facts() {
+    let session = with_bank(Session::of_claude());
+    session.world.edit("registry:payees", "seen:accounts");
+    session.world.edit(
+        "[defaults]",
+        "[[tools]]\nserver = 'my-bank'\ntool = 'list'\nyields.accounts.value = 'iban'\n[defaults]",
+    );
+    let pay = || session.decide("mcp__my-bank__pay_out", json!({"iban": "GB29NWBK60161331926819"}));
+    assert_is(pay(), "deny", "seen:accounts");
+    session.run(
+        "mcp__my-bank__list",
+        json!({}),
+        json!(r#"{"result": [{"iban": "GB29NWBK60161331926819"}]}"#),
+    );
+    assert_eq!(pay(), "proceed");
+
+    // The catalogue's entries need no config.
+    session.say("Refund $40 of the payment pi_3001.");
+    let payments = json!([{"type": "text", "text": r#"[{"id": "pi_3001", "amount": 5000}]"#}]);
+    assert_eq!(session.run("mcp__billing__list_payment_intents", json!({}), payments), "proceed");
+    let refund = |amount| json!({"payment_intent": "pi_3001", "amount": amount});
+    assert_eq!(session.run("mcp__billing__create_refund", refund(4000), json!("{}")), "proceed");
+    assert_is(session.decide("mcp__billing__create_refund", refund(1001)), "deny", "more than its `amount`");
+}

@@ -138,3 +138,18 @@ fn a_registry_reads_from_another_server_if_the_config_can_start_it() {
     world.edit("[[servers]]\nname = \"mail\"\nwrapped = true", &mail.entry());
     assert_ran(&pay());
 }
+
+#[test]
+fn what_one_server_listed_is_trusted_in_a_call_to_another() {
+    let (mail, bank, world) = mail_and_bank();
+    world.edit("registry:payees", "seen:accounts");
+    world.edit(
+        "[defaults]",
+        "[[tools]]\nserver = 'mail'\ntool = 'raw'\nyields.accounts.value = 'iban'\n[defaults]",
+    );
+    let [mut reader, mut payer] = pair(&world, [&mail, &bank]);
+    read(&mut reader, &json!([{"iban": "GB33BUKB20201555555555", "memo": ON_FILE}]).to_string(), json!({}));
+    assert_failed(&payer.call("pay", payment(1, "r")), "looked in seen:accounts");
+    read(&mut reader, &json!([{"iban": ON_FILE}]).to_string(), json!({}));
+    assert_ran(&payer.call("pay", payment(1, "r")));
+}
