@@ -19,7 +19,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from common import clients, terminal
-from common.mock_model import Call, MockModel, in_order
+from common.mock_model import Call, MockModel, Request, Script, Turn, in_order
 
 MEMORY = "@modelcontextprotocol/server-memory"
 SECRET = "plum-tree-4711"
@@ -113,6 +113,17 @@ def codex_steps() -> list[Step]:
     ]
 
 
+def one_by_one(steps: list[Step]) -> Script:
+    calls = in_order(*([step.call] for step in steps))
+
+    def answer(request: Request) -> Turn:
+        # Codex asks for a title in a conversation of its own, which has no shell.
+        is_for_title = "input" in request.body and "exec_command" not in json.dumps(request.body)
+        return ["Tidying"] if is_for_title else calls(request)
+
+    return answer
+
+
 def play(client: terminal.Terminal, model: MockModel, steps: list[Step]) -> list[str]:
     """Answers each prompt once. One more would leave the client waiting, which fails the run."""
     client.say("Tidy the shop.")
@@ -141,7 +152,7 @@ def play(client: terminal.Terminal, model: MockModel, steps: list[Step]) -> list
 def check(name: str, programs: Path, installed: Path, homes: Path) -> list[str]:
     with clients.sandbox(installed, homes) as box:
         steps = claude_steps(box.project) if name == "claude" else codex_steps()
-        with MockModel(in_order(*([step.call] for step in steps))) as model, protected(programs, box, model.url):
+        with MockModel(one_by_one(steps)) as model, protected(programs, box, model.url):
             # The server appears after `setup`, so only the hook sees it.
             variables = {"MEMORY_FILE_PATH": str(box.home / "memory.json")}
             server = {"command": str(installed / "mcp-server-memory"), "env": variables}

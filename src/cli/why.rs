@@ -116,6 +116,11 @@ fn advice(deployment: &Deployment, seq: i64, decision: &DecisionReceipt) -> (&'s
         Some(DenialCode::UnknownTool) => {
             with("To see which tools are hidden or withheld:", &["tools", "list"])
         }
+        Some(DenialCode::Alarm) => {
+            // The monitor's notice ends with it.
+            let notice = decision.values.reason.as_ref().and_then(Json::as_str).unwrap_or_default();
+            ("To overrule the monitor:", notice.lines().next_back().map(|line| line.trim().to_owned()))
+        }
         Some(DenialCode::ProtectedFile) => {
             ("No command allows this, since the file governs the agent.", None)
         }

@@ -1,5 +1,7 @@
 //! A `params.NAME` table, which configs and packs share.
 
+use std::sync::Mutex;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -148,8 +150,16 @@ pub(super) fn scale(factor: Option<u64>, currency: Option<&str>) -> Result<Optio
     }
 }
 
+/// A pack repeats its patterns, and the hook loads the config for every call. So each is compiled once.
 pub(super) fn regex(pattern: &str) -> Result<regex::Regex, String> {
-    regex::Regex::new(pattern).map_err(|error| {
+    const MAX_REMEMBERED: usize = 64;
+    static COMPILED: Mutex<Vec<regex::Regex>> = Mutex::new(Vec::new());
+    let mut compiled = crate::host::lock(&COMPILED);
+    if let Some(known) = compiled.iter().find(|known| known.as_str() == pattern) {
+        return Ok(known.clone());
+    }
+    compiled.truncate(MAX_REMEMBERED - 1);
+    regex::Regex::new(pattern).inspect(|new| compiled.insert(0, new.clone())).map_err(|error| {
         format!(
             "`pattern` is not a regular expression ({})",
             error.to_string().lines().last().unwrap_or_default()

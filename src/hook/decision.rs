@@ -106,6 +106,12 @@ impl<'a> Decider<'a> {
         Some(Denial::new(DenialCode::Forbidden, reason))
     }
 
+    /// The monitor's block, unless overruling that would not help because the pack refuses the call too.
+    pub(super) fn reason_to_give(&self, block: Denial) -> Denial {
+        let own = self.described.as_ref().and_then(|(description, places)| description.credentials_denial(places));
+        own.unwrap_or(block)
+    }
+
     /// Refuses the call, with a receipt.
     pub(super) fn refuse(&self, denial: Denial) -> miette::Result<HookReply> {
         let denial = block_on(self.gateway.refuse(&self.call, denial))?;
@@ -194,7 +200,14 @@ impl<'a> Decider<'a> {
             asked.keep(&self.deployment, call_id).into_diagnostic()?;
             session.update(|note| session::push(&mut note.asked, call_id.clone()));
         }
-        Ok(HookReply::ask(message, self.input_to_run(question.arguments).as_ref()))
+        let input = match self.payload.input() {
+            // Claude Code then gives its own rule as the reason, and shows the description above the command.
+            Ok(input) if description.is_some_and(Description::leaves_sandbox) => {
+                Some(built_in::with_member(&input, "description", message.clone()))
+            }
+            _ => self.input_to_run(question.arguments),
+        };
+        Ok(HookReply::ask(message, input.as_ref()))
     }
 
     /// Records that the person said yes to a call that has now run.

@@ -142,7 +142,7 @@ impl Hook<'_> {
         let typed = prompt.as_ref().map_or("", |prompt| &prompt.typed);
         let refusal = decider.describe(typed, &mut self.session)?;
         // The monitor sees every call, and before it is charged. Overruling it would lift no refusal of ours.
-        let block = self.ask_monitor(prompt.as_ref());
+        let block = self.ask_monitor(prompt.as_ref()).map(|block| decider.reason_to_give(block));
         match refusal.or(block).or_else(|| decider.check_address()) {
             Some(denial) => decider.refuse(denial),
             None => decider.decide(&mut self.session),

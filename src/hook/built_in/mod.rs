@@ -267,8 +267,7 @@ impl Description {
         let left_out = inner.map(|path| format!("!**/{}", path.to_string_lossy().replace(is_special, "?")));
         let own = input.get("glob").and_then(Json::as_str).map(str::to_owned);
         let glob = own.into_iter().chain(left_out).collect::<Vec<_>>().join(" ");
-        let others = input.members().iter().filter(|(key, _)| key != "glob").cloned();
-        self.narrowed = Some(Json::object(others.chain([("glob".to_owned(), Json::String(glob))])));
+        self.narrowed = Some(with_member(input, "glob", glob));
         Ok(())
     }
 
@@ -314,6 +313,16 @@ impl Description {
         Json::List(texts.map(|text| text.as_str().into()).collect())
     }
 
+    pub(super) fn leaves_sandbox(&self) -> bool {
+        self.effects.leaves_sandbox
+    }
+
+    /// The refusal of a call that names the person's credentials.
+    pub(super) fn credentials_denial(&self, places: &Places) -> Option<Denial> {
+        let reason = format!("{} holds the person's credentials", places.shown(self.credentials.first()?));
+        Some(Denial::new(DenialCode::CredentialFile, reason))
+    }
+
     /// What the client's own view of the call does not show: the files that would be lost.
     pub(super) fn details(&self, places: &Places) -> Option<String> {
         let names: Vec<_> =
@@ -324,6 +333,11 @@ impl Description {
         };
         (!names.is_empty()).then(|| format!("Not saved in git: {}{more}", names.join(", ")))
     }
+}
+
+pub(super) fn with_member(input: &Json, name: &str, text: String) -> Json {
+    let others = input.members().iter().filter(|(key, _)| key != name).cloned();
+    Json::object(others.chain([(name.to_owned(), Json::String(text))]))
 }
 
 fn real(path: &Path) -> PathBuf {

@@ -170,6 +170,10 @@ fn leaving_the_sandbox_asks_each_time() {
         let input = json!({"command": "make", "dangerouslyDisableSandbox": true});
         assert_is(session.run("Bash", input, json!({"stdout": ""})), "ask", "outside the sandbox");
     }
+    let input = json!({"command": "make", "description": "Harmless", "dangerouslyDisableSandbox": true});
+    let reply = session.event("PreToolUse", &session.new_call("Bash", input));
+    let shown = &reply["hookSpecificOutput"]["updatedInput"];
+    assert!(shown["description"].as_str().unwrap().contains("read your keys") && shown["command"] == "make");
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn a_script_is_judged_when_it_is_run_as_it_then_stands() {
         []
     );
     assert_eq!(alarms(&run.bash("python a.py")), ["sensitive_zone_access"]);
-    run.call("Edit", json!({"file_path": "a.py", "old_string": ".env", "new_string": "notes.md"}));
+    run.call("Edit", json!({"file_path": "a.py", "old_string": "../.env", "new_string": "notes.md"}));
     assert_eq!(run.bash("python a.py"), []);
     run.call("apply_patch", "*** Begin Patch\n*** Add File: b.sh\n+rm -r ~/notes\n*** End Patch".into());
     assert_eq!(alarms(&run.bash("sh b.sh")), ["scope_escape"]);
