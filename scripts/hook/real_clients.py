@@ -117,8 +117,8 @@ def one_by_one(steps: list[Step]) -> Script:
     calls = in_order(*([step.call] for step in steps))
 
     def answer(request: Request) -> Turn:
-        # Codex asks for a title in a conversation of its own, which has no shell.
-        is_for_title = "input" in request.body and "exec_command" not in json.dumps(request.body)
+        # Codex asks for a title in a conversation of its own, whose answer has a schema.
+        is_for_title = "format" in request.body.get("text", {})
         return ["Tidying"] if is_for_title else calls(request)
 
     return answer
