@@ -108,7 +108,8 @@ impl<'a> Decider<'a> {
 
     /// The monitor's block, unless overruling that would not help because the pack refuses the call too.
     pub(super) fn reason_to_give(&self, block: Denial) -> Denial {
-        let own = self.described.as_ref().and_then(|(description, places)| description.credentials_denial(places));
+        let own =
+            self.described.as_ref().and_then(|(description, places)| description.credentials_denial(places));
         own.unwrap_or(block)
     }
 
