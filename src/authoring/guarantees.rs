@@ -16,6 +16,9 @@ const ANY: Range = (i64::MIN, i64::MAX);
 /// The least and the greatest number of minor units that a currency has.
 const CURRENCY_SCALES: [u64; 2] = [1, 10_000];
 
+/// The attributes of `context` on which a contract sets no bounds.
+const GENERAL: [&str; 6] = ["approval_level", "origin", "charge", "totals", "limits", "now"];
+
 /// Cedar conditions, each with the paths into `context` that it is about.
 #[derive(Clone)]
 pub(super) struct Guarantees(Vec<(String, Vec<Vec<String>>)>);
@@ -55,6 +58,12 @@ impl Guarantees {
             }
         }
         all_of(&chosen)
+    }
+
+    /// Keeps only what holds under any contract.
+    pub(super) fn forget_bounds(&mut self) {
+        let is_general = |name: &String| GENERAL.contains(&name.as_str());
+        self.0.retain(|(_, about)| about.iter().all(|path| path.first().is_some_and(is_general)));
     }
 
     fn add<const N: usize>(&mut self, paths: [&[&str]; N], condition: impl FnOnce([String; N]) -> String) {

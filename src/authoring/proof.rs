@@ -131,7 +131,7 @@ impl<'a> Prover<'a> {
             described.0.effect = Effect::Permit;
             let described = [described];
             if self.error_in(&described).await?.is_some()
-                || self.allowed_only_by(&described, "true", &[]).await?.is_none()
+                || !self.describes_a_request(&claim, &described).await?
             {
                 let fault =
                     "can fail to evaluate, or describes no possible request, so it would prove nothing";
@@ -164,6 +164,21 @@ impl<'a> Prover<'a> {
                 self.allowed_only_by(&policy, "true", &older).await?,
             ),
         ])
+    }
+
+    /// A `forbid` may describe requests that only the contract's bounds rule out. Those bounds then prove it.
+    async fn describes_a_request(&mut self, claim: &Rule, described: &[Rule]) -> miette::Result<bool> {
+        for mut action in self.actions.iter().filter(|action| action.may_allow(described)).cloned() {
+            if !claim.is_permit() {
+                action.guarantees.forget_bounds();
+            }
+            let [some, none] = action.compile([described, &[]], "true", &self.schema)?;
+            let found = self.solver.check_implies_with_counterexample_opt(&some, &none).await;
+            if found.map_err(solver_error)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn error_in(&mut self, rules: &[Rule]) -> miette::Result<Option<Counterexample>> {

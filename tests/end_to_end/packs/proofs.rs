@@ -104,6 +104,11 @@ fn a_proof_relies_on_the_bounds_of_parameters_and_fields_and_on_no_others() {
     let (sum, condition) =
         ("context.params.bags * 50 + context.params.fee - context.stock.left", "context.params.bags == 0");
     let claim = |most| format!("{condition} || {sum} > {most} || {sum} < 41");
+    assert_succeeds(
+        &with_contract(keys, condition, "context.params.bags < 0"),
+        &PROVE,
+        &["4 of 4 claims proved"],
+    );
     assert_succeeds(&with_contract(keys, condition, &claim(705)), &PROVE, &["4 of 4 claims proved"]);
     assert_fails(
         &with_contract(keys, condition, &claim(704)),
