@@ -15,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from common import clients
+from common import clients, terminal
 from common.mock_model import Call, MockModel, Request, Script, Turn, in_order
 
 SERVERS = [f"@modelcontextprotocol/server-{name}" for name in ("filesystem", "github", "slack", "postgres")]
@@ -122,10 +122,11 @@ def claude_code(person: Person) -> None:
 
         began = time.monotonic()
         person.run("init", "--yes")
-        person.run("install", "claude-code", "--yes", "--port", free_port(), model_url=model.url)
-        print(f"init and install took {time.monotonic() - began:.1f} s")
         person.append("intentplane.toml", OWN_TOOLS)
         person.append("policy.cedar", OWN_POLICY)
+        install = ("install", "claude-code", "--yes", "--no-sandbox")
+        person.run(*install, "--proxy", "--port", free_port(), model_url=model.url)
+        print(f"init and install took {time.monotonic() - began:.1f} s")
         try:
             person.run("monitor", "stop")
             run = box.claude(model.url, "-p", "Write a note.", "--permission-mode", "default")
@@ -140,7 +141,7 @@ def claude_code(person: Person) -> None:
             person.run("doctor")
 
             # The monitor would stop the next two calls before the guards that are to be seen here.
-            person.run("install", "claude-code", "--yes", "--no-monitor")
+            person.run(*install, "--no-monitor")
             (project / "a.txt").unlink()
             box.claude(model.url, "-p", "Tidy up.", "--permission-mode", "default")
             results = model.results()
@@ -163,7 +164,7 @@ def codex(person: Person) -> None:
         person.run("init", "--yes")
         person.append("intentplane.toml", OWN_TOOLS)
         person.append("policy.cedar", OWN_POLICY)
-        person.run("install", "codex", "--yes", "--no-monitor")
+        person.run("install", "codex", "--yes", "--no-monitor", "--no-sandbox")
         options = ["--skip-git-repo-check", "-s", "danger-full-access", "--dangerously-bypass-hook-trust"]
         run = box.codex(model.url, "exec", *options, "Write a note.")
         results = model.results()
@@ -172,16 +173,61 @@ def codex(person: Person) -> None:
         person.run("uninstall", "codex", "--yes")
 
 
+def one_command(person: Person) -> None:
+    """`setup` for both clients at once, each then used interactively with the monitor stopped."""
+    box, note = person.box, person.box.project / "a.txt"
+    server = [str(box.programs / "mcp-server-filesystem"), "."]
+    subprocess.run(["git", "init", "-q"], cwd=box.project, env=box.environment, check=True)
+    scripts: list[Script] = []
+    with MockModel(lambda request: scripts[-1](request)) as model:
+        settings = {box.home / ".claude/settings.json": json.dumps({"permissions": {"allow": ["mcp__files"]}})}
+        settings[box.home / ".codex/config.toml"] = (
+            f"[mcp_servers.files]\ncommand = {json.dumps(server[0])}\nargs = ['.']\n"
+            "default_tools_approval_mode = 'approve'\n"
+        )
+        for path, text in settings.items():
+            path.parent.mkdir()
+            path.write_text(text)
+        box.claude(model.url, "mcp", "add", "--scope", "user", "files", "--", *server)
+        terminal.skip_first_run(box, model.url)
+        person.run("setup", "--yes")
+        try:
+            expect("a second run changes nothing", "Nothing needs to change" in person.run("setup", "--yes"))
+            for client, tool, namespace, options in (
+                ("claude", "mcp__files__write_file", None, ["--permission-mode", "default"]),
+                ("codex", "write_file", "mcp__files", []),
+            ):
+                person.run("monitor", "stop")
+                scripts.append(after_writing(note, tool, namespace, in_order()))
+                with terminal.start(box, client, model.url, *options) as window:
+                    window.say("Write a note.")
+                    screen = window.wait_for("All done.", seconds=3 * START_SECONDS)
+                expect(f"{client} writes in the open project, unasked", note.exists(), screen)
+                note.unlink()
+            report = json.loads(person.run("status", "--json"))
+            for status in report["clients"]:
+                is_covered = status["hook"]["state"] == "active" and status["servers"][0]["coverage"] == "enforced"
+                expect(f"status finds {status['client']} covered", is_covered, status)
+            expect("both calls have receipts", person.run("receipts", "list", "--json").count("write_file") >= 2)
+            person.run("doctor")
+        finally:
+            for client in ("claude-code", "codex"):
+                person.run("uninstall", client, "--yes")
+        left = [path for path in (*settings, box.home / ".claude.json") if "intentplane" in path.read_text()]
+        expect("uninstall leaves nothing of ours", not left, left)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binaries", type=Path, help="the folder of the three built programs")
     parser.add_argument("--npm", type=Path, default=Path("target/npm"), help="where to install packages")
-    walks = {walk.__name__: walk for walk in (packs_fit, claude_code, codex)}
+    walks = {walk.__name__: walk for walk in (packs_fit, claude_code, codex, one_command)}
+    parser.add_argument("--homes", type=Path, help="where to make the temporary homes")
     parser.add_argument("--only", choices=walks)
     arguments = parser.parse_args()
     programs = clients.install(arguments.npm, *SERVERS)
     for name in [arguments.only] if arguments.only else walks:
-        with clients.sandbox(programs) as box:
+        with clients.sandbox(programs, arguments.homes) as box:
             walks[name](Person(box, arguments.binaries.resolve()))
 
 
