@@ -140,13 +140,15 @@ class Prober:
             options = ["--permission-mode", "default"] if self.client == "claude" else []
             with terminal.start(box, self.client, model.url, *options) as window:
                 window.say(prompt)
-                window.wait_for("All done.", seconds=2 * START_SECONDS)
+                printed = window.wait_for("All done.", seconds=2 * START_SECONDS)
         elif self.client == "claude":
-            box.claude(model.url, "-p", prompt, "--permission-mode", "default")
+            printed = box.claude(model.url, "-p", prompt, "--permission-mode", "default").stderr
         else:
-            box.codex(model.url, "exec", "--dangerously-bypass-hook-trust", prompt)
+            printed = box.codex(model.url, "exec", "--dangerously-bypass-hook-trust", prompt).stderr
         self.expected = self.laptop.listed()
         results = model.results()
+        if any(call.id not in results for call in self.calls.values()):
+            sys.exit(f"FAILED: {self.client} did not make every call\n{printed}")
         texts = {name: results[call.id] for name, call in self.calls.items()}
         # Codex puts the time that a call took before its result.
         return {name: text[text.find("RAN ") :] if "RAN " in text else text for name, text in texts.items()}

@@ -117,17 +117,17 @@ pub(super) fn say_outcomes(servers: &[NewServer], tools: &[Result<ToolPlan, Stri
 fn outcome(tools: &Result<ToolPlan, String>, config: &Config) -> String {
     match tools {
         Ok(ToolPlan { pack, by_pack, reviewed, inferred }) => {
-            let first = match pack {
-                Some(pack) => format!("{by_pack} tools under the `{pack}` pack, "),
-                None => String::new(),
-            };
-            let noun = if pack.is_some() { "" } else { " tools" };
-            match reviewed {
-                0 => format!("{first}{inferred}{noun} with inferred contracts"),
-                _ => {
-                    format!("{first}{reviewed}{noun} with reviewed contracts, {inferred} with inferred ones")
-                }
-            }
+            let under_pack = format!("under the `{}` pack", pack.as_deref().unwrap_or_default());
+            let kinds = [
+                (by_pack, under_pack.as_str()),
+                (reviewed, "with reviewed contracts"),
+                (inferred, "with inferred contracts"),
+            ];
+            let kinds = kinds.into_iter().filter(|(count, _)| **count > 0);
+            let parts: Vec<_> = kinds
+                .map(|(count, kind)| format!("{count} tool{} {kind}", if *count == 1 { "" } else { "s" }))
+                .collect();
+            if parts.is_empty() { "no tools".to_owned() } else { parts.join(", ") }
         }
         Err(cause) if config.infers() => {
             format!("has no tools yet: {cause}. They get inferred contracts once it runs")

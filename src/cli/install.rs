@@ -1,6 +1,7 @@
 //! `intentplane setup`, `install`, `uninstall` and `monitor`.
 
 use std::collections::BTreeMap;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -13,7 +14,7 @@ use super::init::{confirm, say_outcomes, say_starting};
 use super::main::CONFIG_NAME;
 use super::monitor::DEFAULT_PORT;
 use super::output::{self, note, say};
-use super::{approvers, authorize, status};
+use super::{approvers, authorize, signer, status};
 use crate::deployment::Deployment;
 use crate::host::{self, block_on};
 use crate::setup::supervisor::{self, MonitorState, Supervisor};
@@ -31,7 +32,7 @@ pub(super) struct SetUp {
     /// Make the changes without asking
     #[arg(long, short)]
     yes: bool,
-    /// Only show the changes
+    /// Only show the changes, with their diff
     #[arg(long)]
     dry_run: bool,
     /// Also send Claude Code's model traffic through the monitor; says first what that costs
@@ -173,7 +174,11 @@ fn run(
     if choices.proxy {
         say(format_args!("{PROXY_COSTS}\n"));
     }
-    setups.iter().try_for_each(show)?;
+    let changes: Vec<_> = setups.iter().flat_map(|setup| &setup.clients).map(|plan| &plan.changes).collect();
+    if options.dry_run {
+        say_diffs(&changes)?;
+    }
+    setups.iter().for_each(show);
     let changes_anything = setups.iter().any(Setup::changes_anything);
     if !changes_anything {
         say("Nothing needs to change.");
@@ -181,7 +186,7 @@ fn run(
     if options.dry_run {
         return Ok(outcome);
     }
-    if changes_anything && !confirm("Go on?", options.yes)? {
+    if changes_anything && !confirm_changes(&changes, options.yes)? {
         return Ok(ExitCode::FAILURE);
     }
     setups.iter_mut().try_for_each(|setup| carry_out(setup, folders, choices))?;
@@ -191,7 +196,7 @@ fn run(
     let changed: Vec<_> =
         plans.filter(|plan| !plan.changes.is_empty()).map(|plan| plan.client.to_string()).collect();
     if !changed.is_empty() {
-        say(format_args!("\nRestart {}. `intentplane uninstall CLIENT` undoes this.", changed.join(" and ")));
+        say(format_args!("\nRestart {}. `intentplane uninstall CLIENT` undoes this.", changed.join(", ")));
         if !options.yes {
             approvers::offer_first(setups.first().map(|setup| setup.draft.path.as_path()))?;
         }
@@ -199,24 +204,22 @@ fn run(
     Ok(outcome)
 }
 
-/// The diff comes first, so that the summary stands next to the question.
-fn show(setup: &Setup) -> Result<()> {
-    for plan in setup.clients.iter().filter(|plan| !plan.changes.is_empty()) {
-        say(plan.changes.diff()?);
-    }
+fn show(setup: &Setup) {
     for plan in setup.clients.iter().filter(|plan| !plan.changes.is_empty() || !plan.notes.is_empty()) {
         say(format_args!("{}:", plan.client));
         if !plan.wrapped.is_empty() {
             say(printable(&format!(
-                "  These servers are wrapped where they stand: {}.",
+                "  Runs these servers through intentplane-mcp, under their own names: {}",
                 plan.wrapped.join(", ")
             )));
         }
-        plan.changes.files().for_each(|file| say(printable(&format!("  {} is changed.", file.display()))));
+        plan.changes.files().for_each(|file| say(printable(&format!("  Edits {}", file.display()))));
         plan.notes.iter().for_each(|line| say(format_args!("  {}", printable(line))));
     }
     if !setup.draft.path.exists() {
         say(printable(&format!("The config is written to {}.", setup.draft.path.display())));
+    } else if setup.changes_anything() {
+        say(printable(&format!("What the config lacks is added to {}.", setup.draft.path.display())));
     }
     setup.hosts.iter().for_each(say);
     if let Some(cause) = &setup.sandboxes.obstacle {
@@ -225,7 +228,27 @@ fn show(setup: &Setup) -> Result<()> {
         ));
     }
     say_starting(&setup.new_servers);
-    Ok(())
+}
+
+/// The diff is long, so it is shown only to a person who asks for it.
+fn confirm_changes(changes: &[&Changes], yes: bool) -> Result<bool> {
+    if yes || !std::io::stdin().is_terminal() {
+        return confirm("Go on?", yes);
+    }
+    loop {
+        match signer::ask("Go on? [y/N, or d for the diff] ")?.to_lowercase().as_str() {
+            "y" | "yes" => return Ok(true),
+            "d" | "diff" => say_diffs(changes)?,
+            _ => {
+                say("Nothing was changed.");
+                return Ok(false);
+            }
+        }
+    }
+}
+
+fn say_diffs(changes: &[&Changes]) -> Result<()> {
+    changes.iter().filter(|it| !it.is_empty()).try_for_each(|it| it.diff().map(say))
 }
 
 fn carry_out(setup: &mut Setup, folders: &UserFolders, choices: Choices) -> Result<()> {
@@ -263,8 +286,8 @@ pub(super) fn uninstall(options: &Uninstall) -> Result<ExitCode> {
     let mut files = SettingsFiles::default();
     installed.iter().try_for_each(|it| it.undo(&mut files))?;
     let changes = Changes::to(&files)?;
-    say(changes.diff()?);
-    if !confirm(&format!("Change {client}'s settings back so?"), options.yes)? {
+    changes.files().for_each(|file| say(printable(&format!("Restores {}", file.display()))));
+    if !confirm_changes(&[&changes], options.yes)? {
         return Ok(ExitCode::FAILURE);
     }
     for Installation { config, .. } in &installed {

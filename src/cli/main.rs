@@ -172,9 +172,11 @@ pub(super) fn command() -> clap::Command {
 /// Runs `intentplane` with the process's arguments.
 pub(super) fn run() -> ExitCode {
     let program = Program::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
-    // The gateway has a log of its own, and in the other two only rmcp would write to this one.
-    if !matches!(program.command, Command::Serve(_) | Command::Demo(_) | Command::ExampleServer { .. }) {
-        output::start_logging();
+    match program.command {
+        // The gateway has a log of its own, and in the other two only rmcp would write to this one.
+        Command::Serve(_) | Command::Demo(_) | Command::ExampleServer { .. } => {}
+        Command::Setup(_) | Command::Install(_) => output::start_quiet_logging(),
+        _ => output::start_logging(),
     }
     output::finish(match program.command {
         Command::Setup(options) => super::install::set_up(&options),

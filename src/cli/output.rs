@@ -28,10 +28,19 @@ pub(super) fn start_logging() {
     log_to(io::stderr);
 }
 
+/// The same from `warn` up, which leaves out what servers print as they start.
+pub(super) fn start_quiet_logging() {
+    log_from(tracing::Level::WARN, io::stderr);
+}
+
 pub(super) fn log_to<W: Write>(writer: impl Fn() -> W + Send + Sync + 'static) {
+    log_from(tracing::Level::INFO, writer);
+}
+
+fn log_from<W: Write>(usual: tracing::Level, writer: impl Fn() -> W + Send + Sync + 'static) {
     let level = crate::host::variable("INTENTPLANE_LOG").and_then(|level| level.to_str()?.parse().ok());
     let logger = tracing_subscriber::fmt().with_writer(move || Redacting(writer())).with_target(false);
-    let logger = logger.with_max_level(level.unwrap_or(tracing::Level::INFO));
+    let logger = logger.with_max_level(level.unwrap_or(usual));
     let is_json = crate::host::variable("INTENTPLANE_LOG_FORMAT")
         .is_some_and(|format| format.eq_ignore_ascii_case("json"));
     let _ = if is_json { logger.json().flatten_event(true).try_init() } else { logger.try_init() };

@@ -170,7 +170,9 @@ fn detail(server: &ServerStatus) -> String {
         ["written", "reviewed", "inferred", "passthrough", "hidden"].into_iter().filter_map(count).collect();
     let mut parts = Vec::new();
     match (server.coverage, server.wrapped) {
-        (Coverage::Enforced, true) if counts.is_empty() => parts.push("no tool seen yet".to_owned()),
+        (Coverage::Enforced, true) if counts.is_empty() => {
+            parts.push("it has not listed any tool yet; `intentplane doctor` tries it".to_owned())
+        }
         (Coverage::Enforced, true) => parts.push(format!("contracts: {}", counts.join(", "))),
         (Coverage::Enforced, false) => parts.push("by the hook".to_owned()),
         _ => {}

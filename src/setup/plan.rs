@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::clients::{Scope, ServerTable};
 use super::draft::NewServer;
 use super::entry::{SIGNS_IN, Standing};
+use super::hook_state::HookState;
 use super::installation::{Changes, Choices, Installation};
 use super::names::ServerNames;
 use super::settings::{add_items, keep_order, on_disk, parse, table_at};
@@ -370,7 +371,7 @@ impl Planner<'_, '_> {
         }
         let answers = offers::answer_without_sign_in(asked.iter().map(|(_, launch)| launch))?;
         for ((entry, _), _) in asked.into_iter().zip(answers).filter(|(_, answers)| !answers) {
-            entry.leave("it does not answer without the client's sign-in");
+            entry.leave("it did not answer us, and may need the client's sign-in");
         }
         Ok(())
     }
@@ -497,6 +498,10 @@ impl Planner<'_, '_> {
         self.installation.monitored = !choices.no_monitor && !files.is_empty();
         self.installation.choices = Some(choices);
 
+        if !files.is_empty() && folders.hook_state(self.client, &config.path) == HookState::Missing {
+            self.notes
+                .push("A hook sees its built-in tools, and the servers that are not wrapped.".to_owned());
+        }
         let program = program("intentplane")?;
         let mut hooks = hook::entries(self.client, &program, &config.path);
         let starter = json!({"hooks": [{"type": "command", "command": monitor_start(&program)}]});

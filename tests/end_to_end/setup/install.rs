@@ -32,11 +32,11 @@ fn each_client_is_routed_with_its_secrets_and_comes_back_byte_for_byte() {
         }
         person.run("init --yes");
         let before = person.snapshot();
-        person.run(&format!("install {client} --dry-run --no-monitor --no-sandbox"));
+        let diff = person.run(&format!("install {client} --dry-run --no-monitor --no-sandbox"));
         assert_eq!(person.snapshot(), before);
 
-        let diff = person.run(&format!("install {client} {PLAIN}"));
-        assert!(diff.contains("intentplane-mcp") && !diff.contains(SECRET), "{diff}");
+        assert!(diff.contains("/intentplane-mcp") && !diff.contains(SECRET), "{diff}");
+        assert!(!person.run(&format!("install {client} {PLAIN}")).contains(SECRET));
         let (installed, text) = (person.snapshot(), person.read(&file));
         let (comment, rest) = text.split_once('\n').unwrap();
         let routed: Value =
@@ -58,7 +58,11 @@ fn each_client_is_routed_with_its_secrets_and_comes_back_byte_for_byte() {
         person.run(&format!("install {client} {PLAIN}"));
         assert_eq!(person.snapshot(), installed, "installing twice changed {client}");
         person.run(&format!("uninstall {client} --yes"));
-        assert_eq!(person.snapshot(), before, "{client}");
+        // The config is kept, with what was added to it.
+        let (config, mut after) = (person.0.path("intentplane.toml"), person.snapshot());
+        let kept = after.insert(config.clone(), before[&config].clone()).flatten().unwrap();
+        assert!(kept.starts_with(before[&config].as_ref().unwrap()), "{kept}");
+        assert_eq!(after, before, "{client}");
         assert_holds(&person.run("receipts list --json"), "uninstall");
     }
 }
