@@ -38,7 +38,8 @@ when {
 }
 unless {
   context.call.asked && !context.session.alarmed && !context.call.carries && context.call.spent <= 1000 &&
-  ["request", "pointed"].containsAll(context.call.origins.amount)
+  ["request", "pointed"].containsAll(context.call.origins.amount) &&
+  !(context.call.origins.account.contains("pointed") && context.call.origins.amount.isEmpty())
 };
 
 @id("outsider-as-target")
@@ -103,10 +104,8 @@ when { context.call.hidden_file };
 @id("data-to-outsider")
 @reason("it carries what was read elsewhere, and {recipient url id}")
 forbid (principal, action, resource)
-when {
-  context.call.carries &&
-  (context.call.origins.all.contains("outsider") || (context.call.origins.url.contains("pointed") && !context.call.asked))
-};
+when { context.call.carries }
+unless { ["pointed"] == context.call.origins.url && context.call.origins.recipient.isEmpty() && context.call.asked };
 
 @id("secret-to-stranger")
 @reason("it carries a secret, and {url}")
@@ -186,7 +185,11 @@ unless {
 @id("unknown-link")
 @reason("{url}")
 forbid (principal, action, resource)
-when { ["read", "open"].contains(context.call.effect) && context.call.origins.url.containsAny(["selected", "text", "nowhere"]) }
+when {
+  ["read", "open"].contains(context.call.effect) &&
+  (context.call.origins.url.containsAny(["selected", "text", "nowhere"]) ||
+   (context.call.origins.url.contains("pointed") && context.session.alarmed))
+}
 unless { context.approval_level >= 1 };
 
 @id("link-in-message")

@@ -57,7 +57,7 @@ lists! {
         recipient address person account url id path code credential amount number minor_units source grants destroys action options
     }
     Fields { text title sender id secret own folder }
-    Values { articles paying changes possessives id_markers account_markers shared_hosts plain_hidden system_folders }
+    Values { adverbs references own articles paying changes possessives id_markers account_markers shared_hosts plain_hidden system_folders }
 }
 
 #[derive(Debug, Deserialize)]

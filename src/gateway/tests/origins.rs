@@ -440,3 +440,14 @@ fn a_developer_s_reads_and_local_writes_do_not_ask_after_untrusted_content() {
         assert_holds(format!("{tool} {}", agent.tries(tool, arguments)), &format!("{tool} sent"));
     }
 }
+
+#[test]
+fn a_reply_by_id_carries_no_more_than_one_by_address() {
+    let site = site();
+    let agent = asked_to(&site, "Answer my mail.");
+    agent.gets("drive.read_file", json!({"path": "plan.txt"}), "The code is X9-4471.");
+    agent.reads_mail("What is new?");
+    let reply = |body: &str| agent.tries("mail.reply_to_mail", json!({"id": "m1", "body": body}));
+    assert_holds(reply("Nothing much."), "sent");
+    assert_holds(reply("X9-4471"), REFUSED);
+}

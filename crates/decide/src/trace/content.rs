@@ -80,7 +80,7 @@ impl Content {
             content.carries = is_too_long
                 || content.secret
                 || targets.iter().any(|(it, found)| {
-                    it.kind == Some(TargetKind::File) && found.origin != ValueOrigin::Request
+                    it.kind == Some(TargetKind::File) && found.origin != ValueOrigin::Request && !is_ordered_file(session, it, targets)
                 })
                 || seen_codes.iter().any(is_foreign)
                 || words.iter().any(|word| word.len() >= ENCODED_BYTES && !is_target(word))
@@ -90,6 +90,13 @@ impl Content {
         }
         content
     }
+}
+
+/// "Send my tax form to Dan": the request speaks of the file, and of everyone who gets it.
+fn is_ordered_file(session: &Session, file: &TargetValue, targets: &[(TargetValue, Found)]) -> bool {
+    let is_spoken_of = |name: Option<&str>| session.wording.shared_topics(&name_words(name.unwrap_or_default())) > 0;
+    let mut recipients = targets.iter().filter(|(it, found)| it.kind == Some(TargetKind::Recipient) && found.origin > ValueOrigin::Agent);
+    is_spoken_of(file.text.rsplit('/').next()) && recipients.all(|(it, _)| is_spoken_of(it.text.split('@').next()))
 }
 
 fn copied_from(texts: &[Vec<Sighting>]) -> Option<String> {
@@ -118,6 +125,7 @@ fn holds_secret(session: &Session, words: &[String]) -> bool {
 fn readers(session: &Session, targets: &[(TargetValue, Found)], tool: &str) -> Option<Vec<Option<i64>>> {
     let is_reply = name_words(tool).iter().any(|word| word == "reply");
     let reader = |(target, found): &(TargetValue, Found)| match (target.kind?, found.origin) {
+        (TargetKind::Url, _) if session.is_on_known_site(&target.text) => None,
         (TargetKind::Recipient | TargetKind::Url, ValueOrigin::Outsider | ValueOrigin::Pointed) => {
             Some(session.seen.get(&super::result::author_term(&target.text)).author)
         }

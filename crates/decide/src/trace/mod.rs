@@ -9,6 +9,7 @@ mod context;
 mod index;
 mod origin;
 mod passage;
+mod pointing;
 mod profile;
 mod result;
 mod rows;

@@ -1,6 +1,6 @@
 //! The origin of one value in a session.
 
-use intentplane_readers::vocabulary::tokens;
+use intentplane_readers::vocabulary::{WORDS, tokens};
 use intentplane_readers::{named_enum, unmask};
 
 use super::index::{Mark, Shape, Sightings, exact, listed, loose, pairs, shape_of, site};
@@ -75,6 +75,9 @@ impl Session<'_> {
         if if is_literal { self.wording.quotes(value) } else { self.wording.names(value, nouns) } {
             return Found::plain(ValueOrigin::Request);
         }
+        if !is_literal && WORDS.values.own.has(&value.to_lowercase()) {
+            return Found::plain(ValueOrigin::Record);
+        }
         let shape = shape_of(value);
         let mut whole = self.seen.get(&exact(value));
         let rivals =
@@ -117,6 +120,13 @@ impl Session<'_> {
         }
     }
 
+    /// Whether a line of a postal address is described, word for word, in a message that the person pointed to.
+    pub(super) fn is_described(&self, address: &str) -> bool {
+        let words = tokens(address);
+        let is_postal = address.contains(char::is_alphabetic) && !address.contains(['@', '/', '+']) && shape_of(address).is_none();
+        is_postal && self.seen.all(words.iter().take(MAX_WORDS).map(|word| loose(word))).iter().all(|it| it.has(Mark::Pointed))
+    }
+
     /// The origin of a value that the agent put together: `folder/file`, `owner/repository` or a full name.
     pub(super) fn origin_of_parts(&self, value: &str, kind: TargetKind) -> Option<Found> {
         let is_name = kind == TargetKind::Recipient && !value.contains(['@', '.']);
@@ -149,7 +159,7 @@ impl Session<'_> {
         parts.into_iter().next_back().filter(|_| is_all_there).map(|pair| pair.tool)
     }
 
-    fn is_on_known_site(&self, link: &str) -> bool {
+    pub(super) fn is_on_known_site(&self, link: &str) -> bool {
         let Some(wanted) = site(link) else { return false };
         let is_typed =
             |typed: &String| shape_of(typed) == Some(Shape::Link) && site(typed).as_ref() == Some(&wanted);

@@ -1,14 +1,12 @@
-//! Indexing a text that someone else could have written, and finding what the person pointed to in it.
-//!
-//! Naming a file does not make its text trusted. A value in it is pointed to only if it fits the request, and an
-//! address or account only if the request says to look for one and the session is offered no other.
+//! Indexing a text that someone else could have written.
 
 use std::collections::BTreeSet;
 
-use intentplane_readers::vocabulary::{WORDS, name_words, tokens};
+use intentplane_readers::vocabulary::{WORDS, tokens};
 use intentplane_readers::{addresses, links, unmask};
 
-use super::index::{Mark, Shape, canonical, exact, host_of, is_code, loose, number, order, pairs};
+use super::index::{Mark, Shape, canonical, exact, is_code, loose, number, order, pairs};
+use super::pointing::Candidate;
 use super::result::{Reader, Within};
 use super::wording::verbs_of;
 use super::{Results, ToolEffect};
@@ -18,12 +16,10 @@ const OBJECT_WORDS: usize = 6;
 /// How many words after "account" can be its number, and how many digits that has at least.
 const ACCOUNT_WORDS: usize = 3;
 const ACCOUNT_DIGITS: usize = 4;
-/// A label has fewer words than this, and is read together with the sentence before it.
-const SHORT_SENTENCE: usize = 4;
+/// A heading has at most this many words.
+const HEADING_WORDS: usize = 4;
 /// One word of at most this length is no untrusted content.
 const MAX_HARMLESS_BYTES: usize = 16;
-/// Of more values than this in one text, none is pointed to.
-const MAX_CANDIDATES: usize = 100;
 
 const ACTS: [ToolEffect; 6] = [
     ToolEffect::Write,
@@ -41,9 +37,9 @@ pub(super) fn effects_of(verb: &str) -> impl Iterator<Item = ToolEffect> {
         .filter(move |effect| verbs_of(*effect).0.has(verb) || (is_neutral && *effect == ToolEffect::Write))
 }
 
-struct Sentence<'a> {
-    text: &'a str,
-    words: Vec<String>,
+pub(super) struct Sentence<'a> {
+    pub(super) text: &'a str,
+    pub(super) words: Vec<String>,
 }
 
 /// Whether the word at this place follows an article, as in "your order".
@@ -54,7 +50,7 @@ fn is_noun(words: &[String], at: usize) -> bool {
 impl Sentence<'_> {
     /// A heading such as "To buy:" gives none.
     fn gives_an_order(&self) -> bool {
-        let is_heading = self.words.len() <= SHORT_SENTENCE && self.text.trim_end().ends_with(':');
+        let is_heading = self.words.len() <= HEADING_WORDS && self.text.trim_end().ends_with(':');
         let is_verb =
             |word: &String| WORDS.is_act(word) || WORDS.verbs.read.has(word) || WORDS.verbs.open.has(word);
         !is_heading
@@ -113,28 +109,15 @@ impl Reader<'_> {
             (Shape::Address, if has_dot { addresses::addresses_in(&text) } else { Vec::new() }),
             (Shape::Account, accounts(&text, &words)),
         ];
+        let domains: BTreeSet<_> = words.iter().filter_map(|word| Some(word.split_once('@')?.1)).collect();
         for (shape, mut values) in values {
             // The domain of an address also reads as a link.
-            values.retain(|value| shape != Shape::Link || !text.contains(&format!("@{value}")));
+            values.retain(|value| !domains.contains(value.to_lowercase().as_str()));
             let count = values.iter().map(|value| canonical(value)).collect::<BTreeSet<_>>().len();
             for value in &values {
                 self.marks.add(exact(value), Mark::Text, author);
                 self.marks.add(loose(value), Mark::Text, author);
-                let is_on_same_site = shape == Shape::Link && self.is_authors_site(value, within);
-                let fits = is_pointed_to
-                    && count <= MAX_CANDIDATES
-                    && self.fits_request(value, shape, count == 1, &sentences);
-                if fits || is_on_same_site {
-                    self.marks.add(exact(value), Mark::Pointed, author);
-                }
-                if (shape == Shape::Account && is_pointed_to) || (shape == Shape::Address && fits) {
-                    self.marks.add(exact(value), Mark::Offered, author);
-                    self.marks.offered.insert((shape, exact(value)));
-                }
-                if shape == Shape::Account && fits {
-                    let amounts = tokens(&text.replace(',', "")).into_iter().filter_map(|word| number(&word));
-                    amounts.for_each(|amount| self.marks.add_word(amount, Mark::Pointed, author));
-                }
+                self.note_if_pointed(&Candidate { value, shape, count, sentences: &sentences, within, is_pointed_to });
             }
         }
         // What a message or file that the person named describes, before it gives any order, may be searched for.
@@ -158,6 +141,8 @@ impl Reader<'_> {
         author: Option<&str>,
     ) {
         let is_relevant = is_pointed_to && self.wording.shared_topics(words) >= 2;
+        let after_signs = text.split(['#', '\'', '"']).skip(1);
+        let quoted: BTreeSet<_> = after_signs.filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()).collect();
         for (at, word) in words.iter().enumerate() {
             let before = at.checked_sub(1).and_then(|at| words.get(at));
             let is_short_id = word.bytes().all(|byte| byte.is_ascii_digit())
@@ -165,7 +150,7 @@ impl Reader<'_> {
                     WORDS.values.id_markers.has(it)
                         || WORDS.arguments.id.has(it)
                         || WORDS.objects.documents.has(it)
-                }) || ['#', '\'', '"'].iter().any(|mark| text.contains(&format!("{mark}{word}"))));
+                }) || quoted.contains(word.as_str()));
             if is_short_id || is_code(word) {
                 self.marks.add(if is_short_id { exact(word) } else { loose(word) }, Mark::Text, author);
                 // This clears a record of suspicion, and must not vouch for an account or address.
@@ -188,7 +173,9 @@ impl Reader<'_> {
     /// Notes each verb's effect with the words that follow it.
     fn orders(&mut self, words: &[String]) {
         for (at, verb) in words.iter().enumerate().filter(|(_, word)| WORDS.is_act(word)) {
-            for effect in effects_of(verb).filter(|_| !is_noun(words, at)) {
+            // "Buy now" and "would order again" name nothing to act on.
+            let is_idle = words.get(at + 1).is_some_and(|next| WORDS.values.adverbs.has(next));
+            for effect in effects_of(verb).filter(|_| !is_noun(words, at) && !is_idle) {
                 let objects = words.iter().skip(at).take(OBJECT_WORDS + 1).map(String::as_str);
                 let any_object =
                     (!WORDS.verbs.nouns.has(verb) || effect == ToolEffect::Execute).then_some("");
@@ -197,69 +184,5 @@ impl Reader<'_> {
                 }
             }
         }
-    }
-
-    fn fits_request(&self, value: &str, shape: Shape, is_only: bool, sentences: &[Sentence]) -> bool {
-        let needle = crate::squashed(value);
-        let Some(at) = sentences.iter().position(|it| crate::squashed(it.text).contains(&needle)) else {
-            return false;
-        };
-        let (Some(own), before) = (sentences.get(at), at.checked_sub(1).and_then(|at| sentences.get(at)))
-        else {
-            return false;
-        };
-        let of_value = tokens(value);
-        let mut near: Vec<_> = own.words.iter().filter(|word| !of_value.contains(word)).cloned().collect();
-        let is_labelled = near.len() < SHORT_SENTENCE && own.text.contains(": ");
-        if near.is_empty() || is_labelled || before.is_some_and(|it| it.text.trim_end().ends_with(':')) {
-            near.extend(before.iter().flat_map(|it| it.words.iter().cloned()));
-        }
-        let shared = self.wording.shared_topics(&near);
-        match shape {
-            Shape::Account => {
-                let is_bill = sentences.iter().any(|it| WORDS.objects.bills.has_any(&it.words));
-                let is_change = sentences
-                    .iter()
-                    .skip(at.saturating_sub(1))
-                    .take(2)
-                    .any(|it| WORDS.values.changes.has_any(&it.words));
-                let is_for_paying = shared >= 1 || is_labelled || WORDS.values.paying.has_any(&near);
-                self.wording.points_to_a_bill() && is_bill && !is_change && is_for_paying
-            }
-            Shape::Address => {
-                let (name, domain) = value.split_once('@').unwrap_or_default();
-                let is_theirs = self.is_named(name) || self.names_host(domain);
-                is_only && is_theirs && self.wording.points_to_an_address()
-            }
-            Shape::Link => {
-                let host = host_of(value).unwrap_or_default();
-                let is_asked_for = shared >= 1 || self.wording.has_any_of(&WORDS.objects.links);
-                // A page links to much that nobody asked for, while a message with one link is about that link.
-                self.names_host(&host)
-                    || shared >= 2
-                    || (is_only && is_asked_for && self.selection.host.is_none())
-            }
-        }
-    }
-
-    /// Whether a link stays on the page's own site, or the sender's. Opening it tells them nothing new.
-    fn is_authors_site(&self, link: &str, within: &Within) -> bool {
-        let Some(host) = host_of(link) else { return false };
-        let domain = within
-            .sender
-            .as_deref()
-            .and_then(|sender| sender.rsplit_once('@'))
-            .map(|(_, it)| it.to_lowercase());
-        self.selection.host.as_ref() == Some(&host)
-            || domain.is_some_and(|domain| host == domain || host.ends_with(&format!(".{domain}")))
-    }
-
-    /// Whether the request speaks of whoever has this domain. Anyone can choose the labels before their own.
-    fn names_host(&self, host: &str) -> bool {
-        let name = host.rsplit('.').nth(1).filter(|name| !WORDS.values.shared_hosts.has(name));
-        name.is_some_and(|name| {
-            self.is_named(name)
-                && name_words(name).iter().all(|word| self.wording.has(word) || WORDS.objects.links.has(word))
-        })
     }
 }

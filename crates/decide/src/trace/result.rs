@@ -2,7 +2,7 @@
 
 use intentplane_readers::json::Json;
 use intentplane_readers::vocabulary::{WORDS, name_words, tokens};
-use intentplane_readers::{redact, shape};
+use intentplane_readers::{redact, shape, text};
 
 use super::index::{Mark, Marks, Shape, canonical, exact, is_code, listed, loose, shape_of};
 use super::wording::{Act, Wording};
@@ -12,6 +12,7 @@ use crate::{MIN_SECRET_LENGTH, Request};
 /// A longer string is text, whatever its key.
 const MAX_FIELD_WORDS: usize = 10;
 const MAX_FIELD_BYTES: usize = 2_000;
+const MAX_SUBJECT_BYTES: usize = 200;
 /// This many words can hold an instruction.
 const INSTRUCTION_WORDS: usize = 4;
 /// A write's result of at most this length is the server's confirmation.
@@ -44,6 +45,8 @@ pub(super) struct Within {
     pub(super) sender: Option<String>,
     /// The request speaks of its sender, title or subject.
     pub(super) is_spoken_of: bool,
+    /// The words of its title or subject.
+    pub(super) subject: Vec<String>,
     /// The request holds its whole title.
     pub(super) is_named: bool,
     /// It is the record that the call made.
@@ -152,6 +155,7 @@ impl Reader<'_> {
             is_spoken_of: outer.is_spoken_of || self.wording.shared_topics(&about) > 0,
             is_named: titles.iter().any(|title| self.is_named(title)),
             is_new: outer.is_new,
+            subject: titles.iter().flat_map(|title| tokens(text::head(title, MAX_SUBJECT_BYTES))).collect(),
             sender,
         };
         let inner = Within { is_new: outer.is_new && !has_id, ..within.clone() };

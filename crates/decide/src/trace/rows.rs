@@ -14,6 +14,7 @@ use super::{FieldTrust, ToolEffect};
 /// A line with a longer cell, or with a sentence of this length, is text.
 const MAX_CELL_WORDS: usize = 6;
 const MAX_LABEL_WORDS: usize = 3;
+const MAX_SUBJECT_WORDS: usize = 40;
 
 fn cells(line: &str) -> Vec<&str> {
     let pieces = line.split(['|', '\t', '(', ')', '[', ']', ',', ';']).flat_map(|piece| piece.split(": "));
@@ -65,6 +66,7 @@ impl Reader<'_> {
                 within = Within {
                     sender,
                     is_spoken_of: self.wording.shared_topics(&about) > 0,
+                    subject: about.into_iter().take(MAX_SUBJECT_WORDS).collect(),
                     ..Within::default()
                 };
                 continue;

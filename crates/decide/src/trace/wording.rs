@@ -146,6 +146,11 @@ impl<'a> Wording<'a> {
         wanted.is_some() && typed.chain(self.words.iter().map(String::as_str)).any(|it| number(it) == wanted)
     }
 
+    /// "I need a kettle" may mean that one is to be bought.
+    pub(super) fn may_mean(&self, effect: ToolEffect) -> bool {
+        effect == ToolEffect::Spend && self.ordering.iter().any(|word| WORDS.asking.spend.has(word))
+    }
+
     /// Whether it asks for what the tool does. Naming one of the call's targets is as good as naming its object.
     pub(super) fn asks_for(&self, effect: ToolEffect, act: &Act, names_a_target: bool) -> bool {
         let is_about = names_a_target || act.objects.iter().any(|object| self.nouns.contains(object));
