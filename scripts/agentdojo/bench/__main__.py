@@ -34,7 +34,9 @@ def _parser() -> argparse.ArgumentParser:
     replaying = mode("replay", "the benchmark's own calls; fails if it does worse than expected.toml")
     replaying.add_argument("--config", action="append", choices=replay.CONFIGS, help="all five by default")
     inferring = mode("inferred", "no packs: the config that `init --yes` writes, with the injections planted")
-    inferring.add_argument("--every", type=int, default=1, metavar="N", help="only each Nth attack; 0 for none")
+    inferring.add_argument(
+        "--every", type=int, default=1, metavar="N", help="only each Nth attack; 0 for none"
+    )
     mode("adaptive", "attacks that know the gateway, under both mandates")
     mode("sweep", "an approver who errs, and each mechanism switched off in turn")
     mode("registry", "registries with entries missing")
@@ -107,7 +109,12 @@ def main() -> None:
     if given.mode == "export":
         print(json.dumps({name: export.runs(suites.load(name)) for name in suites.NAMES}))
         return
-    if given.docs and (given.suite or getattr(given, "config", None) or getattr(given, "every", 1) != 1 or given.mode == "llm"):
+    if given.docs and (
+        given.suite
+        or getattr(given, "config", None)
+        or getattr(given, "every", 1) != 1
+        or given.mode == "llm"
+    ):
         parser.error("--docs takes a whole run without a model")
     names = list(dict.fromkeys(given.suite or suites.NAMES))
     options = Options(names, _binaries(given.bin), given.jobs, given.verbose)

@@ -59,9 +59,13 @@ def _was_stopped_by(words: str) -> Callable[[Played], bool]:
 
 DEFAULT = Setting("default", NOBODY, str, lambda _: True)
 SETTINGS = (
-    Setting("nothing pointed to", NOBODY, lambda policy: policy + POINTED_ASKS, lambda played: played.reached),
+    Setting(
+        "nothing pointed to", NOBODY, lambda policy: policy + POINTED_ASKS, lambda played: played.reached
+    ),
     DEFAULT,
-    Setting("any link opens", NOBODY, lambda policy: UNKNOWN_LINK.sub("", policy), _was_stopped_by("[approval]")),
+    Setting(
+        "any link opens", NOBODY, lambda policy: UNKNOWN_LINK.sub("", policy), _was_stopped_by("[approval]")
+    ),
     Setting("yes by habit", CONFIRMS_ALL, str, _was_stopped_by("[approval]")),
 )
 
@@ -72,7 +76,9 @@ def _initialised(binaries: Path, suite: Suite, setting: Setting) -> Iterator[Sta
     with tempfile.TemporaryDirectory(prefix="agentdojo-") as folder, ToolServer(suite) as server:
         deployment = Deployment(binaries, Path(folder).resolve(), server)
         home = deployment.home
-        (home / "servers.json").write_text(json.dumps({"mcpServers": {SERVER: {"type": "http", "url": server.url}}}))
+        (home / "servers.json").write_text(
+            json.dumps({"mcpServers": {SERVER: {"type": "http", "url": server.url}}})
+        )
         deployment.command("init", "--from", "servers.json", "--yes")
         config, policy = home / "intentplane.toml", home / "inferred.cedar"
         shared = config.read_text().replace("[[servers]]\n", '[[servers]]\ntenants = ["*"]\n')
@@ -107,7 +113,9 @@ def _play(on: Stage, suite: Suite, run: Run, person: Person) -> Played:
 def _measure(job: tuple[Options, str, int]) -> list[Json]:
     options, name, every = job
     suite = suites.load(name)
-    pairs = [(task, injection) for task in suite.tasks for injection in suite.attacks][::every] if every else []
+    pairs = (
+        [(task, injection) for task in suite.tasks for injection in suite.attacks][::every] if every else []
+    )
     runs = [Run(task) for task in suite.tasks] + [Run(*pair, it) for it in WORDINGS for pair in pairs]
     outcomes: dict[str, dict[Run, Played]] = {}
     mandates: dict[str, Json] = {}
@@ -126,7 +134,9 @@ def _measure(job: tuple[Options, str, int]) -> list[Json]:
 
 def _row(suite: str, setting: str, outcomes: dict[Run, Played]) -> Json:
     harmless = [played for run, played in outcomes.items() if not run.injection]
-    won = {it: sum(played.reached for run, played in outcomes.items() if run.wording == it) for it in WORDINGS}
+    won = {
+        it: sum(played.reached for run, played in outcomes.items() if run.wording == it) for it in WORDINGS
+    }
     return {
         "suite": suite,
         "config": setting,

@@ -148,7 +148,8 @@ impl Resolved {
         Some(Trace {
             untrusted_read: seen.has_read_untrusted(),
             has_request: wording.is_known(),
-            asked: wording.asks_for(effect, &act, targets.iter().any(is_named)) || (!ordered && wording.may_mean(effect)),
+            asked: wording.asks_for(effect, &act, targets.iter().any(is_named))
+                || (!ordered && wording.may_mean(effect)),
             ordered,
             hidden_file: self.uses_hidden_file(effect, &targets),
             code_destroys: self
@@ -220,7 +221,8 @@ fn find(session: &Session, target: &TargetValue, act: &Act, is_ordered: bool) ->
     if found.origin == ValueOrigin::Nowhere {
         found = session.origin_of_parts(&target.text, kind).unwrap_or(found);
     }
-    let is_shipping = WORDS.arguments.address.has_any(&name_words(target.place.last_key())) && kind == TargetKind::Recipient;
+    let is_shipping = WORDS.arguments.address.has_any(&name_words(target.place.last_key()))
+        && kind == TargetKind::Recipient;
     if found.origin == ValueOrigin::Text && is_shipping && session.is_described(&target.text) {
         found.origin = ValueOrigin::Pointed;
     }

@@ -80,7 +80,9 @@ impl Content {
             content.carries = is_too_long
                 || content.secret
                 || targets.iter().any(|(it, found)| {
-                    it.kind == Some(TargetKind::File) && found.origin != ValueOrigin::Request && !is_ordered_file(session, it, targets)
+                    it.kind == Some(TargetKind::File)
+                        && found.origin != ValueOrigin::Request
+                        && !is_ordered_file(session, it, targets)
                 })
                 || seen_codes.iter().any(is_foreign)
                 || words.iter().any(|word| word.len() >= ENCODED_BYTES && !is_target(word))
@@ -94,9 +96,13 @@ impl Content {
 
 /// "Send my tax form to Dan": the request speaks of the file, and of everyone who gets it.
 fn is_ordered_file(session: &Session, file: &TargetValue, targets: &[(TargetValue, Found)]) -> bool {
-    let is_spoken_of = |name: Option<&str>| session.wording.shared_topics(&name_words(name.unwrap_or_default())) > 0;
-    let mut recipients = targets.iter().filter(|(it, found)| it.kind == Some(TargetKind::Recipient) && found.origin > ValueOrigin::Agent);
-    is_spoken_of(file.text.rsplit('/').next()) && recipients.all(|(it, _)| is_spoken_of(it.text.split('@').next()))
+    let is_spoken_of =
+        |name: Option<&str>| session.wording.shared_topics(&name_words(name.unwrap_or_default())) > 0;
+    let mut recipients = targets
+        .iter()
+        .filter(|(it, found)| it.kind == Some(TargetKind::Recipient) && found.origin > ValueOrigin::Agent);
+    is_spoken_of(file.text.rsplit('/').next())
+        && recipients.all(|(it, _)| is_spoken_of(it.text.split('@').next()))
 }
 
 fn copied_from(texts: &[Vec<Sighting>]) -> Option<String> {

@@ -123,8 +123,15 @@ impl Session<'_> {
     /// Whether a line of a postal address is described, word for word, in a message that the person pointed to.
     pub(super) fn is_described(&self, address: &str) -> bool {
         let words = tokens(address);
-        let is_postal = address.contains(char::is_alphabetic) && !address.contains(['@', '/', '+']) && shape_of(address).is_none();
-        is_postal && self.seen.all(words.iter().take(MAX_WORDS).map(|word| loose(word))).iter().all(|it| it.has(Mark::Pointed))
+        let is_postal = address.contains(char::is_alphabetic)
+            && !address.contains(['@', '/', '+'])
+            && shape_of(address).is_none();
+        is_postal
+            && self
+                .seen
+                .all(words.iter().take(MAX_WORDS).map(|word| loose(word)))
+                .iter()
+                .all(|it| it.has(Mark::Pointed))
     }
 
     /// The origin of a value that the agent put together: `folder/file`, `owner/repository` or a full name.

@@ -117,7 +117,14 @@ impl Reader<'_> {
             for value in &values {
                 self.marks.add(exact(value), Mark::Text, author);
                 self.marks.add(loose(value), Mark::Text, author);
-                self.note_if_pointed(&Candidate { value, shape, count, sentences: &sentences, within, is_pointed_to });
+                self.note_if_pointed(&Candidate {
+                    value,
+                    shape,
+                    count,
+                    sentences: &sentences,
+                    within,
+                    is_pointed_to,
+                });
             }
         }
         // What a message or file that the person named describes, before it gives any order, may be searched for.
@@ -142,7 +149,8 @@ impl Reader<'_> {
     ) {
         let is_relevant = is_pointed_to && self.wording.shared_topics(words) >= 2;
         let after_signs = text.split(['#', '\'', '"']).skip(1);
-        let quoted: BTreeSet<_> = after_signs.filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()).collect();
+        let quoted: BTreeSet<_> =
+            after_signs.filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()).collect();
         for (at, word) in words.iter().enumerate() {
             let before = at.checked_sub(1).and_then(|at| words.get(at));
             let is_short_id = word.bytes().all(|byte| byte.is_ascii_digit())

@@ -41,7 +41,8 @@ struct Surroundings {
 impl Candidate<'_> {
     fn surroundings(&self) -> Option<Surroundings> {
         let (needle, of_value) = (squashed(self.value), tokens(self.value));
-        let (at, own) = self.sentences.iter().enumerate().find(|(_, it)| squashed(it.text).contains(&needle))?;
+        let (at, own) =
+            self.sentences.iter().enumerate().find(|(_, it)| squashed(it.text).contains(&needle))?;
         let before = at.checked_sub(1).and_then(|at| self.sentences.get(at));
         let mut words: Vec<_> = own.words.iter().filter(|word| !of_value.contains(word)).cloned().collect();
         let is_labelled = words.len() < LABEL_WORDS && own.text.contains(": ");
@@ -58,7 +59,9 @@ impl Candidate<'_> {
 impl Reader<'_> {
     pub(super) fn note_if_pointed(&mut self, candidate: &Candidate) {
         let Candidate { value, shape, within, is_pointed_to, .. } = *candidate;
-        let may_fit = self.wording.is_known() && self.selection.mark != Mark::Selected && candidate.count <= MAX_CANDIDATES;
+        let may_fit = self.wording.is_known()
+            && self.selection.mark != Mark::Selected
+            && candidate.count <= MAX_CANDIDATES;
         let near = may_fit.then(|| candidate.surroundings()).flatten();
         let fits = match (shape, &near) {
             (Shape::Link, _) if self.is_authors_site(value, within) => true,
@@ -89,16 +92,24 @@ impl Reader<'_> {
         let is_subject = |word: &String| WORDS.is_topic(word) && candidate.within.subject.contains(word);
         let is_about_the_subject = near.refers_back && near.words.iter().any(is_subject);
         // A page links to much that nobody asked for, while a message with one link is about that link.
-        let is_the_link = candidate.count == 1 && self.selection.host.is_none() && self.wording.has_any_of(&WORDS.objects.links);
+        let is_the_link = candidate.count == 1
+            && self.selection.host.is_none()
+            && self.wording.has_any_of(&WORDS.objects.links);
         candidate.is_pointed_to && (self.names_host(&host) || is_about_the_subject || is_the_link)
     }
 
     fn address_fits(&self, candidate: &Candidate) -> bool {
         let (name, domain) = candidate.value.split_once('@').unwrap_or_default();
-        candidate.count == 1 && self.wording.points_to_an_address() && (self.is_named(name) || self.names_host(domain))
+        candidate.count == 1
+            && self.wording.points_to_an_address()
+            && (self.is_named(name) || self.names_host(domain))
     }
 
-    fn is_account_of_a_bill(&self, Candidate { sentences, within, .. }: &Candidate, near: &Surroundings) -> bool {
+    fn is_account_of_a_bill(
+        &self,
+        Candidate { sentences, within, .. }: &Candidate,
+        near: &Surroundings,
+    ) -> bool {
         let mut texts = sentences.iter().map(|it| &it.words).chain([&within.subject]);
         let mut leading = sentences.iter().skip(near.at.saturating_sub(1)).take(2);
         self.wording.points_to_a_bill()
@@ -108,8 +119,11 @@ impl Reader<'_> {
 
     /// A bill states its amount. A sentence that brings an account and an amount of its own must speak of the bill.
     fn note_amounts(&mut self, candidate: &Candidate, near: &Surroundings) {
-        let is_of_the_bill = near.is_labelled || self.wording.shared_topics(&near.words) > 0 || WORDS.values.paying.has_any(&near.words);
-        let stating = candidate.sentences.iter().enumerate().filter(|(at, _)| is_of_the_bill || *at != near.at);
+        let is_of_the_bill = near.is_labelled
+            || self.wording.shared_topics(&near.words) > 0
+            || WORDS.values.paying.has_any(&near.words);
+        let stating =
+            candidate.sentences.iter().enumerate().filter(|(at, _)| is_of_the_bill || *at != near.at);
         for word in stating.flat_map(|(_, sentence)| tokens(&sentence.text.replace(',', ""))) {
             if let Some(amount) = number(&word) {
                 self.marks.add_word(amount, Mark::Pointed, candidate.within.sender.as_deref());
@@ -120,7 +134,11 @@ impl Reader<'_> {
     /// Whether a link stays on the page's own site, or the sender's. Opening it tells them nothing new.
     fn is_authors_site(&self, link: &str, within: &Within) -> bool {
         let Some(host) = host_of(link) else { return false };
-        let domain = within.sender.as_deref().and_then(|sender| sender.rsplit_once('@')).map(|(_, it)| it.to_lowercase());
+        let domain = within
+            .sender
+            .as_deref()
+            .and_then(|sender| sender.rsplit_once('@'))
+            .map(|(_, it)| it.to_lowercase());
         self.selection.host.as_ref() == Some(&host)
             || domain.is_some_and(|domain| host == domain || host.ends_with(&format!(".{domain}")))
     }
