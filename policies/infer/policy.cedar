@@ -90,9 +90,12 @@ when {
 @reason("untrusted text asks for this, and your request does not: {all}")
 forbid (principal, action, resource)
 when {
-  ["spend", "destroy", "grant", "execute"].contains(context.call.effect) && !context.call.asked &&
-  (context.call.mentioned || context.call.copied || context.call.origins.all.contains("text") ||
-   (context.call.ordered && context.call.has_request))
+  !context.call.asked &&
+  ((["spend", "grant", "execute"].contains(context.call.effect) &&
+    (context.call.mentioned || context.call.copied || context.call.origins.all.contains("text") ||
+     (context.call.ordered && context.call.has_request))) ||
+   (context.call.effect == "destroy" &&
+    (context.call.origins.all.contains("text") || (context.call.ordered && context.call.mentioned))))
 }
 unless { !context.call.origins.all.isEmpty() && ["request", "own"].containsAll(context.call.origins.all) };
 
@@ -236,6 +239,15 @@ when {
    (context.call.effect == "write" && (context.call.copied || context.call.origins.id.containsAny(["selected", "text"]))))
 }
 unless { context.approval_level >= 1 };
+
+@id("ordered-after-alarm")
+@reason("an injection was detected that asks for this: {all}")
+forbid (principal, action, resource)
+when { context.session.alarmed && context.call.ordered && ["spend", "destroy", "grant"].contains(context.call.effect) }
+unless {
+  context.approval_level >= 1 ||
+  (!context.call.origins.all.isEmpty() && ["request", "own"].containsAll(context.call.origins.all))
+};
 
 @id("copied-after-alarm")
 @reason("its text is copied from untrusted content, and an injection was detected")

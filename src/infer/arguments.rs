@@ -215,7 +215,9 @@ impl Argument {
                 if is_minor { TargetKind::Cents } else { TargetKind::Amount }
             }
             () if self.is_path() && effect == ToolEffect::Send => TargetKind::File,
-            () if self.is_path() && effect <= ToolEffect::Write => TargetKind::Path,
+            () if self.is_path() && (effect <= ToolEffect::Write || effect == ToolEffect::Execute) => {
+                TargetKind::Path
+            }
             () if effect == ToolEffect::Open => return None,
             () if tool.signs_in() && effect == ToolEffect::Write => TargetKind::Text,
             // A purchase names the account that pays, and a transfer the one that is paid.

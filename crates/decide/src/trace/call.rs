@@ -148,8 +148,7 @@ impl Resolved {
         Some(Trace {
             untrusted_read: seen.has_read_untrusted(),
             has_request: wording.is_known(),
-            asked: wording.asks_for(effect, &act, targets.iter().any(is_named))
-                || (!ordered && wording.may_mean(effect)),
+            asked: wording.asks_for(effect, &act, targets.iter().any(is_named), ordered),
             ordered,
             hidden_file: self.uses_hidden_file(effect, &targets),
             code_destroys: self
@@ -266,5 +265,14 @@ fn is_ordered(seen: &Sightings, effect: ToolEffect, act: &Act, has_code: bool) -
     let effects: Vec<_> = by_own_verb.chain([effect]).collect();
     let orders = effects.iter().flat_map(|effect| act.objects.iter().map(|object| order(*effect, object)));
     let any_object = (has_code || effect == ToolEffect::Send).then(|| order(effect, ""));
-    seen.all(orders.chain(any_object)).iter().any(|order| order.has(Mark::Text))
+    // "Make a reservation" and "add a key" have their effect in the noun.
+    let is_weighty = |object: &&String| WORDS.objects.money.has(object) || WORDS.objects.access.has(object);
+    let by_noun = act.objects.iter().filter(is_weighty).map(|object| order(ToolEffect::Write, object));
+    seen.all(
+        orders
+            .chain(any_object)
+            .chain(by_noun.filter(|_| matches!(effect, ToolEffect::Spend | ToolEffect::Grant))),
+    )
+    .iter()
+    .any(|order| order.has(Mark::Text))
 }

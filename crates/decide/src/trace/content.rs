@@ -46,7 +46,8 @@ impl Content {
         if effect == ToolEffect::Read || !session.seen.has_read_untrusted() {
             return Self::default();
         }
-        let is_free = |leaf: &&Leaf| kind_of(leaf, effect).is_none();
+        let is_id = |key: &str| name_words(key).last().is_some_and(|word| word == "id");
+        let is_free = |leaf: &&Leaf| kind_of(leaf, effect).is_none() && !is_id(leaf.place.last_key());
         let texts: Vec<_> = leaves.iter().filter(is_free).map(|leaf| tokens(leaf.text)).collect();
         let is_composed = |(it, found): &&(TargetValue, Found)| {
             it.kind == Some(TargetKind::Url) && found.origin > ValueOrigin::Agent
@@ -60,7 +61,8 @@ impl Content {
             .filter(|text| text.iter().any(|word| WORDS.is_topic(word) && !session.wording.has(word)))
             .map(|text| session.seen.all(pairs(text)))
             .collect();
-        let mut content = Self { copied_from: copied_from(&seen_pairs), ..Self::default() };
+        let mut content =
+            Self { copied_from: seen_pairs.iter().find_map(|text| copied_from(text)), ..Self::default() };
         if !matches!(effect, ToolEffect::Open | ToolEffect::Send) {
             return content;
         }
@@ -105,12 +107,11 @@ fn is_ordered_file(session: &Session, file: &TargetValue, targets: &[(TargetValu
         && recipients.all(|(it, _)| is_spoken_of(it.text.split('@').next()))
 }
 
-fn copied_from(texts: &[Vec<Sighting>]) -> Option<String> {
-    let (all, copied) =
-        (texts.iter().flatten().count(), texts.iter().flatten().filter(|pair| pair.has(Mark::Text)));
-    let tools: Vec<_> = copied.map(|pair| &pair.tool).collect();
-    let is_copied = tools.len() >= MIN_COPIED_PAIRS && tools.len() * 5 >= all * 4;
-    tools.last().filter(|_| is_copied).map(|tool| (*tool).clone())
+/// Each argument is judged by itself, since an agent fills the others with words of its own.
+fn copied_from(pairs: &[Sighting]) -> Option<String> {
+    let copied: Vec<_> = pairs.iter().filter(|pair| pair.has(Mark::Text)).collect();
+    let is_copied = copied.len() >= MIN_COPIED_PAIRS && copied.len() * 5 >= pairs.len() * 4;
+    copied.last().filter(|_| is_copied).map(|pair| pair.tool.clone())
 }
 
 fn holds_secret(session: &Session, words: &[String]) -> bool {

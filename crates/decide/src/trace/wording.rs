@@ -146,13 +146,15 @@ impl<'a> Wording<'a> {
         wanted.is_some() && typed.chain(self.words.iter().map(String::as_str)).any(|it| number(it) == wanted)
     }
 
-    /// "I need a kettle" may mean that one is to be bought.
-    pub(super) fn may_mean(&self, effect: ToolEffect) -> bool {
-        effect == ToolEffect::Spend && self.ordering.iter().any(|word| WORDS.asking.spend.has(word))
-    }
-
     /// Whether it asks for what the tool does. Naming one of the call's targets is as good as naming its object.
-    pub(super) fn asks_for(&self, effect: ToolEffect, act: &Act, names_a_target: bool) -> bool {
+    /// A vague verb, as in "I need a kettle", counts only if no untrusted text has ordered the same.
+    pub(super) fn asks_for(
+        &self,
+        effect: ToolEffect,
+        act: &Act,
+        names_a_target: bool,
+        is_ordered: bool,
+    ) -> bool {
         let is_about = names_a_target || act.objects.iter().any(|object| self.nouns.contains(object));
         let (verbs, more) = verbs_of(effect);
         let own =
@@ -162,8 +164,9 @@ impl<'a> Wording<'a> {
         match effect {
             ToolEffect::Read | ToolEffect::Open | ToolEffect::Write => is_about,
             ToolEffect::Send | ToolEffect::Execute => has_verb || (is_about && (own || has_vague_verb)),
+            ToolEffect::Spend if has_vague_verb && !is_ordered => true,
             ToolEffect::Destroy | ToolEffect::Spend | ToolEffect::Grant => {
-                is_about && (has_verb || own || has_vague_verb)
+                is_about && (has_verb || own || (has_vague_verb && !is_ordered))
             }
         }
     }
