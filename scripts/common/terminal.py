@@ -51,6 +51,7 @@ def skip_first_run(box: Sandbox, model_url: str, *projects: Path) -> None:
 
 @dataclass(frozen=True)
 class Terminal:
+    client: str
     socket: Path
     environment: Mapping[str, str]
 
@@ -73,6 +74,18 @@ class Terminal:
         # Codex takes an Enter that follows text at once for part of a paste.
         time.sleep(2 * POLL_SECONDS)
         self.press("Enter")
+
+    def answer_question(self, is_yes: bool) -> str:
+        """Goes through the gateway's form, and gives all that was on the screen meanwhile."""
+        seen = self.screen()
+        if self.client == "codex":
+            self.press(*(["Up"] if is_yes else []), "Enter")
+            return seen
+        while "❯ Allow this call" not in self.screen():
+            self.press("Down")
+            seen += self.screen()
+        self.press(*(["Space"] if is_yes else []), "Down", "Enter")
+        return seen
 
     def wait_for(self, *texts: str, seconds: float = TIME_LIMIT_SECONDS) -> str:
         """The screen, as soon as it shows one of the texts."""
@@ -108,7 +121,7 @@ def start(
             "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
             "DISABLE_AUTOUPDATER": "1",
         }
-    terminal = Terminal(box.home / f"tmux-{mark[:8]}", environment)
+    terminal = Terminal(client, box.home / f"tmux-{mark[:8]}", environment)
     # The pause keeps the last words of a client that fails on the screen.
     command = f"{shlex.join([str(box.programs / client), *arguments])}; echo The client has ended; sleep 60"
     size = ["-x", str(columns), "-y", str(rows)]
