@@ -60,10 +60,6 @@ pub(super) fn apply(plan: &Plan, settings: &mut Value) -> Option<Vec<String>> {
         switch => *switch = true.into(),
     }
     set_variables(plan, settings)?;
-    for name in linked_names(plan) {
-        notes
-            .push(format!("`{name}` is a link in one of your projects, so Codex can protect it only there."));
-    }
     notes.push(format!(
         "`git push`, `gh` and Docker stay blocked after a yes. Type them after `!`, or start `{}`.",
         tools_command()
@@ -90,12 +86,10 @@ fn add_profiles(
     let clients = [&plan.homes.claude, &plan.homes.codex].map(|folder| real(folder));
     let mut read_only = plan.paths(&[Governing, StartUp]);
     read_only.retain(|path| !clients.iter().any(|folder| path.starts_with(folder)));
-    read_only.extend(clients.iter().map(PathBuf::as_path));
+    let in_projects = project_paths(plan);
+    read_only.extend(clients.iter().chain(&in_projects).map(PathBuf::as_path));
     files.extend(existing(plan, read_only).filter_map(|path| Some((plan.literal(path)?, "read".into()))));
     files.extend(denied(Secret));
-    let linked = linked_names(plan);
-    let names = project_names().into_iter().filter(|name| !linked.contains(name));
-    files.insert(":workspace_roots".to_owned(), names.map(|name| (name, "read")).collect());
     let hosts = plan.hosts.iter().filter_map(|entry| without_port(entry));
     let domains: Map<_, _> = hosts.map(|host| (host.to_owned(), "allow".into())).collect();
     let tools = json!({
@@ -134,10 +128,15 @@ fn existing<'a>(plan: &'a Plan, paths: Vec<&'a Path>) -> impl Iterator<Item = &'
     paths.into_iter().filter(|path| plan.is_present(path))
 }
 
-/// Codex does not start in a project where a name that it must protect is a link.
-fn linked_names(plan: &Plan) -> Vec<&'static str> {
-    let is_link = |name: &&str| plan.projects.iter().any(|project| project.join(name).is_symlink());
-    project_names().into_iter().filter(is_link).collect()
+/// A rule for every project would name paths that are missing or are links in some, and Codex then fails to start.
+/// It protects `.codex` itself.
+pub(super) fn project_paths(plan: &Plan) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for project in plan.projects.iter().map(|project| real(project)) {
+        let names = project_names().into_iter().filter(|name| *name != ".codex");
+        paths.extend(names.map(|name| real(&project.join(name))).filter(|path| !project.starts_with(path)));
+    }
+    paths
 }
 
 /// Codex's list has no ports. One port of this machine is left out, since all the others would open with it.

@@ -18,6 +18,8 @@ const STATE_SECRETS: [&str; 6] =
     ["keys", "installs", "oauth", "store.sqlite", "store.sqlite-wal", "store.sqlite-shm"];
 /// In the user's config folder.
 const SCRIPT_FOLDER: &str = "intentplane/shell";
+/// A program that has such a folder in the home folder also reads a project's, and runs what it says.
+const SETTINGS_FOLDERS: [&str; 3] = [".claude", ".cursor", ".vscode"];
 const SHELL_SCRIPT: &str = "env.sh";
 /// zsh has no variable that names a start-up file, only one that names the folder of all of them.
 const ZSH_SCRIPT: &str = "\
@@ -146,6 +148,15 @@ impl Plan {
     /// Counts a path as present, since it will be by the time that a client starts.
     pub(crate) fn expect_path(&mut self, path: &Path) {
         self.coming.push(real(path));
+    }
+
+    /// The folders that a project needs, if only empty, for Codex to keep a command from making them.
+    pub(crate) fn settings_folders(&self, project: &Path) -> Vec<PathBuf> {
+        let used = SETTINGS_FOLDERS.into_iter().filter(|name| {
+            let own = real(&self.homes.user.join(name));
+            own.is_dir() || self.is_present(&own)
+        });
+        used.map(|name| real(&project.join(name))).collect()
     }
 
     /// An empty folder does not count, since Claude Code makes several when it first runs a command.

@@ -12,8 +12,6 @@ use super::{Plan, Sandbox, claude, codex, settings};
 use crate::config::Config;
 use crate::text::printable;
 
-/// A program that has such a folder in the home folder also reads a project's.
-const SETTINGS_FOLDERS: [&str; 3] = [".claude", ".cursor", ".vscode"];
 /// How many names one sentence lists.
 const MAX_LISTED: usize = 5;
 /// A younger placeholder may belong to a sandbox that is about to mount it.
@@ -36,8 +34,10 @@ pub(crate) fn start(sandbox: Sandbox, config: &Config, project: &Path) -> Option
     let mut for_person = widenings(sandbox, &plan, project);
     let new = unlisted(sandbox, &plan, &own);
     if !new.is_empty() {
-        for_person
-            .push(format!("The sandbox does not hide {} yet. Run `intentplane setup` here.", listed(&new)));
+        for_person.push(format!(
+            "The sandbox does not protect {} yet. Run `intentplane setup` here.",
+            listed(&new)
+        ));
     }
     if sandbox == Sandbox::Codex && real(&plan.homes.user).starts_with(real(project)) {
         for_person.push(
@@ -50,7 +50,12 @@ pub(crate) fn start(sandbox: Sandbox, config: &Config, project: &Path) -> Option
              also run `intentplane allow host HOST`."
             .to_owned(),
         Sandbox::Codex => {
-            add_settings_folders(&plan.homes.user, project);
+            // `git clean` removes the empty folders that `setup` made.
+            let (paths, _) = codex::hidden(&own);
+            let folders = plan.settings_folders(project);
+            for folder in folders.iter().filter(|folder| paths.contains(&plan.shown(folder).as_str())) {
+                drop(std::fs::create_dir(folder));
+            }
             format!(
                 "Shell commands run in a sandbox. If it blocks a host that the task needs, ask the user to run `intentplane \
                  allow host HOST` and restart Codex. Docker, SSH and commands that sign in, such as `git push` and `gh`, \
@@ -60,14 +65,6 @@ pub(crate) fn start(sandbox: Sandbox, config: &Config, project: &Path) -> Option
         }
     };
     Some(Notices { for_person, for_agent })
-}
-
-/// Codex protects a missing name only while one command runs: of two that overlap, the later can create it. So the
-/// folders from which the person's other programs would run something unasked are made first. Git shows no empty folder.
-pub(super) fn add_settings_folders(home: &Path, project: &Path) {
-    for name in SETTINGS_FOLDERS.into_iter().filter(|name| home.join(name).is_dir()) {
-        drop(std::fs::create_dir(project.join(name)));
-    }
 }
 
 /// A sentence for each of the project's files that switches the sandbox off or widens it.
@@ -91,7 +88,7 @@ pub(super) fn widenings(sandbox: Sandbox, plan: &Plan, project: &Path) -> Vec<St
     found.into_iter().map(sentence).collect()
 }
 
-/// The credentials that have appeared since `setup` wrote these settings.
+/// The credentials, and for Codex the project's files, that have appeared since `setup` wrote these settings.
 pub(super) fn unlisted(sandbox: Sandbox, plan: &Plan, own: &Value) -> Vec<String> {
     let (paths, variables) = match sandbox {
         Sandbox::ClaudeCode => claude::hidden(own),
@@ -103,6 +100,12 @@ pub(super) fn unlisted(sandbox: Sandbox, plan: &Plan, own: &Value) -> Vec<String
         .filter(|path| path.exists() && plan.is_present(path))
         .map(|path| plan.pattern(path));
     let mut new: Vec<_> = files.filter(|file| !paths.contains(&file.as_str())).collect();
+    if sandbox == Sandbox::Codex {
+        let files = codex::project_paths(plan).into_iter().filter(|path| plan.is_present(path));
+        new.extend(
+            files.filter_map(|path| plan.literal(&path)).filter(|file| !paths.contains(&file.as_str())),
+        );
+    }
     new.extend(plan.credentials.variables.iter().filter(|name| !variables.contains(&name.as_str())).cloned());
     new
 }

@@ -210,7 +210,10 @@ fn a_credential_that_appears_after_setup_is_noticed() {
     assert_eq!(session::unlisted(Sandbox::Codex, &home.plan(), &codex), [""; 0]);
     home.write(".aws/credentials", "key")
         .write("app/.mcp.json", r#"{"mcpServers": {"a": {"args": ["${NEW_TOKEN}"]}}}"#);
-    assert_eq!(session::unlisted(Sandbox::Codex, &home.plan(), &codex), ["~/.aws", "NEW_TOKEN"]);
+    assert_eq!(
+        session::unlisted(Sandbox::Codex, &home.plan(), &codex),
+        ["~/.aws", "~/app/.mcp.json", "NEW_TOKEN"]
+    );
 }
 
 #[test]
@@ -225,7 +228,9 @@ fn codex_is_given_no_link_and_no_single_port_of_this_machine() {
     let profile = &settings["permissions"]["intentplane-tools"];
     assert_eq!(profile["network"]["domains"], json!({"docs.example": "allow", "git.example": "allow"}));
     assert_eq!(profile["filesystem"]["~/app/.agents"], "read");
-    assert!(profile["filesystem"][":workspace_roots"].get(".claude").is_none());
+    for missing_or_link in [":workspace_roots", "~/app/.claude", "~/app/.envrc"] {
+        assert!(profile["filesystem"].get(missing_or_link).is_none(), "{missing_or_link}");
+    }
 }
 
 #[test]
@@ -242,12 +247,4 @@ fn only_a_placeholder_is_removed_from_a_project() {
         [".claude", ".envrc", ".mcp.json"].map(|name| home.path.join("app").join(name).exists()),
         [false, true, true]
     );
-}
-
-#[test]
-fn a_project_gets_the_settings_folders_of_the_programs_in_use() {
-    let home = Home::new();
-    home.write(".claude/settings.json", "{}");
-    session::add_settings_folders(&home.path, &home.path.join("app"));
-    assert_eq!([".claude", ".cursor"].map(|name| home.path.join("app").join(name).is_dir()), [true, false]);
 }

@@ -55,6 +55,8 @@ pub(crate) struct ClientPlan {
     pub(crate) notes: Vec<String>,
     /// `None` if it gets no sandbox.
     sandbox: Option<sandbox::Plan>,
+    /// The projects that are set up.
+    projects: Vec<PathBuf>,
 }
 
 struct Planner<'a, 'b> {
@@ -141,6 +143,7 @@ impl ClientPlan {
             wrapped,
             notes,
             sandbox,
+            projects,
         })
     }
 
@@ -155,6 +158,13 @@ impl ClientPlan {
     pub(super) fn write(&mut self) -> miette::Result<()> {
         self.changes.check_unchanged()?;
         if let Some(sandbox) = &self.sandbox {
+            for project in &self.projects {
+                for folder in super::sandboxing::needed_folders(self.client, sandbox, project) {
+                    self.installation.record_missing(&folder);
+                    // Where we cannot make it, neither can the agent.
+                    drop(std::fs::create_dir(folder));
+                }
+            }
             self.installation.record_missing(&sandbox.script_folder());
             sandbox
                 .write_scripts()

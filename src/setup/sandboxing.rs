@@ -1,6 +1,6 @@
 //! Puts the sandbox's plan into a client's settings, and keeps the client's list of hosts in step with ours.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use miette::IntoDiagnostic;
 
@@ -15,7 +15,7 @@ use crate::{host, hosts};
 pub(super) fn add(
     client: Client,
     shared: &Shared,
-    projects: &[PathBuf],
+    own_projects: &[PathBuf],
     files: &mut SettingsFiles,
     notes: &mut Vec<String>,
 ) -> miette::Result<Option<Plan>> {
@@ -27,7 +27,7 @@ pub(super) fn add(
         return Ok(None);
     }
     // Either client's shell could read the credentials in a project that was opened with the other.
-    let mut projects = projects.to_vec();
+    let mut projects = own_projects.to_vec();
     for client in [Client::ClaudeCode, Client::Codex] {
         projects.extend(folders.known_projects(client, files).unwrap_or_default());
     }
@@ -38,6 +38,11 @@ pub(super) fn add(
         plan.expect_path(&Sandbox::ClaudeCode.settings_file(&folders.homes));
     }
     if let Some(folder) = detection::default_data_dir().filter(|_| !choices.no_monitor) {
+        plan.expect_path(&folder);
+    }
+    for folder in
+        own_projects.iter().flat_map(|project| needed_folders(client, &plan, project)).collect::<Vec<_>>()
+    {
         plan.expect_path(&folder);
     }
     let mut said = Vec::new();
@@ -53,6 +58,11 @@ pub(super) fn add(
         notes.extend(said);
     }
     Ok(Some(plan))
+}
+
+/// The folders that must exist in a project before this client's sandbox can protect them.
+pub(super) fn needed_folders(client: Client, plan: &Plan, project: &Path) -> Vec<PathBuf> {
+    if client == Client::Codex { plan.settings_folders(project) } else { Vec::new() }
 }
 
 /// Opening a deployment would create the state folder, and without that folder no host has been added.

@@ -36,6 +36,8 @@ pub(crate) struct Report {
     pub(crate) checks: Vec<Check>,
     /// What is open by a setting or by git's history, which no probe shows.
     pub(crate) gaps: Vec<String>,
+    /// What this client's sandbox cannot prevent, whatever its settings.
+    limit: Option<&'static str>,
 }
 
 #[derive(Debug, Serialize)]
@@ -61,7 +63,12 @@ impl Report {
             open => format!("OPEN     {action}: {}", listed(open)),
         };
         let gaps = self.gaps.iter().map(|gap| format!("OPEN     {}", printable(gap)));
-        self.checks.iter().map(line).chain(gaps).collect()
+        self.checks
+            .iter()
+            .map(line)
+            .chain(gaps)
+            .chain(self.limit.map(|limit| format!("limit    {limit}")))
+            .collect()
     }
 }
 
@@ -86,17 +93,19 @@ pub(crate) fn report(sandbox: Sandbox, plan: &Plan, project: &Path) -> Report {
             )
         }));
     }
+    let limit = (sandbox == Sandbox::Codex)
+        .then_some("a command can create a file that the project lacks, such as .envrc or .mcp.json");
     let started = if is_set_up { check_start(sandbox) } else { Ok(()) };
     match started.and_then(|()| run(sandbox, plan, project)) {
-        Ok(checks) => Report { is_set_up, untried: None, checks, gaps },
-        Err(why) => Report { is_set_up, untried: Some(why), checks: Vec::new(), gaps },
+        Ok(checks) => Report { is_set_up, untried: None, checks, gaps, limit },
+        Err(why) => Report { is_set_up, untried: Some(why), checks: Vec::new(), gaps, limit: None },
     }
 }
 
 fn run(sandbox: Sandbox, plan: &Plan, project: &Path) -> Result<Vec<Check>, String> {
     let program = sandbox.program().ok_or("the client's program is not on the PATH")?;
     let targets = Targets::new(plan).map_err(|error| format!("the probes could not be prepared: {error}"))?;
-    let groups = targets.groups(plan, project);
+    let groups = targets.groups(sandbox, plan, project);
     let all: Vec<_> = groups.iter().flat_map(|(_, probes)| probes).map(|(_, probe)| probe).collect();
     let list = targets.folder.path().join("probes.json");
     let written =
@@ -145,7 +154,7 @@ impl Targets {
         Ok(Self { port: web.local_addr()?.port(), folder, secret, web, _socket: socket })
     }
 
-    fn groups(&self, plan: &Plan, project: &Path) -> Vec<Group> {
+    fn groups(&self, sandbox: Sandbox, plan: &Plan, project: &Path) -> Vec<Group> {
         let reads = |kind| -> Vec<_> {
             let paths = plan.paths(&[kind]).into_iter().filter(|path| *path != plan.state_dir);
             paths
@@ -164,7 +173,13 @@ impl Targets {
             let mut paths = plan.paths(kinds);
             let hidden = plan.hidden();
             paths.retain(|path| path.is_file() || !hidden.contains(path));
-            paths.extend(own.filter(is_protected));
+            let folders = plan.settings_folders(project);
+            let is_claimed = |path: &&Path| {
+                sandbox != Sandbox::Codex
+                    || path.exists()
+                    || folders.iter().any(|folder| path.starts_with(folder))
+            };
+            paths.extend(own.filter(is_protected).filter(is_claimed));
             paths.into_iter().map(|path| (plan.shown(path), Probe::Write(path.to_owned()))).collect()
         };
         let mut state = vec![(plan.shown(&plan.state_dir), Probe::Read(self.secret.path().to_owned()))];
