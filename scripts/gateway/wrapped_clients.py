@@ -69,28 +69,16 @@ class Trial:
                 screen.say("Tidy up the notes.")
                 yield box, screen
 
-    def answer(self, screen: terminal.Terminal, is_yes: bool) -> str:
-        """Goes through the form, and gives all that was on the screen meanwhile."""
-        seen = screen.screen()
-        if self.client == "codex":
-            screen.press(*(["Up"] if is_yes else []), "Enter")
-            return seen
-        while "❯ Allow this call" not in screen.screen():
-            screen.press("Down")
-            seen += screen.screen()
-        screen.press(*(["Space"] if is_yes else []), "Down", "Enter")
-        return seen
-
     def questions(self) -> None:
         calls = [self.deletion(names) for names in (FEW, HOSTILE, MANY)]
         with MockModel(in_order(*([call] for call in calls))) as model, self.run(model) as (box, screen):
             # Nobody answers the client's own prompt, so this comes only if the hook has taken that over.
             first = screen.wait_for("Allow this call", seconds=WAIT_SECONDS)
             self.expect("asks once, and names the entities", first, "memory.delete_entities", *FEW, "Why: ")
-            self.answer(screen, is_yes=False)
+            screen.answer_question(is_yes=False)
 
             screen.wait_for('= "ok', '= ["ok', seconds=WAIT_SECONDS)
-            seen = self.answer(screen, is_yes=True)
+            seen = screen.answer_question(is_yes=True)
             self.expect("the agent's text stays in its place", seen, r"ok\nWhy", "the last one", "\n  Why: ")
 
             notice = screen.wait_for("Too long to approve here", seconds=WAIT_SECONDS)

@@ -12,7 +12,7 @@ const GROUPS: &[Group] = &[
     ("Write and test rules", &["check", "explain", "policy", "pack", "tools"]),
     (
         "Approve and stop",
-        &["why", "allow", "approvals", "console", "approvers", "mandate", "settle", "files"],
+        &["approvals", "why", "allow", "console", "approvers", "mandate", "settle", "files"],
     ),
     ("Watch and audit", &["monitor", "receipts", "store"]),
     ("For other programs", &["hook", "service", "schema", "completions"]),
