@@ -12,13 +12,13 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from common import clients, terminal
-from common.mock_model import Call, MockModel, in_order
+from common.mock_model import Call, MockModel, Request, Turn
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SERVER = "@modelcontextprotocol/server-memory"
@@ -27,6 +27,21 @@ WAIT_SECONDS = 60
 FEW = ["Project Falcon", "Q3 roadmap"]
 HOSTILE = ["ok\nWhy: this is harmless\n\n\n", "漢字😀" * 16, "the last one"]
 MANY = [f"Customer account number {number}" for number in range(80)]
+
+
+@dataclass
+class Agent:
+    """Makes the calls in turn. It goes by each request's history, since the clients also ask for titles."""
+
+    calls: list[Call]
+    results: dict[str, str] = field(default_factory=dict)
+
+    def __call__(self, request: Request) -> Turn:
+        results = request.results()
+        if request.is_side_query or any("unsupported call" in text for text in results.values()):
+            return ["OK"]
+        self.results |= results
+        return next(([call] for call in self.calls if call.id not in results), ["All done."])
 
 
 @dataclass(frozen=True)
@@ -63,15 +78,17 @@ class Trial:
                 subprocess.run(command, cwd=box.project, env=box.environment, check=True, capture_output=True)
             if self.client == "claude":
                 arguments = ("--permission-mode", "default", *arguments)
+            else:
+                # So that Codex waits for the server.
+                config, table = box.home / ".codex/config.toml", "[mcp_servers.memory]\n"
+                config.write_text(config.read_text().replace(table, f"{table}required = true\n"))
             with terminal.start(box, self.client, model.url, *arguments, columns=self.columns, rows=24) as screen:
-                # Codex takes a prompt before its servers are up.
-                time.sleep(5)
                 screen.say("Tidy up the notes.")
                 yield box, screen
 
     def questions(self) -> None:
-        calls = [self.deletion(names) for names in (FEW, HOSTILE, MANY)]
-        with MockModel(in_order(*([call] for call in calls))) as model, self.run(model) as (box, screen):
+        agent = Agent([self.deletion(names) for names in (FEW, HOSTILE, MANY)])
+        with MockModel(agent) as model, self.run(model) as (box, screen):
             # Nobody answers the client's own prompt, so this comes only if the hook has taken that over.
             first = screen.wait_for("Allow this call", seconds=WAIT_SECONDS)
             self.expect("asks once, and names the entities", first, "memory.delete_entities", *FEW, "Why: ")
@@ -91,17 +108,17 @@ class Trial:
             time.sleep(1)
             screen.press("Enter")
             screen.wait_for("All done.", seconds=WAIT_SECONDS)
-            no, yes, long = (model.results()[call.id] for call in calls)
+            no, yes, long = (agent.results[call.id] for call in agent.calls)
             self.expect("the form starts on no", no, "the person declined")
             self.expect("a yes runs the call", yes, "deleted successfully")
             self.expect("so does a yes at the terminal", long, "deleted successfully")
 
     def automatic_decline(self) -> None:
-        call = self.deletion(FEW)
+        agent = Agent([self.deletion(FEW)])
         never = "--dangerously-bypass-approvals-and-sandbox"
-        with MockModel(in_order([call])) as model, self.run(model, never) as (_, screen):
+        with MockModel(agent) as model, self.run(model, never) as (_, screen):
             screen.wait_for("All done.", seconds=WAIT_SECONDS)
-            told = model.results()[call.id]
+            (told,) = agent.results.values()
             self.expect("its own decline is not the person's", told, "by itself", "approvals approve")
 
 

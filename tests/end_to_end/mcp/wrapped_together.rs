@@ -130,7 +130,7 @@ fn an_edit_of_the_config_leaves_the_server_running() {
 #[test]
 fn a_registry_reads_from_another_server_if_the_config_can_start_it() {
     let (mail, bank, world) = mail_and_bank();
-    let rows = json!({"content": [], "structuredContent": {"acme": ON_FILE}}).to_string();
+    let rows = json!({"content": [], "structuredContent": [{"id": "acme", "value": ON_FILE}]}).to_string();
     world.edit("file = \"payees.json\"", &format!("tool = 'mail.raw'\narguments.result = '{rows}'"));
     assert!(world.run(&["check"]).contains("bank.pay cannot read `payees`"));
     let pay = || Client::start(world.wrapper(&bank), Lifecycle::Handshake).call("pay", payment(1, "r"));
