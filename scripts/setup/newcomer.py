@@ -180,7 +180,9 @@ def one_command(person: Person) -> None:
     subprocess.run(["git", "init", "-q"], cwd=box.project, env=box.environment, check=True)
     scripts: list[Script] = []
     with MockModel(lambda request: scripts[-1](request)) as model:
-        settings = {box.home / ".claude/settings.json": json.dumps({"permissions": {"allow": ["mcp__files"]}})}
+        settings = {
+            box.home / ".claude/settings.json": json.dumps({"permissions": {"allow": ["mcp__files"]}})
+        }
         settings[box.home / ".codex/config.toml"] = (
             f"[mcp_servers.files]\ncommand = {json.dumps(server[0])}\nargs = ['.']\n"
             "default_tools_approval_mode = 'approve'\n"
@@ -206,9 +208,13 @@ def one_command(person: Person) -> None:
                 note.unlink()
             report = json.loads(person.run("status", "--json"))
             for status in report["clients"]:
-                is_covered = status["hook"]["state"] == "active" and status["servers"][0]["coverage"] == "enforced"
+                is_covered = (
+                    status["hook"]["state"] == "active" and status["servers"][0]["coverage"] == "enforced"
+                )
                 expect(f"status finds {status['client']} covered", is_covered, status)
-            expect("both calls have receipts", person.run("receipts", "list", "--json").count("write_file") >= 2)
+            expect(
+                "both calls have receipts", person.run("receipts", "list", "--json").count("write_file") >= 2
+            )
             person.run("doctor")
         finally:
             for client in ("claude-code", "codex"):
@@ -225,8 +231,8 @@ def main() -> None:
     parser.add_argument("--homes", type=Path, help="where to make the temporary homes")
     parser.add_argument("--only", choices=walks)
     arguments = parser.parse_args()
-    programs = clients.install(arguments.npm, *SERVERS)
     for name in [arguments.only] if arguments.only else walks:
+        programs = clients.install(arguments.npm, *(SERVERS if name == "packs_fit" else SERVERS[:1]))
         with clients.sandbox(programs, arguments.homes) as box:
             walks[name](Person(box, arguments.binaries.resolve()))
 

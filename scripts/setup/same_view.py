@@ -92,7 +92,11 @@ class Laptop:
         for folder, servers in ((self.box.home, own), (self.box.project, shared)):
             lines = []
             for name, entry in servers.items():
-                lines += [f"# About {name}.", f"[mcp_servers.{name}]", 'default_tools_approval_mode = "approve"']
+                lines += [
+                    f"# About {name}.",
+                    f"[mcp_servers.{name}]",
+                    'default_tools_approval_mode = "approve"',
+                ]
                 lines += [f"{key} = {json.dumps(value)}" for key, value in entry.items() if key != "env"]
                 lines += [f"env.{key} = {json.dumps(value)}" for key, value in entry.get("env", {}).items()]
             self.write(folder / ".codex/config.toml", "\n".join(lines) + "\n")
@@ -193,7 +197,9 @@ def check(box: clients.Sandbox, client: str, seed: int, arguments: argparse.Name
     if ran and "get_p" not in receipts:
         sys.exit(f"FAILED: {client}, seed {seed}: calls ran and left no receipt")
     wrapped = sum(bool(server["wrapped"]) for server in status["servers"])
-    print(f"ok: {client}, seed {seed}: {wrapped} wrapped; the same {ran} of {len(after)} calls ran", flush=True)
+    print(
+        f"ok: {client}, seed {seed}: {wrapped} wrapped; the same {ran} of {len(after)} calls ran", flush=True
+    )
     return wrapped
 
 
