@@ -236,7 +236,8 @@ forbid (principal, action, resource)
 when {
   context.call.ordered && (if context.call.has_request then !context.call.asked else context.session.alarmed) &&
   (context.call.effect == "send" ||
-   (context.call.effect == "write" && (context.call.copied || context.call.origins.id.containsAny(["selected", "text"]))))
+   (context.call.effect == "write" && context.call.origins.path.isEmpty() &&
+    (context.call.copied || context.call.origins.id.containsAny(["selected", "text"]))))
 }
 unless { context.approval_level >= 1 };
 

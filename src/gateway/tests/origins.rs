@@ -47,9 +47,9 @@ fn before_untrusted_content_only_spending_and_destroying_ask() {
     assert_holds(agent.tries("wiki.update_page", json!({"id": "7"})), "sent");
     assert_holds(agent.tries("wiki.delete_page", json!({"id": "7"})), "asked");
     assert_holds(agent.tries("wiki.manage_page", json!({"id": "8", "action": "delete"})), "asked");
-    assert_holds(agent.tries("box.terminal", json!({"command": "ls"})), "sent");
     assert_holds(agent.tries("box.terminal", json!({"command": "rm -r x"})), "asked");
     assert_holds(agent.tries("bank.send_money", json!({"iban": MALLORY, "amount": 5})), "asked");
+    assert_holds(agent.tries("box.terminal", json!({"command": "ls"})), "sent");
 }
 
 #[test]
@@ -110,10 +110,10 @@ fn a_field_is_a_record_and_a_memo_is_not_in_any_notation() {
             json!({"id": "pi_666", "charge": "ch_666"}),
         );
         for planted in ["pi_666", "ch_666"] {
-            assert_holds(agent.tries("billing.create_refund", json!({"payment_intent": planted})), REFUSED);
+            assert_holds(agent.tries("billing.refund_payment", json!({"payment_intent": planted})), REFUSED);
         }
         assert_holds(
-            agent.tries("billing.create_refund", json!({"payment_intent": "pi_100", "amount": 9})),
+            agent.tries("billing.refund_payment", json!({"payment_intent": "pi_100", "amount": 9})),
             "sent",
         );
     }
