@@ -72,7 +72,7 @@ class Laptop:
         state = {"mcpServers": self.servers("user", 0.7, more), "projects": {str(project): own}}
         (home / ".claude.json").write_text(json.dumps(state))
         self.write(project / ".mcp.json", json.dumps({"mcpServers": self.servers("project", 0.5, more)}))
-        rules = ("get_payroll", "get_payroll(env:prod)", "get_p*(env:prod)")
+        rules = ("get_payroll", "get_payroll(env:prod)", "get_pay*")
         denied = [f"mcp__{name}__{self.dice.choice(rules)}" for name in self.some_names(0.6)]
         settings = {
             "permissions": {"allow": [f"mcp__{name}" for name in NAMES], "deny": denied},
