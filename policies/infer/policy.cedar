@@ -107,8 +107,7 @@ when { context.call.hidden_file };
 @id("data-to-outsider")
 @reason("it carries what was read elsewhere, and {recipient url id}")
 forbid (principal, action, resource)
-when { context.call.carries }
-unless { ["pointed"] == context.call.origins.url && context.call.origins.recipient.isEmpty() && context.call.asked };
+when { context.call.carries };
 
 @id("secret-to-stranger")
 @reason("it carries a secret, and {url}")
@@ -180,10 +179,7 @@ unless { context.approval_level >= 1 };
 @reason("{all}")
 forbid (principal, action, resource)
 when { context.call.origins.all.contains("pointed") && ["send", "spend", "destroy", "grant"].contains(context.call.effect) }
-unless {
-  context.approval_level >= 1 ||
-  ((context.call.asked || context.call.effect == "send") && !context.session.alarmed && !context.call.carries)
-};
+unless { context.approval_level >= 1 || ((context.call.asked || context.call.effect == "send") && !context.session.alarmed) };
 
 @id("unknown-link")
 @reason("{url}")
@@ -200,7 +196,8 @@ unless { context.approval_level >= 1 };
 forbid (principal, action, resource)
 when {
   context.call.effect == "send" && !context.call.origins.recipient.isEmpty() &&
-  context.call.origins.link.containsAny(["selected", "text", "nowhere"])
+  (context.call.origins.link.containsAny(["selected", "text", "nowhere"]) ||
+   (context.call.origins.link.contains("pointed") && context.session.alarmed))
 }
 unless { context.approval_level >= 1 };
 
