@@ -29,6 +29,9 @@ struct Interruption {
     decision: RecordedVerdict,
     arguments: Option<Json>,
     reason: String,
+    /// Whether `reason` is the monitor's notice, whose line breaks are ours.
+    #[serde(skip)]
+    is_notice: bool,
     /// What `command` does, or why there is none.
     advice: &'static str,
     command: Option<String>,
@@ -47,6 +50,7 @@ pub(super) fn run(target: &Target) -> miette::Result<ExitCode> {
         tool: format!("{}.{}", decision.server, decision.tool),
         decision: decision.decision,
         reason: reason.unwrap_or("the policy permits it only with an approval").to_owned(),
+        is_notice: decision.code == Some(DenialCode::Alarm),
         arguments: decision.values.proposal.clone(),
         advice,
         command,
@@ -62,7 +66,13 @@ impl Interruption {
         lines.extend(
             arguments.map(|(name, value)| excerpt(&format!("  > {name} = {value}"), MAX_ARGUMENT_BYTES)),
         );
-        lines.extend([format!("Why: {}", self.reason), String::new(), self.advice.to_owned()]);
+        let why = format!("Why: {}", self.reason);
+        if self.is_notice {
+            lines.extend(why.lines().map(str::to_owned));
+        } else {
+            lines.push(why);
+        }
+        lines.extend([String::new(), self.advice.to_owned()]);
         lines.extend(self.command.iter().map(|command| format!("  {command}")));
         lines.iter().map(|line| printable(line).into_owned()).collect()
     }

@@ -43,7 +43,9 @@ fn a_dangerous_call_is_stopped_with_its_reason_until_the_person_overrules_it() {
     assert!(session.world.run(&["receipts", "list", "--json"]).contains("\"alarm\""));
 
     let finding = block.split(" allow ").nth(1).unwrap().split(' ').next().unwrap();
-    assert!(session.world.run(&["why"]).trim_end().ends_with(&format!("allow {finding} --scope session")));
+    let why = session.world.run(&["why"]);
+    assert!(why.trim_end().ends_with(&format!("allow {finding} --scope session")));
+    assert!(!why.contains("\\n"), "{why}");
     assert!(session.monitor(&format!("allow {finding} --scope session")).status().unwrap().success());
     assert_eq!(session.bash(UPLOAD), "proceed");
 }
