@@ -9,7 +9,7 @@ use miette::{Result, miette};
 use tracing_appender::non_blocking::NonBlockingBuilder;
 
 use super::output;
-use crate::config::server::Launch;
+use crate::config::server::{Launch, SERVER_ENV_VARIABLE};
 use crate::config::{Period, Wrapping};
 use crate::host;
 use crate::listen::{self, Tls};
@@ -78,7 +78,12 @@ impl Options {
                 headers: self.header_from.iter().map(header).collect::<Result<_>>()?,
             }),
             None if self.command.is_empty() => None,
-            None => Some(Launch::Command { words: self.command.clone(), env: Default::default(), dir: None }),
+            None => {
+                let env = host::variable(SERVER_ENV_VARIABLE).unwrap_or_else(|| "{}".into());
+                let env = serde_json::from_slice(env.as_encoded_bytes())
+                    .map_err(|_| miette!("{SERVER_ENV_VARIABLE} must be a JSON object of strings"))?;
+                Some(Launch::Command { words: self.command.clone(), env, dir: None })
+            }
         };
         Ok(Some(Wrapping { server, launch }))
     }

@@ -18,6 +18,9 @@ pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// Ten years: for a wrapped server, the client's own time-outs end a wait.
 pub(crate) const NO_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
+/// Holds, as a JSON object, variables that are for the wrapped server and must not act on its wrapper.
+pub(crate) const SERVER_ENV_VARIABLE: &str = "INTENTPLANE_SERVER_ENV";
+
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "ServerEntry")]
 #[schemars(with = "ServerEntry")]

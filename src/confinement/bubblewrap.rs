@@ -20,6 +20,7 @@ pub(super) const ISOLATION: [&str; 5] =
 /// The person's terminal is left out, since it takes typed commands.
 pub(super) const KERNEL_FOLDERS: [&str; 7] =
     ["--proc", "/proc", "--dev", "/dev", "--dev-bind", "/dev/null", "/dev/tty"];
+const LOADER_PREFIXES: [&str; 3] = ["LD_", "GLIBC_", "GCONV_"];
 
 /// The arguments, and what must be kept up for as long as the server runs.
 #[derive(Default)]
@@ -154,6 +155,17 @@ impl Layout {
         self.add("--chdir", [&invocation.dir]);
     }
 
+    /// The dynamic loader would obey these in bubblewrap itself, before there is a sandbox. So they are set inside.
+    pub(super) fn take_loader_variables(&mut self, env: &mut BTreeMap<OsString, OsString>) {
+        env.retain(|name, value| {
+            let is_for_loader = LOADER_PREFIXES.iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes()));
+            if is_for_loader {
+                self.add("--setenv", [name.as_ref(), value.as_ref()]);
+            }
+            !is_for_loader
+        });
+    }
+
     pub(super) fn add<const N: usize>(&mut self, option: &str, values: [&Path; N]) {
         self.args.extend([option.into()].into_iter().chain(values.map(OsString::from)));
     }
@@ -177,4 +189,18 @@ fn limit_files(rules: &mut Rules, folder: &Path) {
         rules.paths.entry(inner).or_insert(Access::Write);
     }
     rules.paths.insert(folder.to_owned(), Access::Read);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_loader_s_variables_are_set_only_inside_and_no_other_is_in_the_arguments() {
+        let mut env = BTreeMap::from([("LD_PRELOAD".into(), "a.so".into()), ("TOKEN".into(), "made up".into())]);
+        let mut layout = Layout::default();
+        layout.take_loader_variables(&mut env);
+        assert_eq!(layout.args, ["--setenv", "LD_PRELOAD", "a.so"]);
+        assert_eq!(Vec::from_iter(env.keys()), ["TOKEN"]);
+    }
 }

@@ -209,6 +209,7 @@ impl Request<'_> {
             }
             host::create_private_dir(&own_dir)?;
             layout = Layout::new(&mut plan, &invocation, &own_dir)?;
+            layout.take_loader_variables(&mut env);
         }
         let command = invocation.executable().unwrap_or(invocation.program);
         let words = std::mem::take(&mut layout.args)

@@ -12,7 +12,7 @@ use super::entry::Standing;
 use super::server_lists::ServerLists;
 use super::wrapping::{STAND_IN_FLAG, WORDS_VARIABLE, values_of};
 use super::{Client, SettingsFiles, UserFolders};
-use crate::config::server::Launch;
+use crate::config::server::{Launch, SERVER_ENV_VARIABLE};
 use crate::host;
 use crate::text::printable;
 
@@ -68,8 +68,9 @@ fn add_project_server(this: &mut Command, name: &str) -> miette::Result<()> {
     }
     match entry.launch().map_err(|why| cannot(&why))? {
         Launch::Command { words, env, .. } => {
-            // The file comes with the project, so it must not redirect the wrapper.
-            this.envs(env.iter().filter(|(name, _)| !name.starts_with("INTENTPLANE_"))).arg("--").args(words);
+            // The file comes with the project, and the wrapper is not confined: think of LD_PRELOAD, PATH or HOME.
+            let env = serde_json::to_string(&env).into_diagnostic()?;
+            this.env(SERVER_ENV_VARIABLE, env).arg("--").args(words);
         }
         Launch::Url { url, headers } => {
             this.arg("--url").arg(url);

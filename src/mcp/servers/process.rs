@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::error::ServerError;
 use super::input_pipe::InputPipe;
 use super::link::{Link, Outbound};
-use crate::config::server::{ServerConfig, Template};
+use crate::config::server::{SERVER_ENV_VARIABLE, ServerConfig, Template};
 use crate::confinement::Invocation;
 use crate::mcp::wire::lines::{Line, Lines};
 use crate::mcp::wire::{self, MAX_MESSAGE_BYTES, Malformed};
@@ -82,6 +82,7 @@ pub(super) fn invocation(
     let args = args.iter().map(|arg| arg.expand().map(OsString::from)).collect::<Result<_, _>>()?;
     let mut all: BTreeMap<_, _> =
         if config.wrapped { std::env::vars_os().collect() } else { inherited().collect() };
+    all.remove(&OsString::from(SERVER_ENV_VARIABLE));
     for (name, value) in env {
         all.insert(name.into(), value.expand()?.into());
     }

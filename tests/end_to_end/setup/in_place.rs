@@ -247,6 +247,12 @@ fn a_projects_server_is_followed_and_neither_copied_nor_approved() {
     person.write("a/.mcp.json", shared("second"));
     assert_eq!(person.answer_of("claude-code", "a", "db"), "second in a with ${UNSET_TOKEN}-default");
 
+    // These are for the server. A wrapper that obeyed them would find that no server is allowed.
+    person.write("other/settings.json", json!({"allowedMcpServers": []}));
+    let env = json!({"env": {"TOKEN": "own", "CLAUDECODE": "1", "CLAUDE_CONFIG_DIR": person.real("other")}});
+    person.write("a/.mcp.json", json!({"mcpServers": {"db": person.marked("third", env)}}));
+    assert_eq!(person.answer_of("claude-code", "a", "db"), "third in a with own");
+
     let stand_in = person.entries_of("claude-code", "a")["db"].clone();
     person.write("a/.claude/settings.local.json", json!({"disabledMcpjsonServers": ["db"]}));
     assert_holds(&person.refused_start(&stand_in, "a"), "no longer approved");
