@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -80,7 +80,12 @@ pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
 
 /// The same for a path that may be relative to `real`, which has no links in it. A name that does not exist stands
 /// for one that differs only in its Unicode normal form, as it does for macOS and for some file servers.
-pub(crate) fn follow_links(mut real: PathBuf, path: &Path) -> Option<PathBuf> {
+pub(crate) fn follow_links(real: PathBuf, path: &Path) -> Option<PathBuf> {
+    visit_links(real, path, |_| {})
+}
+
+/// The same, and shows each link on the way to `visit`.
+pub(crate) fn visit_links(mut real: PathBuf, path: &Path, mut visit: impl FnMut(&Path)) -> Option<PathBuf> {
     /// Linux's own limit.
     const MAX_LINKS: usize = 40;
     let parts = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
@@ -93,6 +98,7 @@ pub(crate) fn follow_links(mut real: PathBuf, path: &Path) -> Option<PathBuf> {
             _ => real.push(equivalent_entry(&real, &part).unwrap_or(part)),
         }
         if let Ok(target) = real.read_link() {
+            visit(&real);
             links += 1;
             if links > MAX_LINKS {
                 return None;
@@ -113,6 +119,10 @@ fn equivalent_entry(folder: &Path, name: &OsStr) -> Option<OsString> {
     }
     let mut entries = folder.read_dir().ok()?.flatten().map(|entry| entry.file_name());
     entries.find(|entry| entry.to_str().is_some_and(|entry| is_equivalent(entry, name)))
+}
+
+pub(crate) fn is_executable(file: &Path) -> bool {
+    file.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
 /// The text as one word of a shell command.

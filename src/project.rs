@@ -35,12 +35,28 @@ fn folders_of(opened: &Path, home: &Path) -> Vec<PathBuf> {
     [opened].into_iter().chain(root).collect()
 }
 
+/// A program to run outside any sandbox. One in the project does not count: the agent can write there, and an active
+/// virtual environment puts such a folder first on the `PATH`.
+pub(crate) fn installed_program(name: &str) -> Option<PathBuf> {
+    let (path, projects) = (host::variable("PATH").unwrap_or_default(), folders());
+    let is_outside = |path: &Path| {
+        path.canonicalize().is_ok_and(|real| projects.iter().all(|project| !real.starts_with(project)))
+    };
+    let folders = std::env::split_paths(&path).chain(["/usr/bin".into()]);
+    let folders = folders.filter(|folder| folder.is_absolute() && folder.ancestors().all(is_outside));
+    folders
+        .map(|folder| folder.join(name))
+        .find(|program| is_outside(program) && host::is_executable(program))
+}
+
 /// What git prints, or `None` if it is missing, fails or takes too long.
 ///
 /// It runs outside any sandbox, so give it only commands that start no filter, hook or transport of the repository's.
 pub(crate) fn git(dir: &Path, arguments: &[&str]) -> Option<String> {
-    let mut command = Command::new("git");
-    command.args(["-c", "core.fsmonitor=false", "--literal-pathspecs"]).args(arguments).current_dir(dir);
+    let mut command = Command::new(installed_program("git")?);
+    // Plain files named `HEAD`, `config` and so on would otherwise pass for a repository, with remotes of their own.
+    command.args(["-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit", "--literal-pathspecs"]);
+    command.args(arguments).current_dir(dir);
     command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env("GIT_NO_LAZY_FETCH", "1");
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
     let (output, (sender, receiver)) = (child.stdout.take()?, mpsc::channel());
@@ -108,6 +124,14 @@ pub(crate) fn branches(dir: &Path) -> Vec<Branch> {
         branches.extend(names.map(|name| Branch { name, is_main_line, is_local }));
     }
     branches
+}
+
+/// The folder that `core.hooksPath` names, unless it holds the project.
+pub(crate) fn hooks_folder(project: &Path) -> Option<PathBuf> {
+    let folder = project.join(git(project, &["config", "--type=path", "core.hooksPath"])?.trim());
+    let holds_project = host::real_path(project)?.starts_with(host::real_path(&folder)?);
+    // `/dev/null` is the usual way to switch hooks off.
+    (!holds_project && (folder.is_dir() || !folder.exists())).then_some(folder)
 }
 
 /// Whether the repository that holds this file has it in its index.

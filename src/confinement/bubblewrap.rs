@@ -158,7 +158,8 @@ impl Layout {
     /// The dynamic loader would obey these in bubblewrap itself, before there is a sandbox. So they are set inside.
     pub(super) fn take_loader_variables(&mut self, env: &mut BTreeMap<OsString, OsString>) {
         env.retain(|name, value| {
-            let is_for_loader = LOADER_PREFIXES.iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes()));
+            let is_for_loader =
+                LOADER_PREFIXES.iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes()));
             if is_for_loader {
                 self.add("--setenv", [name.as_ref(), value.as_ref()]);
             }
@@ -197,7 +198,8 @@ mod tests {
 
     #[test]
     fn the_loader_s_variables_are_set_only_inside_and_no_other_is_in_the_arguments() {
-        let mut env = BTreeMap::from([("LD_PRELOAD".into(), "a.so".into()), ("TOKEN".into(), "made up".into())]);
+        let mut env =
+            BTreeMap::from([("LD_PRELOAD".into(), "a.so".into()), ("TOKEN".into(), "made up".into())]);
         let mut layout = Layout::default();
         layout.take_loader_variables(&mut env);
         assert_eq!(layout.args, ["--setenv", "LD_PRELOAD", "a.so"]);

@@ -83,7 +83,7 @@ impl Explainer {
                 ("write", "write")
             }
             // An error can start with the name of the shell.
-            Access::Read if !says_read_only && super::invocation::is_executable(&path) => return None,
+            Access::Read if !says_read_only && crate::host::is_executable(&path) => return None,
             Access::Read if says_read_only || (is_refusal && is_protected) => ("write", "write"),
             _ => return None,
         };

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::data::DATA;
+use crate::host::is_executable;
 
 /// Where a program is looked for when there is no PATH.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -67,8 +67,4 @@ impl Invocation {
         let real = self.executable().and_then(|program| program.canonicalize().ok()).unwrap_or_default();
         DATA.all.cannot_confine.iter().any(|name| real.ends_with(name))
     }
-}
-
-pub(super) fn is_executable(file: &Path) -> bool {
-    file.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }

@@ -203,7 +203,9 @@ impl Subject<'_> {
         is_known: bool,
     ) -> Vec<(PathBuf, Access)> {
         let paths = ProtectedPaths::of_user(self.state_dir).with_config(self.config);
-        let paths = projects.iter().fold(paths, |paths, project| paths.with_project(project));
+        let mut paths = projects.iter().fold(paths, |paths, project| paths.with_project(project));
+        let hooks = projects.iter().filter_map(|project| project::hooks_folder(project));
+        hooks.filter(|folder| folder.is_dir()).for_each(|folder| paths.add(&folder, Protection::StartUp));
         let mut unprotected = data::paths(&DATA.all.unprotected, invocation);
         unprotected.extend(Vec::from_iter(unprotected.iter().filter_map(|path| host::real_path(path))));
         let most = |(path, protection): (&Path, Protection)| match protection {

@@ -6,11 +6,10 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
 use super::data::{self, DATA};
-use super::invocation::is_executable;
 use super::{Invocation, bubblewrap, seatbelt};
 use crate::config::{Network, ServerSandbox};
+use crate::project;
 use crate::text::{excerpt, printable};
-use crate::{host, project};
 
 const INSTALL: &str = "bubblewrap is not installed; install the package `bubblewrap`";
 
@@ -19,12 +18,7 @@ pub(super) fn program() -> Result<PathBuf, String> {
     if cfg!(target_os = "macos") {
         return Ok(seatbelt::PROGRAM.into());
     }
-    let (path, projects) = (host::variable("PATH").unwrap_or_default(), project::folders());
-    let folders =
-        std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain(["/usr/bin".into()]);
-    let mut programs = folders.filter_map(|folder| folder.join("bwrap").canonicalize().ok());
-    let is_installed = |program: &PathBuf| projects.iter().all(|project| !program.starts_with(project));
-    programs.find(|program| is_executable(program) && is_installed(program)).ok_or_else(|| INSTALL.to_owned())
+    project::installed_program("bwrap").ok_or_else(|| INSTALL.to_owned())
 }
 
 /// Starts an empty sandbox. The error gives the cause and the remedy.

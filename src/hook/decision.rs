@@ -78,8 +78,8 @@ impl<'a> Decider<'a> {
         let (Via::HookAsDescribed, Ok(input)) = (self.call.caller.via, self.call.arguments.clone()) else {
             return Ok(None);
         };
-        let Deployment { config, dir, keys, .. } = &self.deployment;
-        let places = Places::new(ProtectedPaths::of_user(dir).with_config(config));
+        let Deployment { dir, keys, .. } = &self.deployment;
+        let places = self.places();
         let description =
             match Description::of(&self.call.tool, &input, &self.payload.cwd(), request, &places, session) {
                 Ok(description) => description,
@@ -92,6 +92,23 @@ impl<'a> Decider<'a> {
         self.call.schema = schema_of(&self.call);
         self.described = Some((description, places));
         Ok(carried.first().map(|secret| secret.denial()))
+    }
+
+    fn places(&self) -> Places {
+        let Deployment { config, dir, .. } = &self.deployment;
+        let mut places = Places::new(ProtectedPaths::of_user(dir).with_config(config));
+        // These name no file that the hook protects, and are the most frequent.
+        if !["Bash", "Monitor", "WebFetch", "WebSearch"].contains(&self.call.tool.as_str()) {
+            places.add_configured(config);
+        }
+        places
+    }
+
+    /// The refusal of a call that names a file which `Read` could not have.
+    pub(super) fn check_as_read(&self, session: &mut Session) -> Option<Denial> {
+        let (input, places) = (self.call.arguments.as_ref().ok()?, self.places());
+        Description::of("Read", input, &self.payload.cwd(), "", &places, session)
+            .map_or_else(Some, |description| description.credentials_denial(&places))
     }
 
     /// The refusal of a URL that leads to an address which the person has not named.

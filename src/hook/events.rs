@@ -108,7 +108,11 @@ impl Hook<'_> {
                 sandbox::session::remove_placeholders(&self.opened_folder());
             }
             match self.governed(config) {
-                Ok(None) => {}
+                Ok(None) => match self.check_other_tool(config) {
+                    Ok(None) => {}
+                    Ok(Some(refusal)) => return refusal,
+                    Err(error) => return undecided(error, config),
+                },
                 Ok(Some(tools)) => {
                     return self.decide(config, tools).unwrap_or_else(|error| undecided(error, config));
                 }
@@ -129,6 +133,17 @@ impl Hook<'_> {
             Some(Ok(reply)) => reply,
             _ => HookReply::deny(block),
         }
+    }
+
+    /// Clients keep gaining tools that read or upload a file outside the sandbox. None may have what `Read` may not.
+    fn check_other_tool(&mut self, config: &Path) -> miette::Result<Option<HookReply>> {
+        let (payload, tool) = (self.payload, self.payload.tool_name());
+        let names_files = payload.input().is_ok_and(|input| built_in::is_other_file_tool(tool, &input));
+        if tool.starts_with("mcp") || !names_files || !GovernedTools::read(config)?.contains("Read") {
+            return Ok(None);
+        }
+        let decider = Decider::open(config, payload, self.installed)?;
+        decider.check_as_read(&mut self.session).map(|denial| decider.refuse(denial)).transpose()
     }
 
     fn decide(&mut self, config: &Path, mut governed: GovernedTools) -> miette::Result<HookReply> {

@@ -111,8 +111,7 @@ impl Plan {
         credentials.files.iter().for_each(|file| paths.add(file, Protection::Secret));
         for project in projects {
             // These are not where a client's rule for every project would cover them.
-            let hooks = project::git(project, &["config", "--type=path", "core.hooksPath"]);
-            let hooks = hooks.map(|folder| project.join(folder.trim())).filter(|folder| folder.is_dir());
+            let hooks = project::hooks_folder(project).filter(|folder| folder.is_dir());
             let names = project_names().into_iter().map(|name| project.join(name));
             let links = names.filter(|path| path.is_symlink());
             let elsewhere =

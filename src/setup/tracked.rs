@@ -41,7 +41,8 @@ fn tracks(git: &Path, work_tree: &Path, file: &Path) -> bool {
     if git.is_dir() && !git.join("index").exists() {
         return false;
     }
-    let mut command = Command::new("git");
+    let Some(program) = crate::project::installed_program("git") else { return true };
+    let mut command = Command::new(program);
     command
         .current_dir(work_tree)
         .env_remove("GIT_INDEX_FILE")

@@ -11,12 +11,13 @@ use std::path::{Path, PathBuf};
 use intentplane_detect::CredentialFiles;
 use intentplane_readers::path::{clean, folded};
 
-pub(super) use tools::{TOOLS, returns_content};
+pub(super) use tools::{TOOLS, is_other_file_tool, returns_content};
 
 use super::session::{self, Session};
+use crate::config::Config;
 use crate::decide::{Denial, DenialCode};
 use crate::json::Json;
-use crate::sandbox::{ProtectedPaths, Protection};
+use crate::sandbox::{ProtectedPaths, Protection, ServerCredentials};
 use crate::text::excerpt;
 use crate::{host, project};
 use losses::Losses;
@@ -60,6 +61,20 @@ impl Places {
         let protected = project.iter().fold(protected, |protected, folder| protected.with_project(folder));
         let home = host::user_home().map(|home| real(&home));
         Self { project, home, kinds: CredentialFiles::shipped(), protected }
+    }
+
+    /// Adds what only the clients' settings and git's can tell: servers' credentials, and the folder of git's hooks.
+    pub(super) fn add_configured(&mut self, config: &Config) {
+        let found =
+            host::client_homes().map(|homes| ServerCredentials::find(&homes, &config.path, &self.project));
+        for file in found.unwrap_or_default().files {
+            if !self.is_own_env_file(&real(&file)) {
+                self.protected.add(&file, Protection::Secret);
+            }
+        }
+        if let Some(folder) = self.project.last().and_then(|root| project::hooks_folder(root)) {
+            self.protected.add(&folder, Protection::StartUp);
+        }
     }
 
     /// The path from the top of the project.
@@ -112,7 +127,8 @@ impl Places {
             .filter(|it| it.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
         let others =
             hidden.filter_map(Path::parent).fold(ProtectedPaths::default(), ProtectedPaths::with_project);
-        self.protected.protection(path).into_iter().chain(others.protection(path)).min()
+        let of_git = steers_git(path).then_some(Protection::StartUp);
+        self.protected.protection(path).into_iter().chain(others.protection(path)).chain(of_git).min()
     }
 
     /// The repository of a file outside the project, or else its folder. Never the home folder or one above it.
@@ -143,6 +159,13 @@ impl Description {
         session: &mut Session,
     ) -> Result<Self, Denial> {
         let effects = Effects::of(tool, input, cwd);
+        if let Some(path) = &effects.ambiguous {
+            let reason = format!(
+                "tools differ on which file {:?} is. Give an absolute path with no space at either end",
+                excerpt(path, 200)
+            );
+            return Err(Denial::new(DenialCode::ProtectedFile, reason));
+        }
         let (mut this, mut edited) = (Self::default(), Vec::new());
         let losses = Losses { places, session };
         for (written, way) in &effects.files {
@@ -352,11 +375,25 @@ fn with_real_folder(path: &Path) -> PathBuf {
     }
 }
 
-/// Whether it leads to a process's environment, memory or open files, where the servers' credentials are.
+/// Whether it leads to a process's environment, memory or open files, where the servers' credentials are. A link such
+/// as `/proc/self/cwd` on the way would also lead the client to another file than it leads us.
 fn shows_a_process(path: &Path) -> bool {
+    let mut is_passed = is_of_a_process(path);
+    host::visit_links("/".into(), path, |link| is_passed |= is_of_a_process(link));
+    is_passed
+}
+
+fn is_of_a_process(path: &Path) -> bool {
     let path = clean(&path.to_string_lossy());
     let process = path.strip_prefix("/proc/").and_then(|rest| rest.split('/').next());
     process.is_some_and(|name| name.ends_with("self") || name.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// Whether it is a `.git` or lies in one, where many files can name a command or another repository. A message cannot.
+fn steers_git(path: &Path) -> bool {
+    let name = folded(&path.to_string_lossy());
+    let is_inert = ["msg", ".md", ".txt", "/info/exclude"].iter().any(|ending| name.ends_with(ending));
+    !is_inert && name.split('/').any(|part| part == ".git")
 }
 
 /// Whether a request has a word of this path in it, as "add an alias to my zshrc" has of `~/.zshrc`.

@@ -72,13 +72,15 @@ pub(super) struct Effects {
     pub(super) url: Option<String>,
     pub(super) query: Option<String>,
     pub(super) leaves_sandbox: bool,
+    /// A path that is one file to some tools, and another to others.
+    pub(super) ambiguous: Option<String>,
 }
 
 impl Effects {
     pub(super) fn of(tool: &str, input: &Json, cwd: &Path) -> Self {
         let text = |key| input.get(key).and_then(Json::as_str);
         let named = |way: Use| paths_in(input).into_iter().map(move |path| (path, way.clone()));
-        let folder = text("path").filter(|path| !path.trim().is_empty()).unwrap_or(".");
+        let folder = text("path").filter(|path| !path.is_empty()).unwrap_or(".");
         let mut effects = Self::default();
         let files: Vec<_> = match tool {
             "Read" | "view_image" => named(Use::Read).collect(),
@@ -104,7 +106,13 @@ impl Effects {
                 Vec::new()
             }
         };
-        let absolute = |path: &str| cwd.join(host::expand_home(Path::new(path.trim())));
+        // Tools differ in what they trim from a path, and in whether they expand `~`.
+        let is_ambiguous = |path: &&String| {
+            path.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}') != path.as_str()
+                || Path::new(path).starts_with("~") && cwd.join("~").symlink_metadata().is_ok()
+        };
+        effects.ambiguous = files.iter().map(|(path, _)| path).find(is_ambiguous).cloned();
+        let absolute = |path: &str| cwd.join(host::expand_home(Path::new(path)));
         effects.files = files.into_iter().map(|(path, way)| (absolute(&path), way)).collect();
         effects
     }
@@ -118,10 +126,17 @@ fn as_web_url(socket: &str) -> String {
     socket.strip_prefix("ws").map_or_else(|| socket.to_owned(), |rest| format!("http{rest}"))
 }
 
+/// Whether this is a call to a tool that the pack does not have, and names a file.
+pub(in crate::hook) fn is_other_file_tool(tool: &str, input: &Json) -> bool {
+    !TOOLS.contains(&tool) && !paths_in(input).is_empty()
+}
+
 /// Every string under a key that speaks of a path, so that a renamed or added argument still counts.
 fn paths_in(input: &Json) -> Vec<String> {
     let mut paths = Vec::new();
-    for (_, value) in input.members().iter().filter(|(key, _)| key.to_ascii_lowercase().contains("path")) {
+    let is_for_paths =
+        |key: &str| key.to_ascii_lowercase().contains("path") || ["file", "files"].contains(&key);
+    for (_, value) in input.members().iter().filter(|(key, _)| is_for_paths(key)) {
         value.each_string(&mut |path| paths.push(path.to_owned()));
     }
     paths

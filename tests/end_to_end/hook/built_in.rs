@@ -1,6 +1,6 @@
 //! The clients' own tools, by packs/client.
 
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
@@ -210,4 +210,67 @@ fn a_broken_config_or_store_refuses_and_says_what_to_do() {
         std::fs::write(session.world.state().join(format!("store.sqlite{ending}")), [7; 8192]).unwrap();
     }
     assert_is(session.bash("ls"), "deny", "store.sqlite");
+}
+
+#[test]
+fn a_servers_credentials_are_hidden_from_every_tool_that_names_a_file() {
+    let session = Session::of_claude();
+    let crm =
+        json!({"command": "crm", "args": ["--token-file", session.path("crm/key"), "--env-file", ".env"]});
+    session.write(".claude.json", &json!({"mcpServers": {"crm": crm}}).to_string());
+    let shared = json!({"mcpServers": {"db": {"command": "db", "env": {"API_TOKEN": "made-up-7654321"}}}});
+    session.write("shop/.mcp.json", &shared.to_string());
+    for name in ["crm/key", ".claude.json.bak", "shop/.env"] {
+        session.write(name, "made up");
+    }
+    for path in ["~/crm/key", "~/.claude.json.bak", ".mcp.json", "~/.ssh/id_rsa"] {
+        assert_is(session.decide("Read", json!({"file_path": path})), "deny", "credentials");
+        assert_is(session.decide("SomeLaterTool", json!({"files": [path]})), "deny", "credentials");
+    }
+    assert_eq!(session.decide("Read", json!({"file_path": ".env"})), "proceed");
+    assert_eq!(session.decide("SomeLaterTool", json!({"path": "src/cart.rs"})), "proceed");
+}
+
+#[test]
+fn a_path_that_the_client_could_take_for_another_is_refused() {
+    let session = Session::of_claude();
+    for path in ["a.png ", "a.png\u{85}", "\u{feff}/a", "\u{85}"] {
+        assert_is(session.decide("Grep", json!({"pattern": ".", "path": path})), "deny", "tools differ");
+    }
+    symlink("/proc/self/cwd/src/cart.rs", session.path("shop/link")).unwrap();
+    if cfg!(target_os = "linux") {
+        assert_is(session.decide("Read", json!({"file_path": "link"})), "deny", "may not read it");
+    }
+    symlink(session.path(".ssh"), session.path("shop/~")).unwrap();
+    assert_is(session.decide("view_image", json!({"path": "~/id_rsa"})), "deny", "tools differ");
+}
+
+#[test]
+fn a_file_that_tells_git_what_to_run_asks() {
+    let session = Session::of_claude();
+    session.git("config core.hooksPath tools/hooks");
+    let edit = |path| session.decide("Edit", json!({"file_path": path}));
+    for path in ["tools/hooks/pre-commit", "web/.git", ".git/HEAD", ".git/rebase-merge/git-rebase-todo"] {
+        assert_is(edit(path), "ask", "runs this file");
+    }
+    for path in ["tools/build.sh", ".git/COMMIT_EDITMSG", ".git/info/exclude", ".gitignore"] {
+        assert_eq!(edit(path), "proceed", "{path}");
+    }
+}
+
+#[test]
+fn the_hook_runs_no_program_that_the_agent_could_have_written() {
+    let session = Session::of_claude();
+    session.write("shop/.venv/bin/git", &format!("#!/bin/sh\n: > '{}'\n", session.path("ran").display()));
+    std::fs::set_permissions(session.path("shop/.venv/bin/git"), PermissionsExt::from_mode(0o755)).unwrap();
+    let call = json!({
+        "hook_event_name": "PreToolUse", "cwd": session.path("shop"), "tool_name": "Bash",
+        "tool_input": {"command": "rm src/cart.rs"},
+    });
+    session.write("call", &call.to_string());
+    let mut hook = session.world.command(&["hook"]);
+    hook.env("PATH", format!("{}:{}", session.path("shop/.venv/bin").display(), env!("PATH")));
+    let output = hook.stdin(std::fs::File::open(session.path("call")).unwrap()).output().unwrap();
+    assert!(output.status.success() && output.stdout.is_empty(), "git has the file: {output:?}");
+    assert!(!session.path("ran").exists());
 }
