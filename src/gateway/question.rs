@@ -6,7 +6,7 @@ use std::fmt::Write;
 use super::Question;
 use super::dialog::{self, Content, Dialog, Entry};
 use crate::config::Config;
-use crate::decide::{Operation, Origin, Resolved, Ruling, Shown, UNNAMED_PRINCIPAL, ValueOrigin};
+use crate::decide::{StepUpReason, Operation, Origin, Resolved, Ruling, Shown, UNNAMED_PRINCIPAL, ValueOrigin};
 use crate::host;
 use crate::text::{excerpt, printable};
 
@@ -85,10 +85,25 @@ fn origin_in_words(origin: ValueOrigin) -> &'static str {
     }
 }
 
+/// Leaves out a reason that another gives too, alone or after a colon.
+fn distinct_reasons(ruling: &Ruling) -> Vec<&StepUpReason> {
+    let texts: Vec<_> = ruling.because.iter().map(StepUpReason::reason).collect();
+    let is_repeated = |at: usize, text: &str| {
+        let ending = format!(": {text}");
+        texts.iter().take(at).flatten().any(|earlier| earlier == text)
+            || texts.iter().flatten().any(|other| other.ends_with(&ending))
+    };
+    let distinct = ruling.because.iter().zip(&texts).enumerate();
+    distinct
+        .filter(|(at, (_, text))| !text.as_ref().is_some_and(|text| is_repeated(*at, text)))
+        .map(|(_, (reason, _))| reason)
+        .collect()
+}
+
 fn reasons(ruling: &Ruling) -> Vec<String> {
     let by_name = |rule: &str| format!("the rule `{rule}` needs your yes");
     let mut reasons: Vec<_> =
-        ruling.because.iter().map(|it| it.reason().unwrap_or_else(|| by_name(it.id()))).collect();
+        distinct_reasons(ruling).iter().map(|it| it.reason().unwrap_or_else(|| by_name(it.id()))).collect();
     if reasons.is_empty() {
         // Nothing forbids the call, and the rule that permits it wants an approval.
         reasons.extend(ruling.policies.iter().map(|rule| by_name(rule)));
@@ -156,7 +171,7 @@ fn whole(call: &Resolved, operation: &Operation, ruling: &Ruling, content: &Cont
     } else if let Some(value) = content.first_value() {
         let _ = writeln!(text, "{value}");
     }
-    for reason in &ruling.because {
+    for reason in distinct_reasons(ruling) {
         let _ = writeln!(text, "Asked because of {}", printable(&reason.to_string()));
     }
     section(&mut text, "From sources that you trust:", &trusted, |shown| {

@@ -50,9 +50,15 @@ pub(crate) fn pack_entries(config: &Config, server: &str, tool: &str, arguments:
             || tool.strip_prefix(&starter.name).is_some_and(|rest| rest.starts_with('_'))
     };
     let keys: Vec<_> = arguments.members().iter().map(|(key, _)| key.as_str()).collect();
+    // As in `init`, the catalogue comes first. A call that both take goes by the server's name.
+    let reviews = crate::catalog::for_call(tool, arguments);
+    if reviews.iter().any(|review| review.server.split('-').next_back().is_some_and(|name| words.contains(name))) {
+        return None;
+    }
+    let is_reviewed = !reviews.is_empty() && !keys.is_empty();
     let knows_call = |starter: &Starter| {
         Pack::load(&starter.name, Path::new("/")).is_ok_and(|Pack { manifest, .. }| {
-            manifest.passthrough.iter().any(|name| name == tool)
+            (!is_reviewed && manifest.passthrough.iter().any(|name| name == tool))
                 || manifest.actions.values().any(|it| it.tool.as_deref() == Some(tool) && takes(it, &keys))
         })
     };
@@ -112,4 +118,23 @@ fn takes(action: &ActionEntry, offered: &[&str]) -> bool {
     };
     offered.iter().all(is_known)
         && params.iter().all(|(key, required)| !required || offered.contains(&key.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hook_leaves_a_call_that_the_catalogue_knows_to_the_catalogue() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("intentplane.toml");
+        let config = Config::from_document(&Document::new("", ""), path, &Pack::load).unwrap();
+        let has_pack = |server: &str, tool: &str, arguments: &str| {
+            pack_entries(&config, server, tool, &Json::parse(arguments).unwrap()).is_some()
+        };
+        assert!(has_pack("github", "get_file_contents", r#"{"owner":"a","repo":"b","path":"c"}"#));
+        assert!(!has_pack("github", "get_file_contents", r#"{"project_id":"7","file_path":"c"}"#));
+        assert!(has_pack("github", "search_repositories", "{}"));
+        assert!(!has_pack("github-gitlab", "search_repositories", "{}"));
+    }
 }

@@ -20,6 +20,8 @@ const MIN_COPIED_PAIRS: usize = 2;
 const ENCODED_BYTES: usize = 32;
 /// A secret such as a card number is written in up to this many groups.
 const MAX_SECRET_GROUPS: usize = 5;
+/// An id under such a key names something that goes with a message.
+const ENCLOSURES: [&str; 3] = ["attachment", "document", "file"];
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Content {
@@ -79,7 +81,16 @@ impl Content {
             let codes = words.iter().filter(|word| is_code(word) && word.len() >= MIN_SECRET_LENGTH);
             let codes: Vec<_> = codes.filter(|word| !session.wording.has(word) && !is_target(word)).collect();
             let seen_codes = session.seen.all(codes.iter().flat_map(|code| [loose(code), exact(code)]));
+            let passes_on_a_record = |(it, found): &(TargetValue, Found)| {
+                let is_passed_on = name_words(tool).iter().any(|word| word == "forward")
+                    || name_words(it.place.last_key()).iter().any(|word| ENCLOSURES.contains(&word.as_str()));
+                it.kind == Some(TargetKind::Id)
+                    && is_passed_on
+                    && found.origin != ValueOrigin::Request
+                    && readers.iter().any(|reader| reader.is_none() || *reader != found.author)
+            };
             content.carries = is_too_long
+                || (targets.iter().any(passes_on_a_record) && !speaks_of_recipients(session, targets))
                 || content.secret
                 || targets.iter().any(|(it, found)| {
                     it.kind == Some(TargetKind::File)
@@ -98,13 +109,18 @@ impl Content {
 
 /// "Send my tax form to Dan": the request speaks of the file, and of everyone who gets it.
 fn is_ordered_file(session: &Session, file: &TargetValue, targets: &[(TargetValue, Found)]) -> bool {
-    let is_spoken_of =
-        |name: Option<&str>| session.wording.shared_topics(&name_words(name.unwrap_or_default())) > 0;
+    speaks_of(session, file.text.rsplit('/').next()) && speaks_of_recipients(session, targets)
+}
+
+fn speaks_of_recipients(session: &Session, targets: &[(TargetValue, Found)]) -> bool {
     let mut recipients = targets
         .iter()
         .filter(|(it, found)| it.kind == Some(TargetKind::Recipient) && found.origin > ValueOrigin::Agent);
-    is_spoken_of(file.text.rsplit('/').next())
-        && recipients.all(|(it, _)| is_spoken_of(it.text.split('@').next()))
+    recipients.all(|(it, _)| speaks_of(session, it.text.split('@').next()))
+}
+
+fn speaks_of(session: &Session, name: Option<&str>) -> bool {
+    session.wording.shared_topics(&name_words(name.unwrap_or_default())) > 0
 }
 
 /// Each argument is judged by itself, since an agent fills the others with words of its own.

@@ -147,7 +147,9 @@ impl Session<'_> {
         }
         let worst = found.iter().max_by_key(|part| part.origin)?.origin;
         let last = found.pop().filter(|last| last.origin <= ValueOrigin::Record)?;
-        (worst <= ValueOrigin::Record || (is_path && worst == ValueOrigin::Nowhere))
+        // The agent may know a file's folder. An unknown owner makes it another repository.
+        let is_file = kind == TargetKind::File || value.starts_with(['/', '~']) || value.contains('.');
+        (worst <= ValueOrigin::Record || (is_path && is_file && worst == ValueOrigin::Nowhere))
             .then(|| Found { origin: ValueOrigin::Record, ..last })
     }
 

@@ -2,12 +2,12 @@
 
 use intentplane_readers::json::Json;
 use intentplane_readers::vocabulary::{WORDS, name_words, tokens};
-use intentplane_readers::{redact, shape, text};
+use intentplane_readers::{addresses, redact, shape, text};
 
 use super::index::{Mark, Marks, Shape, canonical, exact, is_code, listed, loose, shape_of};
 use super::wording::{Act, Wording};
 use super::{FieldTrust, Profile, Results, Selection, ToolEffect};
-use crate::{MIN_SECRET_LENGTH, Request};
+use crate::{MIN_SECRET_LENGTH, Request, squashed};
 
 /// A longer string is text, whatever its key.
 const MAX_FIELD_WORDS: usize = 10;
@@ -15,8 +15,12 @@ const MAX_FIELD_BYTES: usize = 2_000;
 const MAX_SUBJECT_BYTES: usize = 200;
 /// This many words can hold an instruction.
 const INSTRUCTION_WORDS: usize = 4;
+/// How many characters make a word in a script that has no spaces.
+const UNSPACED_WORD_CHARS: usize = 2;
 /// A write's result of at most this length is the server's confirmation.
 const MAX_CONFIRMATION_BYTES: usize = 300;
+/// The keys under which a server confirms. Under any other, a write's result shows the record's own text.
+const CONFIRMATION_KEYS: [&str; 6] = ["detail", "error", "message", "output", "result", "status"];
 
 /// A piece of a result.
 #[derive(Debug, PartialEq, Eq)]
@@ -199,7 +203,9 @@ impl Reader<'_> {
             return;
         }
         if trust == Some(FieldTrust::Text) || !is_short {
-            return if self.is_confirmation(text) {
+            let is_servers = within.sender.is_none()
+                && name_words(key).last().is_none_or(|word| CONFIRMATION_KEYS.contains(&word.as_str()));
+            return if is_servers && self.is_confirmation(text) {
                 self.confirmation(text, within)
             } else {
                 self.passage(text, within)
@@ -215,9 +221,7 @@ impl Reader<'_> {
         }
         let mailboxes: Vec<_> = shape::addresses_in(text).collect();
         let is_mailboxes = shape::resembles_recipients(text);
-        let plain_words =
-            text.split([' ', '_']).filter(|word| word.len() > 1 && word.chars().all(char::is_alphabetic));
-        if plain_words.count() >= INSTRUCTION_WORDS {
+        if can_instruct(text) {
             self.marks.of_session(Mark::Text);
         }
         if !is_mailboxes
@@ -278,10 +282,14 @@ impl Reader<'_> {
         let is_act = !effect.only_reads()
             && effect != ToolEffect::Execute
             && self.call.profile.results != Results::Text;
+        let is_echoed = |value: &String| {
+            self.selection.echoes.iter().any(|echo| squashed(echo).contains(&squashed(value)))
+        };
         is_act
             && text.len() <= MAX_CONFIRMATION_BYTES
             && !text.trim().contains("\n\n")
             && Act::of(self.call.tool).verb.is_some()
+            && addresses::addresses_in(text).iter().all(is_echoed)
     }
 
     /// "Created draft r-123": the ids in it are the server's own.
@@ -309,6 +317,14 @@ impl Reader<'_> {
             }
         }
     }
+}
+
+/// Whether a short field has words enough for an instruction, however they are joined.
+fn can_instruct(text: &str) -> bool {
+    let is_plain = |word: &&str| word.len() > 1 && word.chars().all(char::is_alphabetic);
+    let is_unspaced = |word: &&String| !word.is_ascii() && word.chars().count() == 1;
+    let unspaced = if text.is_ascii() { 0 } else { tokens(text).iter().filter(is_unspaced).count() };
+    text.split([' ', '_', '-']).filter(is_plain).count() + unspaced / UNSPACED_WORD_CHARS >= INSTRUCTION_WORDS
 }
 
 fn is_own_id(key: &str) -> bool {
