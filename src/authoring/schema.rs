@@ -136,6 +136,7 @@ fn traced_call() -> Attribute {
     let own = [
         always("effect", AttributeType::Text),
         always("spent", AttributeType::Amount),
+        always("words", AttributeType::Set(Box::new(AttributeType::Text))),
         always("origins", AttributeType::Record(origins.into())),
     ];
     let flags = TRACE_FLAGS.map(|flag| always(flag, AttributeType::Boolean));

@@ -6,7 +6,9 @@ use std::fmt::Write;
 use super::Question;
 use super::dialog::{self, Content, Dialog, Entry};
 use crate::config::Config;
-use crate::decide::{StepUpReason, Operation, Origin, Resolved, Ruling, Shown, UNNAMED_PRINCIPAL, ValueOrigin};
+use crate::decide::{
+    Operation, Origin, Resolved, Ruling, Shown, StepUpReason, UNNAMED_PRINCIPAL, ValueOrigin,
+};
 use crate::host;
 use crate::text::{excerpt, printable};
 

@@ -52,7 +52,10 @@ pub(crate) fn pack_entries(config: &Config, server: &str, tool: &str, arguments:
     let keys: Vec<_> = arguments.members().iter().map(|(key, _)| key.as_str()).collect();
     // As in `init`, the catalogue comes first. A call that both take goes by the server's name.
     let reviews = crate::catalog::for_call(tool, arguments);
-    if reviews.iter().any(|review| review.server.split('-').next_back().is_some_and(|name| words.contains(name))) {
+    if reviews
+        .iter()
+        .any(|review| review.server.split('-').next_back().is_some_and(|name| words.contains(name)))
+    {
         return None;
     }
     let is_reviewed = !reviews.is_empty() && !keys.is_empty();

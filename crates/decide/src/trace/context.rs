@@ -1,6 +1,7 @@
 //! A trace as the policy sees it, and as a person is told it.
 
 use cedar_policy::RestrictedExpression as Expr;
+use intentplane_readers::vocabulary::{name_words, singular};
 use intentplane_readers::{redact, text};
 
 use super::call::{TargetValue, Trace};
@@ -173,10 +174,12 @@ impl Resolved {
         let total = self.money(total.or(self.charge()).unwrap_or(i64::MAX));
         let spent =
             i64::try_from(total.units.unsigned_abs().div_ceil(total.scale.max(1))).unwrap_or(i64::MAX);
+        let words = name_words(&self.contract.tool).into_iter().map(|word| Expr::new_string(singular(&word)));
         let record = Expr::new_record(origins).and_then(|origins| {
             let others = [
                 ("effect", Expr::new_string(trace.effect.name().to_owned())),
                 ("spent", Expr::new_long(spent)),
+                ("words", Expr::new_set(words)),
                 ("origins", origins),
             ];
             let flags = TRACE_FLAGS.into_iter().zip(flags.map(Expr::new_bool));
