@@ -30,7 +30,10 @@ fn folders_of(opened: &Path, home: &Path) -> Vec<PathBuf> {
     let Some(opened) = host::real_path(opened).filter(|opened| is_project(&opened.as_path())) else {
         return Vec::new();
     };
-    let root = opened.ancestors().take_while(is_project).find(|folder| folder.join(".git").exists());
+    let root = opened
+        .ancestors()
+        .take_while(is_project)
+        .find(|folder| folder.join(".git").is_file() || folder.join(".git/HEAD").exists());
     let root = root.filter(|root| *root != opened).map(Path::to_owned);
     [opened].into_iter().chain(root).collect()
 }
@@ -59,7 +62,7 @@ pub(crate) fn git(dir: &Path, arguments: &[&str]) -> Option<String> {
     command.args(arguments).current_dir(dir);
     command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env("GIT_NO_LAZY_FETCH", "1");
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
-    let (output, (sender, receiver)) = (child.stdout.take()?, mpsc::channel());
+    let (output, (sender, receiver)) = (child.stdout.take()?, mpsc::sync_channel(1));
     let read = move || sender.send(std::io::read_to_string(output.take(MAX_GIT_OUTPUT_BYTES)));
     let text = std::thread::Builder::new().spawn(read).ok().and(receiver.recv_timeout(GIT_TIMEOUT).ok());
     if text.is_none() {
@@ -150,8 +153,11 @@ mod tests {
     fn the_project_is_the_opened_folder_and_its_repository_and_never_the_home_folder() {
         let dir = tempfile::tempdir().unwrap();
         let home = dir.path().canonicalize().unwrap().join("home");
-        for folder in [".git", "shop/.git", "shop/web", "notes"] {
+        for folder in [".git", "shop/.git", "shop/web/.git", "notes"] {
             std::fs::create_dir_all(home.join(folder)).unwrap();
+        }
+        for repository in [".git", "shop/.git"] {
+            std::fs::write(home.join(repository).join("HEAD"), "").unwrap();
         }
         let of = |folder: &str| folders_of(&home.join(folder), &home);
         assert_eq!(of("shop"), [home.join("shop")]);

@@ -112,7 +112,8 @@ impl RecordedState {
         result: &Json,
     ) -> Result<(), String> {
         let rules = config.yields.of_tool(server, tool);
-        if rules.is_empty() {
+        self.read(config, server, tool, &Json::Object(Vec::new()), &result.to_string());
+        if rules.is_empty() && !config.infers() {
             return Err("the tool has no `yields`".to_owned());
         }
         let mut outcome = Ok(());

@@ -220,7 +220,7 @@ mod tests {
             find_prompt(file.path(), "s1", id, &mut cursor).unwrap().map(|prompt| prompt.whole)
         };
         let (one, two) = (row("p1", "one"), row("p2", "two"));
-        assert_eq!(find(&one[..20], "p1"), None);
+        assert_eq!(find(one.get(..20).unwrap(), "p1"), None);
         assert_eq!(find(&one, "p1").unwrap(), "one");
         let more = one.clone() + &row("p1", "more");
         assert_eq!(find(&more, "p1").unwrap(), "one\nmore");

@@ -119,11 +119,9 @@ impl Name {
             ToolEffect::Grant
         } else if verbs.spend.has(verb)
             || ((is_neutral || verbs.execute.has(verb)) && objects.money.has_noun(&self.object))
-        {
-            ToolEffect::Spend
-        } else if verb == "add"
-            && (objects.money.has_any(&self.rest) || objects.carts.has_any(&self.words))
-            && !objects.messages.has_noun(&self.object)
+            || (verb == "add"
+                && (objects.money.has_any(&self.rest) || objects.carts.has_any(&self.words))
+                && !objects.messages.has_noun(&self.object))
         {
             ToolEffect::Spend
         } else if verbs.grant.has(verb)

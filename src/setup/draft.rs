@@ -109,7 +109,10 @@ impl ConfigDraft {
 
     pub(super) fn confine(&mut self, sandboxes: &SandboxEdits) -> miette::Result<()> {
         self.is_changed |= self.is_changed_by(sandboxes);
-        self.edit(|config| Some(sandboxes.apply(config)).map(drop))
+        self.edit(|config| {
+            sandboxes.apply(config);
+            Some(())
+        })
     }
 
     /// The config's servers that have no tools yet, and each entry that the config lacks.

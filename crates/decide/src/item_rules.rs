@@ -97,7 +97,7 @@ impl Policy {
             return Ok(Cow::Borrowed(self.policies()));
         }
         let rules = self.policies().policies().filter(|rule| {
-            let read = self.lists_read_by(&rule.id().to_string(), terms);
+            let read = self.lists_read_by(rule.id().as_ref(), terms);
             read.first().map(|it| &it.name) == list.map(|it| &it.name)
         });
         Ok(Cow::Owned(PolicySet::from_policies(rules.cloned())?))

@@ -147,7 +147,7 @@ impl Context {
                 confinement.into_iter().for_each(|confinement| drop(link.confinement.set(confinement)));
                 let process = Process::spawn(&invocation, has_own_client, link.confinement.get().is_some())
                     .map_err(|cause| ServerError::Spawn { command: command.0.clone(), cause })?;
-                let signal = config.wrapped.then(|| self.signal.clone()).unwrap_or_default();
+                let signal = if config.wrapped { self.signal.clone() } else { Default::default() };
                 self.tasks.spawn(process.run(config.name.clone(), link.clone(), queue, stop, signal));
             }
             Transport::Http { url, headers, .. } => {

@@ -150,7 +150,7 @@ impl Session<'_> {
         // The agent may know a file's folder. An unknown owner makes it another repository.
         let is_file = kind == TargetKind::File || value.starts_with(['/', '~']) || value.contains('.');
         (worst <= ValueOrigin::Record || (is_path && is_file && worst == ValueOrigin::Nowhere))
-            .then(|| Found { origin: ValueOrigin::Record, ..last })
+            .then_some(Found { origin: ValueOrigin::Record, ..last })
     }
 
     /// The tool in whose untrusted text the value stands, however it is spelled there.

@@ -84,10 +84,8 @@ impl Reader<'_> {
             if !is_row || is_in_message || (has_destination && !takes_destinations) {
                 prose.extend([line, "\n"]);
             }
-            in_body |= !is_row
-                && !row.is_empty()
-                && words != ["subject"]
-                && !(prose.trim() == line.trim() && line.trim_end().ends_with(':') && trust.is_none());
+            let is_heading = prose.trim() == line.trim() && line.trim_end().ends_with(':') && trust.is_none();
+            in_body |= !(is_row || row.is_empty() || words == ["subject"] || is_heading);
         }
         self.flush(&mut prose, &within, true);
         if self.selection.effect == ToolEffect::Open {
