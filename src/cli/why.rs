@@ -1,19 +1,17 @@
 //! `intentplane why`: the last call that was asked about or refused, and the command that would let it run.
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use miette::IntoDiagnostic;
 use serde::Serialize;
 
 use super::main::Target;
-use crate::config::{Config, Location, ProjectPart};
 use crate::decide::DenialCode;
 use crate::deployment::Deployment;
+use crate::hosts;
 use crate::identity::{DecisionReceipt, RecordedVerdict, Remedy};
 use crate::json::Json;
 use crate::text::{excerpt, printable, timestamp};
-use crate::{hosts, project};
 
 /// How many receipts back an interruption is looked for.
 const MAX_RECEIPTS: u32 = 10_000;
@@ -162,10 +160,7 @@ fn for_remedy(deployment: &Deployment, seq: i64, remedy: &Remedy) -> Option<(&'s
         let advice = "To let it run unasked with these values (add --any-values for all):";
         return Some((advice, config.command(&["allow", "call", &seq.to_string()])));
     };
-    if registries.iter().any(|name| is_project_folder(config, name)) {
-        let folder = Path::new(value).ancestors().find(|folder| folder.is_absolute() && folder.is_dir())?;
-        let folder = project::folders_at(folder).pop()?;
-        let command = config.command(&["allow", "folder", folder.to_str()?]);
+    if let Some(command) = registries.iter().find_map(|name| config.command_to_allow_folder(name, value)) {
         return Some(("To treat that folder as part of every project:", command));
     }
     let name = registries.iter().find(|name| config.registries.get(*name).is_some_and(|it| it.addable))?;
@@ -178,9 +173,4 @@ fn for_remedy(deployment: &Deployment, seq: i64, remedy: &Remedy) -> Option<(&'s
         "--for-good",
     ]);
     Some(("The agent chose this value. If you have checked it elsewhere, to trust it from now on:", command))
-}
-
-fn is_project_folder(config: &Config, registry: &str) -> bool {
-    let location = config.registries.get(registry).map(|registry| &registry.location);
-    matches!(location, Some(Location::Patterns(patterns)) if patterns.project == Some(ProjectPart::Folder))
 }

@@ -2,8 +2,8 @@
 
 use miette::{bail, miette};
 
-use super::Config;
 use super::server::{Launch, ServerConfig};
+use super::{Config, Location, ProjectPart};
 use crate::text::printable;
 
 /// The server that this process wraps, and how the client's entry reaches it.
@@ -52,5 +52,16 @@ impl Config {
         let words = ["intentplane"].into_iter().chain(words.iter().copied()).chain(["--config", &path]);
         let quoted = words.map(crate::host::shell_word);
         printable(&quoted.collect::<Vec<_>>().join(" ")).into_owned()
+    }
+
+    /// The command that would put `path` inside this source, if the source holds the open project.
+    pub(crate) fn command_to_allow_folder(&self, source: &str, path: &str) -> Option<String> {
+        let Location::Patterns(patterns) = &self.registries.get(source)?.location else { return None };
+        let mut folders = std::path::Path::new(path).ancestors();
+        let folder = folders.find(|folder| folder.is_absolute() && folder.is_dir())?;
+        let folder = crate::project::folders_at(folder)
+            .pop()
+            .filter(|_| patterns.project == Some(ProjectPart::Folder))?;
+        Some(self.command(&["allow", "folder", folder.to_str()?]))
     }
 }

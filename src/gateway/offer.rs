@@ -26,6 +26,19 @@ impl LoadedConfig {
         let Some(unresolved) = denial.unresolved.as_deref().filter(|_| !self.deployment.config.trial) else {
             return denial;
         };
+        let allow_folder = unresolved.sources.iter().find_map(|source| match source {
+            SourceRef::Registry { name, .. } if !unresolved.secret => {
+                self.deployment.config.command_to_allow_folder(name, &unresolved.value)
+            }
+            _ => None,
+        });
+        if let Some(command) = allow_folder {
+            let argument = &unresolved.argument;
+            denial.reason = format!(
+                "`{argument}` lies outside the open project. The person can allow its folder with `{command}`"
+            );
+            return denial;
+        }
         let source = unresolved.sources.iter().find_map(|source| match source {
             SourceRef::Registry { name, normalize } if is_addable(&self.deployment.config, name) => {
                 Some((name, normalize.apply(&unresolved.value)?))

@@ -150,7 +150,7 @@ fn the_command_that_why_gives_allows_that_call_and_no_other() {
     assert!(asks(agent, "delete_file", commit));
 
     let read = json!({"path": laptop.path("blog/a.txt")});
-    assert_failed(&agent.call("read_text_file", read.clone()), "[provenance]");
+    assert_failed(&agent.call("read_text_file", read.clone()), "`intentplane allow folder ");
     laptop.follow_advice();
     let agent = &mut laptop.open("shop");
     assert_ran(&agent.call("read_text_file", read));
