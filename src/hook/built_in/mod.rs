@@ -127,7 +127,8 @@ impl Places {
             .filter(|it| it.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
         let others =
             hidden.filter_map(Path::parent).fold(ProtectedPaths::default(), ProtectedPaths::with_project);
-        let of_git = steers_git(path).then_some(Protection::StartUp);
+        // Some people keep their worktrees in `.git`.
+        let of_git = steers_git(self.in_project(path).unwrap_or(path)).then_some(Protection::StartUp);
         self.protected.protection(path).into_iter().chain(others.protection(path)).chain(of_git).min()
     }
 
