@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Plan;
 use super::Protection::{Governing, Secret, StartUp};
-use super::plan::project_names;
+use super::plan::{project_names, real};
 use super::settings::{self, at, extend, members, strings, table};
 use crate::clients::{ClientHomes, SettingsFile};
 use crate::host;
@@ -109,9 +109,22 @@ fn protect(plan: &Plan, settings: &mut Value) -> Option<()> {
     extend(settings, "sandbox.network.allowedDomains", plan.hosts.iter().cloned())?;
 
     extend(settings, "permissions.ask", [ASK_TO_LEAVE])?;
+    extend(settings, "permissions.deny", read_rules(plan))?;
     // Only a permission rule can name a path in whichever project is open.
     let names = project_names().into_iter().filter(|name| !OWN_NAMES.contains(name));
     extend(settings, "permissions.deny", names.map(|name| format!("Edit(./{name})")))
+}
+
+/// Claude Code reads some files by itself, such as a `CLAUDE.md`, which a command can make a link to a secret. No hook
+/// sees that, and only such a rule stops it. A project's files get none, so that its `.env` stays open to the agent.
+fn read_rules(plan: &Plan) -> Vec<String> {
+    let home = real(&plan.homes.user);
+    let projects: Vec<_> = plan.projects.iter().map(|it| real(it)).filter(|it| !home.starts_with(it)).collect();
+    let mut paths = plan.hidden();
+    paths.retain(|path| path.starts_with(&plan.state_dir) || !projects.iter().any(|it| path.starts_with(it)));
+    // In a rule, an absolute path starts with two slashes.
+    let rule = |path: String| format!("Read({}{path})", if path.starts_with('/') { "/" } else { "" });
+    paths.into_iter().map(|path| rule(plan.pattern(path))).collect()
 }
 
 pub(super) fn managed_file(plan: &Plan) -> Option<(&'static str, String)> {

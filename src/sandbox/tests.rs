@@ -66,7 +66,9 @@ fn both_sandboxes_hide_our_state_and_the_credentials_and_close_the_network() {
     for path in ["~/.bashrc", "~/.config/intentplane", "~/.claude/projects", "~/.codex/hooks.json"] {
         assert!(has(&claude, "sandbox.filesystem.denyWrite", path), "{path}");
     }
-    assert!(has(&claude, "permissions.deny", "Edit(./.husky)"));
+    for rule in ["Edit(./.husky)", "Read(~/.ssh)", "Read(~/.claude.json)"] {
+        assert!(has(&claude, "permissions.deny", rule), "{rule}");
+    }
     assert_eq!(claude::own_gaps(&claude), [""; 0]);
     assert_eq!(claude["sandbox"]["failIfUnavailable"], true);
 
