@@ -119,7 +119,8 @@ fn protect(plan: &Plan, settings: &mut Value) -> Option<()> {
 /// sees that, and only such a rule stops it. A project's files get none, so that its `.env` stays open to the agent.
 fn read_rules(plan: &Plan) -> Vec<String> {
     let home = real(&plan.homes.user);
-    let projects: Vec<_> = plan.projects.iter().map(|it| real(it)).filter(|it| !home.starts_with(it)).collect();
+    let projects: Vec<_> =
+        plan.projects.iter().map(|it| real(it)).filter(|it| !home.starts_with(it)).collect();
     let mut paths = plan.hidden();
     paths.retain(|path| path.starts_with(&plan.state_dir) || !projects.iter().any(|it| path.starts_with(it)));
     // In a rule, an absolute path starts with two slashes.
