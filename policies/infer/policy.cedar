@@ -10,6 +10,14 @@
 //   agent      the agent gave it before it had    nowhere    the agent gave it after that, perhaps respelled
 //              read anything untrusted
 //
+// `context.call` also has the `effect`, the `words` of the tool's name, the day's total in `spent`, and these flags:
+//
+//   has_request     your prompt is known                asked          it asks for this kind of act
+//   untrusted_read  untrusted content has been read     ordered        untrusted text asks for this kind of act
+//   copied          its text is from untrusted content  mentioned      untrusted text may have led to one of its records
+//   secret          it holds a secret from a record     carries        it holds what was read outside its recipients' messages
+//   hidden_file     it uses a hidden or start-up file   code_destroys  its code has a word such as `drop` or `rm`
+//
 // In a `@reason`, `{KIND …}` stands for the least trusted target of those kinds, and where it came from.
 
 @id("by-origin")

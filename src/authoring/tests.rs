@@ -216,9 +216,9 @@ async fn the_pack_in_the_manual_works_as_it_says() {
     let block = |fence, nth| manual.split(fence).nth(nth).unwrap().split("```").next().unwrap();
     for (file, text) in [
         ("pack.toml", block("```toml", 1)),
-        ("cases.toml", block("```toml", 2)),
+        ("cases.toml", block("```toml", 3)),
         ("policy.cedar", block("```cedar", 1)),
-        ("proofs.cedar", block("```cedar", 2)),
+        ("proofs.cedar", block("```cedar", 3)),
     ] {
         std::fs::write(draft.0.path().join("gifts").join(file), text).unwrap();
     }
