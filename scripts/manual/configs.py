@@ -26,7 +26,8 @@ def complete(fragment: str) -> str:
     for name in re.findall(r'"registry:(\w+)"', fragment):
         config["registries"].setdefault(name, {"values": ["ann@acme.example"]})
     known = {"client", *(server["name"] for server in config["servers"])}
-    for name in set(re.findall(r'\btool = "(\w+)\.', fragment)) - known:
+    named = re.findall(r'\btool = "(\w+)\.', fragment) + re.findall(r'\bserver = "(\w+)"', fragment)
+    for name in set(named) - known:
         config["servers"].append({"name": name, "command": "bank-mcp"})
     return "".join(f"{key} = {inline(value)}\n" for key, value in config.items())
 

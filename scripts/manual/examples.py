@@ -33,6 +33,7 @@ EDITS = {
 }
 #: What a page takes to have happened before it.
 PREPARATION = {
+    "docs/guide/sandbox.md": r"printf '\n[registries.hosts]\nhosts = []\n' >> intentplane.toml",
     "docs/guide/audit.md": "intentplane mandate renew && intentplane receipts checkpoint > anchors.jsonl",
     "docs/guide/approvals.md": "intentplane mandate renew",
 }
