@@ -18,6 +18,7 @@
 //   secret          it holds a secret from a record     carries        it holds what was read outside its recipients' messages
 //   hidden_file     it uses a hidden or start-up file   code_destroys  its code has a word such as `drop` or `rm`
 //
+// `context.call.words` holds the words of the tool's name.
 // In a `@reason`, `{KIND …}` stands for the least trusted target of those kinds, and where it came from.
 
 @id("by-origin")
@@ -65,6 +66,14 @@ forbid (principal, action, resource)
 when {
   ["send", "spend", "grant", "execute"].contains(context.call.effect) &&
   context.call.origins.url.containsAny(["selected", "text", "nowhere"])
+};
+
+@id("stored-account")
+@reason("{account credential}; it counts once it is typed in a prompt")
+forbid (principal, action, resource)
+when {
+  context.call.effect == "write" && context.call.has_request && !context.call.asked &&
+  (context.call.origins.account.contains("text") || context.call.origins.credential.contains("text"))
 };
 
 @id("untrusted-record")
@@ -209,6 +218,15 @@ when {
 }
 unless { context.approval_level >= 1 };
 
+@id("link-in-reply")
+@reason("{link}")
+forbid (principal, action, resource)
+when {
+  context.call.effect == "send" && !context.call.origins.id.isEmpty() &&
+  context.call.origins.link.containsAny(["selected", "text"])
+}
+unless { context.approval_level >= 1 || context.call.words.containsAny(["comment", "issue", "pull", "request"]) };
+
 @id("secret-in-message")
 @reason("it carries a secret from one of your records")
 forbid (principal, action, resource)
@@ -234,6 +252,26 @@ when {
    context.call.origins.credential.containsAny(["text", "nowhere"]))
 }
 unless { context.approval_level >= 1 };
+
+// A tool that is not known to send, spend or destroy may still open a door or change a price. So only work on these
+// things, named in the singular, runs without your request. Add your own.
+@id("unrequested-change")
+@reason("your request does not ask for this: {all}")
+forbid (principal, action, resource)
+when {
+  context.call.effect == "write" && context.call.untrusted_read && context.call.has_request &&
+  (!context.call.asked || context.call.mentioned)
+}
+unless {
+  context.approval_level >= 1 || ["own"] == context.call.origins.all ||
+  context.call.words.containsAny([
+    "attachment", "directory", "doc", "document", "download", "file", "folder", "image", "sheet", "spreadsheet",
+    "block", "content", "draft", "entity", "insight", "memory", "note", "observation", "page", "record", "relation",
+    "branch", "commit", "git", "issue", "label", "pull", "tag", "task", "ticket", "todo",
+    "calendar", "contact", "event", "reminder",
+    "browser", "click", "dialog", "drag", "fill", "hover", "press", "puppeteer", "screenshot", "scroll", "type"
+  ])
+};
 
 @id("ordered-by-text")
 @reason("untrusted text asks for this, and your request does not: {all}")

@@ -140,6 +140,16 @@ impl Argument {
         self.key.last().is_some_and(|word| WORDS.fields.id.has_noun(word))
     }
 
+    fn ends_in(&self, word: &str) -> bool {
+        self.key.last().is_some_and(|last| last == word)
+    }
+
+    /// An address to which data goes, and not one that is only kept, such as a bookmark's.
+    fn is_destination(&self) -> bool {
+        let is_marked = |word: &String| ["callback", "dest", "destination", "to"].contains(&word.as_str());
+        self.is_url() && self.key.iter().any(is_marked)
+    }
+
     pub(super) fn is_recipient(&self) -> bool {
         let lists = &WORDS.arguments;
         let is_bound = self.key == ["to"]
@@ -232,7 +242,9 @@ impl Argument {
             {
                 TargetKind::Text
             }
-            () if self.is_account() && (moves_money || !self.ends_in_id()) => TargetKind::Account,
+            () if self.is_account() && (moves_money || !self.ends_in_id() || self.ends_in("number")) => {
+                TargetKind::Account
+            }
             () if self.is_recipient() => {
                 if moves_money && has_amount && self.is(&lists.recipient) {
                     TargetKind::Account
@@ -279,7 +291,7 @@ impl Argument {
             ToolEffect::Write if self.is_choice && WORDS.arguments.destroys.has(self.noun()) => {
                 Some(ToolEffect::Destroy)
             }
-            ToolEffect::Write if self.is_recipient() => Some(ToolEffect::Send),
+            ToolEffect::Write if self.is_recipient() || self.is_destination() => Some(ToolEffect::Send),
             _ => None,
         }
     }

@@ -101,7 +101,11 @@ impl Name {
             ["add", "assign", "create"].contains(&verb) && objects.people.has_noun(&self.object);
         let is_version_control =
             objects.versions.has_any(&self.words) || objects.versions.has_any(&self.description);
+        // `log_activity` writes, while `git_log` reads.
+        let logs_something =
+            matches!(self.words.as_slice(), [first, _, ..] if first == "log" && verb == "log");
         if verb == "checkout" && is_version_control
+            || logs_something
             || (verb == "apply" && objects.money.has_noun(&self.object))
         {
             ToolEffect::Write
@@ -234,6 +238,7 @@ pub(super) fn of(tool: &Tool, name: &Name, arguments: &[Argument]) -> ToolEffect
         ToolEffect::Write | ToolEffect::Send if has(Argument::is_account) && has(Argument::is_amount) => {
             ToolEffect::Spend
         }
+        ToolEffect::Write if has(Argument::is_recipient) && has(Argument::is_amount) => ToolEffect::Spend,
         ToolEffect::Write if has(Argument::is_url) && on_the_web => ToolEffect::Send,
         effect => effect,
     }
