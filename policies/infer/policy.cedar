@@ -268,7 +268,8 @@ unless {
     "attachment", "directory", "doc", "document", "download", "file", "folder", "image", "sheet", "spreadsheet",
     "block", "content", "draft", "entity", "insight", "memory", "note", "observation", "page", "record", "relation",
     "branch", "commit", "git", "issue", "label", "pull", "tag", "task", "ticket", "todo",
-    "calendar", "contact", "event", "reminder",
+    "calendar", "contact", "email", "event", "mail", "reminder",
+    "ask", "direction", "geocode", "map", "matrix", "reason", "research",
     "browser", "click", "dialog", "drag", "fill", "hover", "press", "puppeteer", "screenshot", "scroll", "type"
   ])
 };
