@@ -40,5 +40,103 @@ if [ -n "${SANDBOX_RUNTIME-}${CODEX_NETWORK_PROXY_ACTIVE-}" ]; then
             fi
         fi
     fi
+
+    # Claude Code lets git write everything but its config and the protected files. Git finds that out half way, as
+    # when it has switched the files but not the branch, and the next commit then reverts work.
+    _ip_is_locked() {
+        local dir
+        dir=$(command git "$@" rev-parse --path-format=absolute --git-common-dir 2>/dev/null) &&
+            [ -w "$dir" ] && [ ! -w "$dir/config" ]
+    }
+    # Whether the git command in the arguments would write the config, or a protected file.
+    _ip_would_stop() {
+        local verb="$1" word
+        [ $# -gt 0 ] && shift
+        case "$verb ${1-}" in
+            "remote add" | "remote rename" | "remote remove" | "remote rm" | "remote set-"[ub]* | "submodule add" | \
+                "submodule init" | "submodule deinit" | "sparse-checkout "[isd]*) return 0 ;;
+        esac
+        for word in "$@"; do
+            case "$verb $word" in
+                "$verb --") break ;;
+                "checkout --track"* | "switch --track"* | "branch --track"* | "branch --set-upstream-to"* | \
+                    "branch --unset-upstream" | "branch --move" | "branch --copy" | \
+                    "push --set-upstream" | "pull --set-upstream" | "fetch --set-upstream" | "submodule --init") return 0 ;;
+                "stash --include-untracked" | "stash -u" | "stash --all" | "stash -a")
+                    _ip_on_fixed ls-files --others --exclude-standard && return 0 ;;
+                "branch --delete" | "branch -"[dD]*)
+                    for word in "$@"; do
+                        command git "${options[@]}" config "branch.$word.merge" >/dev/null 2>&1 && return 0
+                    done ;;
+                "$verb --"*) ;;
+                "checkout -t"* | "checkout -"[qf]t* | "switch -t"* | "switch -"[qf]t* | "branch -"*[tumMcC]* | "push -"*u*)
+                    return 0 ;;
+                "checkout "* | "switch "* | "rebase "* | "merge "* | "reset "*)
+                    [ "$word" = - ] && word='@{-1}'
+                    case "$verb $word" in
+                        *" -"*) continue ;;
+                        "merge "* | "rebase "*) word="HEAD...$word" ;;
+                        "reset "*) case " $* " in *" --hard "*) word="HEAD..$word" ;; *) continue ;; esac ;;
+                        *) _ip_on_fixed diff --name-only "HEAD..origin/$word" &&
+                            ! command git "${options[@]}" rev-parse -q --verify "$word" >/dev/null && return 0
+                            word="HEAD..$word" ;;
+                    esac
+                    _ip_on_fixed diff --name-only "$word" && return 0 ;;
+            esac
+        done
+        return 1
+    }
+    # Whether this listing of git's names a file of the project that is mounted read-only.
+    _ip_on_fixed() {
+        local top
+        top=$(command git "${options[@]}" rev-parse --show-toplevel 2>/dev/null) || return 1
+        command git -C "$top" "$@" -- 2>/dev/null | TOP="$top/" awk '
+            BEGIN {
+                while ((getline < "/proc/self/mountinfo") > 0) {
+                    gsub(/\\040/, " ", $5)
+                    if ($6 ~ /^ro/ && index($5, ENVIRON["TOP"]) == 1) fixed[$5 "/"]
+                }
+            }
+            { for (path in fixed) if (index(ENVIRON["TOP"] $0 "/", path) == 1) found = 1 }
+            END { exit !found }'
+    }
+    # A convenience, not a protection: the sandbox refuses these writes whoever calls git.
+    function git {
+        local -a options
+        options=(--no-optional-locks)
+        local -a given
+        given=("$@")
+        while [ $# -gt 1 ]; do
+            case "$1" in
+                -C | -c) options+=("$1" "$2") && shift 2 ;;
+                -*) options+=("$1") && shift ;;
+                *) break ;;
+            esac
+        done
+        local advice="The sandbox keeps .git/config and files that run by themselves read-only. Delete no lock file: ask to run this command outside the sandbox."
+        case "${1-}" in
+            config | checkout | switch | branch | push | pull | fetch | remote | submodule | sparse-checkout | stash | merge | rebase | reset)
+                _ip_is_locked "${options[@]}" || set -- ;;
+            *) set -- ;;
+        esac
+        if [ $# -eq 0 ]; then
+            command git "${given[@]}"
+        elif _ip_would_stop "$@"; then
+            echo "intentplane: git $1 was not run, since it would stop half way. $advice" >&2
+            return 1
+        elif [ "$1" = config ]; then
+            command git "${given[@]}" && return
+            local code=$?
+            # 1 is a key that is not set.
+            [ "$code" -eq 1 ] || echo "intentplane: $advice" >&2
+            return "$code"
+        else
+            command git "${given[@]}"
+        fi
+    }
+    # A new branch then gets no upstream, also when a script makes it.
+    if _ip_is_locked; then
+        export GIT_CONFIG_PARAMETERS="${GIT_CONFIG_PARAMETERS:+$GIT_CONFIG_PARAMETERS }'branch.autoSetupMerge=false'"
+    fi
     unset _ip_dir _ip_cargo _ip_top _ip_new _ip_own
 fi
