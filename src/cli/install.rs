@@ -191,6 +191,7 @@ fn run(
     }
     setups.iter_mut().try_for_each(|setup| carry_out(setup, folders, choices))?;
     settle_monitor();
+    say("\nChecking what is protected. Trying a client's sandbox can take half a minute.");
     say(format_args!("\n{}", status::report(config, false)?.1));
     let plans = setups.iter().flat_map(|setup| &setup.clients);
     let changed: Vec<_> =
@@ -209,7 +210,7 @@ fn show(setup: &Setup) {
         say(format_args!("{}:", plan.client));
         if !plan.wrapped.is_empty() {
             say(printable(&format!(
-                "  Runs these servers through intentplane-mcp, under their own names: {}",
+                "  Runs these servers through intentplane-mcp, under their own names (any that is off stays off): {}",
                 plan.wrapped.join(", ")
             )));
         }

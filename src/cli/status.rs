@@ -164,7 +164,8 @@ fn shell_state(report: Option<&Report>) -> (&'static str, String) {
 fn detail(server: &ServerStatus) -> String {
     let count = |kind: &str| {
         let count = server.tools.values().filter(|contract| **contract == kind).count();
-        (count > 0).then(|| format!("{count} {kind}"))
+        let meaning = if kind == "passthrough" { " (run with no contract)" } else { "" };
+        (count > 0).then(|| format!("{count} {kind}{meaning}"))
     };
     let counts: Vec<_> =
         ["written", "reviewed", "inferred", "passthrough", "hidden"].into_iter().filter_map(count).collect();

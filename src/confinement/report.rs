@@ -100,7 +100,7 @@ pub(crate) fn describe(settings: Option<&ServerSandbox>, invocation: Option<&Inv
         Some(server) if server.git => "its repositories",
         Some(server) if server.folders => "its folders",
         Some(server) if server.data_file.is_some() => "the folder of its data file",
-        Some(_) => "none of your files",
+        Some(_) => "its own program, without your files",
     };
     let more = if settings.read.is_empty() && settings.write.is_empty() {
         ""

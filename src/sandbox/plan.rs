@@ -158,6 +158,16 @@ impl Plan {
         used.map(|name| real(&project.join(name))).collect()
     }
 
+    /// The hidden folders that Claude Code makes as it is used. Codex can hide only those that exist at `setup`.
+    pub(crate) fn later_folders(&self) -> Vec<PathBuf> {
+        if !self.is_present(&real(&self.homes.claude)) {
+            return Vec::new();
+        }
+        let listed =
+            LISTS.user.secret.iter().filter(|path| path.starts_with("$CLAUDE/") && !path.contains('.'));
+        listed.map(|path| real(&placed(path, &self.homes))).collect()
+    }
+
     /// An empty folder does not count, since Claude Code makes several when it first runs a command.
     pub(super) fn is_present(&self, path: &Path) -> bool {
         path.is_file()

@@ -47,7 +47,12 @@ pub(crate) fn start(sandbox: Sandbox, config: &Config, project: &Path) -> Option
     let for_agent = match sandbox {
         Sandbox::ClaudeCode => "Shell commands run in a sandbox. If it blocks a host that the task needs, call WebFetch on \
              https://HOST/ and say why: the user is asked once, and a yes allows the host for the shell too. The user can \
-             also run `intentplane allow host HOST`."
+             also run `intentplane allow host HOST`. Each command has its own localhost: to reach a server that the user \
+             runs, ask them to run `intentplane allow host localhost:PORT`, and use `curl --noproxy '' \
+             http://localhost:PORT`. .git/config is read-only, so a new branch gets no upstream. Ask to run these outside \
+             the sandbox: `git config`, `git push`, `git worktree add`, and a `git pull` that changes hooks or editor \
+             settings. Write temporary files to $TMPDIR. Protected names that the project lacks, such as .envrc, show \
+             as devices: leave them out of copies and packages."
             .to_owned(),
         Sandbox::Codex => {
             // `git clean` removes the empty folders that `setup` made.
@@ -58,7 +63,8 @@ pub(crate) fn start(sandbox: Sandbox, config: &Config, project: &Path) -> Option
             }
             format!(
                 "Shell commands run in a sandbox. If it blocks a host that the task needs, ask the user to run `intentplane \
-                 allow host HOST` and restart Codex. Docker, SSH and commands that sign in, such as `git push` and `gh`, \
+                 allow host HOST` and restart Codex. Each command has its own localhost: a server that the user runs needs \
+                 `intentplane allow host localhost`, which opens all their ports in its place. Docker, SSH and commands that sign in, such as `git push` and `gh`, \
                  fail even with escalation: ask the user to type the command after `!`, or to start `{}`.",
                 codex::tools_command()
             )

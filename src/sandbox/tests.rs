@@ -219,6 +219,23 @@ fn a_credential_that_appears_after_setup_is_noticed() {
 }
 
 #[test]
+fn codex_hides_the_folders_that_claude_code_makes_later() {
+    let home = Home::new();
+    assert!(home.plan().later_folders().is_empty(), "nothing is made for a client that is not used");
+    let mut plan = home.write(".claude/settings.json", "{}").plan();
+    for folder in plan.later_folders() {
+        plan.expect_path(&folder);
+    }
+    let mut codex = json!({});
+    plan.apply(Sandbox::Codex, &mut codex).unwrap();
+    home.write(".claude/backups/1", "{}")
+        .write(".claude/file-history/1/a", "a")
+        .write(".claude/ide/1.lock", "{}");
+    assert_eq!(session::unlisted(Sandbox::Codex, &home.plan(), &codex), [""; 0]);
+    assert_eq!(codex["permissions"]["intentplane-tools"]["filesystem"]["~/.claude/backups"], "deny");
+}
+
+#[test]
 fn codex_is_given_no_link_and_no_single_port_of_this_machine() {
     let home = Home::new();
     home.write("app/.agents/settings.json", "{}");

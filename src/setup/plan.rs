@@ -165,6 +165,10 @@ impl ClientPlan {
                     drop(std::fs::create_dir(folder));
                 }
             }
+            for folder in super::sandboxing::needed_in_home(self.client, sandbox) {
+                self.installation.record_missing(&folder);
+                drop(host::create_private_dir(&folder));
+            }
             self.installation.record_missing(&sandbox.script_folder());
             sandbox
                 .write_scripts()

@@ -45,6 +45,9 @@ pub(super) fn add(
     {
         plan.expect_path(&folder);
     }
+    for folder in needed_in_home(client, &plan) {
+        plan.expect_path(&folder);
+    }
     let mut said = Vec::new();
     files.edit(&file, |settings| {
         said = plan.apply(sandbox, settings)?;
@@ -63,6 +66,11 @@ pub(super) fn add(
 /// The folders that must exist in a project before this client's sandbox can protect them.
 pub(super) fn needed_folders(client: Client, plan: &Plan, project: &Path) -> Vec<PathBuf> {
     if client == Client::Codex { plan.settings_folders(project) } else { Vec::new() }
+}
+
+/// The same in the home folder.
+pub(super) fn needed_in_home(client: Client, plan: &Plan) -> Vec<PathBuf> {
+    if client == Client::Codex { plan.later_folders() } else { Vec::new() }
 }
 
 /// Opening a deployment would create the state folder, and without that folder no host has been added.
