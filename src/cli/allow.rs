@@ -93,6 +93,11 @@ fn host(
     };
     if sandboxing::set_host(config, &host, !remove || is_configured)?.contains(&Client::Codex) {
         said.push_str(" Codex reads the list when it starts.");
+        if let Some((local @ ("localhost" | "127.0.0.1"), _)) = host.split_once(':').filter(|_| !remove) {
+            said.push_str(&format!(
+                " Its shell cannot be given one port: `intentplane allow host {local}` opens them all."
+            ));
+        }
     }
     target.print(&json!({"host": host, "allowed": hosts::covers(&hosts::list(deployment), &host)}), said)
 }

@@ -13,6 +13,7 @@ use crate::host;
 
 /// Makes Claude Code ask before a command leaves the sandbox, in every permission mode and whatever is allowed.
 const ASK_TO_LEAVE: &str = "Bash(dangerouslyDisableSandbox:true)";
+const LOCAL_PORTS: &str = "INTENTPLANE_LOCAL_PORTS";
 /// Claude Code protects these itself, and a rule of ours would also keep its Edit tool from them.
 const OWN_NAMES: [&str; 3] = [".claude", ".mcp.json", ".vscode"];
 /// Keys that open nothing, whatever their value. Any other in a project's `sandbox` table is reported.
@@ -66,6 +67,7 @@ pub(super) fn apply(plan: &Plan, settings: &mut Value) -> Option<Vec<String>> {
     } else {
         table(settings, "env")?.insert("CLAUDE_ENV_FILE".to_owned(), script.into());
     }
+    set_local_ports(settings)?;
     Some(notes)
 }
 
@@ -144,10 +146,25 @@ pub(super) fn managed_file(plan: &Plan) -> Option<(&'static str, String)> {
 
 pub(super) fn set_host(settings: &mut Value, host: &str, is_allowed: bool) -> Option<()> {
     if is_allowed {
-        return extend(settings, "sandbox.network.allowedDomains", [host]);
-    }
-    if let Some(hosts) = table(settings, "sandbox.network")?.get_mut("allowedDomains") {
+        extend(settings, "sandbox.network.allowedDomains", [host])?;
+    } else if let Some(hosts) = table(settings, "sandbox.network")?.get_mut("allowedDomains") {
         hosts.as_array_mut()?.retain(|listed| listed != host);
+    }
+    set_local_ports(settings)
+}
+
+/// Tells `env.sh` which allowed ports of this machine to forward into the sandbox.
+fn set_local_ports(settings: &mut Value) -> Option<()> {
+    let is_local = |entry: &&str| {
+        let port = entry.strip_prefix("localhost:").or(entry.strip_prefix("127.0.0.1:"));
+        port.is_some_and(|port| port.parse::<u16>().is_ok())
+    };
+    let local: Vec<_> = strings(at(settings, "sandbox.network.allowedDomains")).filter(is_local).collect();
+    let local = local.join(" ");
+    if !local.is_empty() {
+        table(settings, "env")?.insert(LOCAL_PORTS.to_owned(), local.into());
+    } else if let Some(Value::Object(variables)) = settings.get_mut("env") {
+        variables.shift_remove(LOCAL_PORTS);
     }
     Some(())
 }

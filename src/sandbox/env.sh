@@ -9,6 +9,24 @@ if [ -n "${SANDBOX_RUNTIME-}${CODEX_NETWORK_PROXY_ACTIVE-}" ]; then
         export GIT_SSH_COMMAND="ssh -o ProxyCommand='socat - PROXY:127.0.0.1:%h:%p,proxyport=${HTTP_PROXY##*:}'"
     fi
 
+    # Claude Code's commands have their own localhost, which programs reach without the proxy. So each allowed port
+    # on which the person has a server is forwarded. The proxy still decides.
+    if [ -n "${SANDBOX_RUNTIME-}" ] && [ -n "${INTENTPLANE_LOCAL_PORTS-}" ] && [ -r /proc/net/tcp ]; then
+        (
+            proxy="${HTTP_PROXY-}" options="proxyport=${HTTP_PROXY##*:}"
+            case "$proxy" in *@*) proxy="${proxy#*//}" options="$options,proxyauth=${proxy%@*}" ;; esac
+            for entry in $(echo "$INTENTPLANE_LOCAL_PORTS"); do
+                port="${entry##*:}" target="PROXY:127.0.0.1:$entry,$options"
+                socat -u /dev/null "$target" || continue
+                socat "TCP-LISTEN:$port,bind=127.0.0.1,fork,reuseaddr" "$target" &
+                for _ in 1 2 3 4 5 6 7 8 9 10; do
+                    grep -q ":$(printf %04X "$port") 00000000:0000 0A" /proc/net/tcp && break
+                    sleep 0.05
+                done
+            done
+        ) </dev/null >/dev/null 2>&1
+    fi
+
     _ip_dir="${TMPDIR:-/tmp}/intentplane-$UID"
     if { [ -d "$_ip_dir" ] || mkdir -m 700 "$_ip_dir" 2>/dev/null; } && [ -O "$_ip_dir" ]; then
         # npx and uvx run MCP servers from the person's caches, outside the sandbox. So installs get their own.

@@ -48,8 +48,8 @@ pub(crate) fn start(sandbox: Sandbox, config: &Config, project: &Path) -> Option
         Sandbox::ClaudeCode => "Shell commands run in a sandbox. If it blocks a host that the task needs, call WebFetch on \
              https://HOST/ and say why: the user is asked once, and a yes allows the host for the shell too. The user can \
              also run `intentplane allow host HOST`. Each command has its own localhost: to reach a server that the user \
-             runs, ask them to run `intentplane allow host localhost:PORT`, and use `curl --noproxy '' \
-             http://localhost:PORT`. .git/config is read-only, so a new branch gets no upstream. Ask to run these outside \
+             runs, ask them to run `intentplane allow host localhost:PORT` and restart \
+             Claude Code. .git/config is read-only, so a new branch gets no upstream. Ask to run these outside \
              the sandbox: `git config`, `git push`, `git worktree add`, and a `git pull` that changes hooks or editor \
              settings. Write temporary files to $TMPDIR. Protected names that the project lacks, such as .envrc, show \
              as devices: leave them out of copies and packages."

@@ -236,6 +236,17 @@ fn codex_hides_the_folders_that_claude_code_makes_later() {
 }
 
 #[test]
+fn an_allowed_port_of_this_machine_is_forwarded_until_it_is_removed() {
+    let mut settings = json!({});
+    for host in ["localhost:3000", "git.example:8443", "localhost"] {
+        Sandbox::ClaudeCode.set_host(&mut settings, host, true).unwrap();
+    }
+    assert_eq!(settings["env"], json!({"INTENTPLANE_LOCAL_PORTS": "localhost:3000"}));
+    Sandbox::ClaudeCode.set_host(&mut settings, "localhost:3000", false).unwrap();
+    assert_eq!(settings["env"], json!({}));
+}
+
+#[test]
 fn codex_is_given_no_link_and_no_single_port_of_this_machine() {
     let home = Home::new();
     home.write("app/.agents/settings.json", "{}");
