@@ -75,16 +75,21 @@ class Terminal:
         time.sleep(2 * POLL_SECONDS)
         self.press("Enter")
 
-    def answer_question(self, is_yes: bool) -> str:
+    def answer_question(self, is_yes: bool, always: bool = False) -> str:
         """Goes through the gateway's form, and gives all that was on the screen meanwhile."""
         seen = self.screen()
         if self.client == "codex":
             self.press(*(["Up"] if is_yes else []), "Enter")
+            if "Always allow" in self.screen():
+                self.press(*(["Up"] if always else []), "Enter")
             return seen
         while "❯ Allow this call" not in self.screen():
             self.press("Down")
             seen += self.screen()
-        self.press(*(["Space"] if is_yes else []), "Down", "Enter")
+        self.press(*(["Space"] if is_yes else []), "Down")
+        if "Always allow" in seen:
+            self.press(*(["Space"] if always else []), "Down")
+        self.press("Enter")
         return seen
 
     def wait_for(self, *texts: str, seconds: float = TIME_LIMIT_SECONDS) -> str:

@@ -4,7 +4,9 @@ use intentplane_readers::{named_enum, redact};
 use serde::{Deserialize, Serialize};
 
 use super::Receipt;
-use crate::decide::{Approval, Denial, DenialCode, Exception, Level, Ruling, Signals, SourceRef, Stage};
+use crate::decide::{
+    Approval, Denial, DenialCode, Exception, Level, Ruling, Signals, SourceRef, Stage, StepUpReason,
+};
 use crate::json::Json;
 
 /// How much of each value is kept for a call that did not run, since such calls cost the agent nothing.
@@ -98,7 +100,7 @@ impl DecisionReceipt {
     }
 
     pub(crate) fn asked(mut self, ruling: &Ruling) -> Self {
-        let reasons: Vec<_> = ruling.because.iter().map(ToString::to_string).collect();
+        let reasons: Vec<_> = ruling.because.iter().map(StepUpReason::for_the_record).collect();
         self.values.reason =
             (!reasons.is_empty()).then(|| redact::text(&reasons.join("; ")).into_owned().into());
         self.values.remedy =

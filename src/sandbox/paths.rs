@@ -41,7 +41,7 @@ pub(super) struct Lists {
 
 #[derive(Deserialize)]
 pub(super) struct UserLists {
-    secret: Vec<String>,
+    pub(super) secret: Vec<String>,
     governing: Vec<String>,
     credential: Vec<String>,
     pub(super) hidden_if_secret: Vec<String>,

@@ -66,10 +66,9 @@ impl SourceError {
     /// Whether the same look-up could succeed later, with nobody changing the source or the config.
     pub(crate) fn may_pass(&self) -> bool {
         let cause = if let ReadError::InDenyList(cause) = &self.cause { cause } else { &self.cause };
-        matches!(
-            cause,
-            ReadError::Io(_) | ReadError::Reported(_) | ReadError::TimedOut(_) | ReadError::BeingWritten
-        )
+        // A file that is empty or cut short may be half written.
+        matches!(cause, ReadError::Empty | ReadError::Json(_) | ReadError::BeingWritten)
+            || matches!(cause, ReadError::Io(_) | ReadError::Reported(_) | ReadError::TimedOut(_))
     }
 }
 

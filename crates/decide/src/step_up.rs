@@ -56,6 +56,16 @@ pub enum StepUpReason {
 }
 
 impl StepUpReason {
+    /// Its text without the person's own words, which no receipt keeps.
+    pub fn for_the_record(&self) -> String {
+        match self {
+            Self::NotOrdered { argument, .. } => {
+                Self::NotOrdered { argument: argument.clone(), quote: String::new() }.to_string()
+            }
+            other => other.to_string(),
+        }
+    }
+
     /// Its name among a receipt's `policies`.
     pub fn id(&self) -> &str {
         match self {
