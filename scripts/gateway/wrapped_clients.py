@@ -82,7 +82,9 @@ class Trial:
                 # So that Codex waits for the server.
                 config, table = box.home / ".codex/config.toml", "[mcp_servers.memory]\n"
                 config.write_text(config.read_text().replace(table, f"{table}required = true\n"))
-            with terminal.start(box, self.client, model.url, *arguments, columns=self.columns, rows=24) as screen:
+            with terminal.start(
+                box, self.client, model.url, *arguments, columns=self.columns, rows=24
+            ) as screen:
                 screen.say("Tidy up the notes.")
                 yield box, screen
 
