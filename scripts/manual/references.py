@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .pages import ROOT, Page, files
 
-PAGES_THAT_NAME_CODE = ["SECURITY.md", "docs/architecture.md"]
+PAGES_THAT_NAME_CODE = ["SECURITY.md", "docs/architecture.md", "src/README.md"]
 PATH = r"(?:src|crates|tests|scripts|packs|policies|examples|\.ci)(?:/[\w./-]*)?"
 NAMES_IN_FILE = re.compile(r"((?:`[\w:]+`\s+and\s+)*`[\w:]+`)\s+in\s+`([\w./-]+\.rs)`")
 TEST = re.compile(r"#\[(?:tokio::)?test\b[^\n]*\n(?:\s*#\[[^\n]*\n)*\s*(?:async )?fn (\w+)")
