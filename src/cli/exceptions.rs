@@ -71,7 +71,8 @@ pub(super) fn allow_folder(deployment: &Deployment, folder: &Path) -> miette::Re
         Ok(())
     })?;
     Ok(format!(
-        "{name} now counts as part of every project. It is among the `roots` in {}.",
+        "{name} now counts as part of every project. It is among the `roots` in {}. A confined server reaches it \
+         from its next start.",
         deployment.config.path.display()
     ))
 }

@@ -1,6 +1,6 @@
 //! What one server may do: its files, its network and its variables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,8 @@ use super::Invocation;
 use super::data::{self, DATA, KnownServer, Recognised};
 use super::rules::{Access, Rules};
 use crate::config::server::{ServerConfig, Transport};
-use crate::config::{Config, Network, ServerSandbox};
+use crate::config::{Config, Location, Network, ServerSandbox};
+use crate::decide::SourceRef;
 use crate::sandbox::{ProtectedPaths, Protection, ServerCredentials};
 use crate::{host, project};
 
@@ -96,6 +97,7 @@ impl Subject<'_> {
                 folders.extend(project::folders().into_iter().take(1));
             }
             folders.extend_from_slice(roots);
+            folders.extend(self.trusted_folders());
         }
         if server.git {
             let around = folders.iter().flat_map(|folder| repository(folder));
@@ -114,6 +116,22 @@ impl Subject<'_> {
         }
         folders.retain(|folder| folder.join(".git").exists());
         self.finish(rules, invocation, folders, Some(server))
+    }
+
+    /// The roots of the sources in which the server's contracts require a path to lie. `allow folder` adds to them.
+    fn trusted_folders(&self) -> BTreeSet<PathBuf> {
+        let contracts = self.config.contracts().filter(|contract| contract.server == self.name);
+        let params = contracts.flat_map(|contract| &contract.params).filter(|param| param.critical);
+        let mut folders = BTreeSet::new();
+        for source in params.flat_map(|param| &param.sources) {
+            if let SourceRef::Registry { name, .. } = source
+                && let Some(registry) = self.config.registries.get(name)
+                && let Location::Patterns(patterns) = &registry.location
+            {
+                folders.extend(patterns.roots.iter().filter(|root| root.is_dir()).cloned());
+            }
+        }
+        folders
     }
 
     /// The paths in the entry's arguments and variables, such as a module to load first.
