@@ -24,7 +24,7 @@ pub(super) struct SessionNote {
     turns: Vec<(i64, i64)>,
     prompt_id: Option<String>,
     pub(super) cursor: Cursor,
-    /// Hashes of the files that held the person's unsaved work when the agent first edited them.
+    /// Hashes of the files and folders that held the person's unsaved work when the agent edited or stashed them.
     pub(super) unsaved: Vec<String>,
     /// The folders outside the project in which the person has let the agent write.
     pub(super) folders: Vec<PathBuf>,
@@ -75,8 +75,14 @@ impl Session {
         self.note.turns.iter().any(|(first_ms, last_ms)| (*first_ms..=*last_ms).contains(&time_ms))
     }
 
+    /// The same for a time that is known only to the second.
+    pub(super) fn was_working_in(&self, second: i64) -> bool {
+        self.note.turns.iter().any(|(first_ms, last_ms)| (first_ms / 1000..=last_ms / 1000).contains(&second))
+    }
+
     pub(super) fn holds_unsaved_work(&self, file: &Path) -> bool {
-        self.note.unsaved.contains(&file_key(file))
+        let unsaved = &self.note.unsaved;
+        !unsaved.is_empty() && file.ancestors().any(|path| unsaved.contains(&file_key(path)))
     }
 }
 

@@ -13,6 +13,10 @@ use crate::project;
 
 /// How many entries are looked at for one path. What lies beyond them counts as lost.
 const MAX_ENTRIES: usize = 100_000;
+/// A folder with more of the person's files is noted as a whole.
+const MAX_NOTED_FILES: usize = 100;
+/// How many stashes are looked into.
+const MAX_STASHES: usize = 20;
 /// Git's options before its subcommand that take a value.
 const GIT_OPTIONS_WITH_VALUE: [&str; 5] = ["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
 
@@ -92,15 +96,7 @@ impl Losses<'_> {
     /// What a run of git would discard.
     pub(super) fn of_git(&self, folder: &Path, arguments: &[String]) -> Vec<PathBuf> {
         let folder = super::real(folder);
-        let mut words = arguments.iter().map(String::as_str);
-        let subcommand = loop {
-            match words.next() {
-                Some(option) if GIT_OPTIONS_WITH_VALUE.contains(&option) => drop(words.next()),
-                Some(option) if option.starts_with('-') => {}
-                word => break word.unwrap_or_default(),
-            }
-        };
-        let (options, operands): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('-'));
+        let (subcommand, options, operands) = parts_of_git(arguments);
         let has = |letter: char, long: &str| {
             options
                 .iter()
@@ -155,6 +151,63 @@ impl Losses<'_> {
             _ => Vec::new(),
         }
     }
+
+    /// The person's unsaved files that a run of git may take away or bring back, so that they are new on the disk.
+    pub(super) fn rewritten_by_git(&self, folder: &Path, arguments: &[String]) -> Vec<PathBuf> {
+        let (folder, (subcommand, options, operands)) = (super::real(folder), parts_of_git(arguments));
+        let uses_stash = subcommand == "stash" || options.contains(&"--autostash");
+        let Some(root) = root_of(&folder).filter(|_| uses_stash) else { return Vec::new() };
+        match operands.first().copied() {
+            Some("list" | "show" | "drop" | "clear") => return Vec::new(),
+            Some("pop" | "apply" | "branch") => return self.in_person_s_stashes(root),
+            _ => {}
+        }
+        let Index { changed, staged, .. } = Index::within(root, root);
+        let is_person_s = |file: &PathBuf| {
+            file.metadata().and_then(|it| it.modified()).is_ok_and(|time| !self.session.was_working_at(time))
+        };
+        let mut files: Vec<_> = changed.into_iter().chain(staged).filter(is_person_s).collect();
+        let takes_ignored = options.iter().any(|it| *it == "--all" || !it.starts_with("--") && it.contains('a'));
+        let mut listing = vec!["ls-files", "-z", "--others", "--directory"];
+        listing.extend((!takes_ignored).then_some("--exclude-standard"));
+        for name in project::git(root, &listing).unwrap_or_default().split_terminator('\0') {
+            let path = root.join(name.trim_end_matches('/'));
+            let found = self.person_s_files(&path, &|_| true).filter(|found| found.len() <= MAX_NOTED_FILES);
+            files.extend(found.unwrap_or_else(|| vec![path]));
+        }
+        files
+    }
+
+    /// The untracked files in the stashes that the agent did not make in this session.
+    fn in_person_s_stashes(&self, root: &Path) -> Vec<PathBuf> {
+        let stashes = project::git(root, &["rev-list", "--timestamp", "-g", "refs/stash", "--"]);
+        let stashes = stashes.unwrap_or_default();
+        let mut files = Vec::new();
+        for (second, id) in stashes.lines().take(MAX_STASHES).filter_map(|line| line.split_once(' ')) {
+            if second.parse::<i64>().is_ok_and(|second| self.session.was_working_in(second)) {
+                continue;
+            }
+            // A stash keeps them in its third parent.
+            let names = project::git(root, &["ls-tree", "-r", "-z", "--name-only", &format!("{id}^3")]);
+            files.extend(names.unwrap_or_default().split_terminator('\0').map(|name| root.join(name)));
+        }
+        files.retain(|file| !self.places.is_disposable(file));
+        files
+    }
+}
+
+/// The subcommand, its options and its operands.
+fn parts_of_git(arguments: &[String]) -> (&str, Vec<&str>, Vec<&str>) {
+    let mut words = arguments.iter().map(String::as_str);
+    let subcommand = loop {
+        match words.next() {
+            Some(option) if GIT_OPTIONS_WITH_VALUE.contains(&option) => drop(words.next()),
+            Some(option) if option.starts_with('-') => {}
+            word => break word.unwrap_or_default(),
+        }
+    };
+    let (options, operands) = words.partition(|word| word.starts_with('-'));
+    (subcommand, options, operands)
 }
 
 fn has_contents(metadata: &Metadata) -> bool {

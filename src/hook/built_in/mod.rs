@@ -207,8 +207,11 @@ impl Description {
             let discarded =
                 command.git.iter().flat_map(|(folder, words)| losses.of_git(folder.as_ref(), words));
             this.lost_files.extend(deleted.chain(discarded));
+            for (folder, words) in &command.git {
+                edited.extend(losses.rewritten_by_git(folder.as_ref(), words));
+            }
         }
-        // An edit makes a file look like the agent's own.
+        // An edit or a stash makes a file look like the agent's own.
         if !edited.is_empty() {
             session.update(|note| {
                 edited.iter().for_each(|file| session::push(&mut note.unsaved, session::file_key(file)))
