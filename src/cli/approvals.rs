@@ -11,6 +11,7 @@ use super::main::Target;
 use super::signer::{self, Signer};
 use super::{authorize, output, request_view};
 use crate::approvals::{ApprovalQueue, Background, RequestView, StoredRequest};
+use crate::config::CLIENT;
 use crate::deployment::Deployment;
 use crate::host::block_on;
 use crate::identity::{Grant, Subject};
@@ -215,6 +216,11 @@ impl Commands<'_> {
     ) -> miette::Result<Vec<(ApprovalQueue, StoredRequest)>> {
         let mut chosen = Vec::new();
         for (queue, filed) in calls {
+            // A hook has no dialog in which to show one.
+            if matches!(&filed.request.subject, Subject::Call(call) if call.server == CLIENT) {
+                chosen.push((queue, filed));
+                continue;
+            }
             let id = &filed.request.id;
             match signer::ask(&format!(
                 "To approve {id}, type the code that your client shows (if it shows none, press Enter): "
@@ -225,8 +231,9 @@ impl Commands<'_> {
         }
         if !chosen.is_empty() && !super::approvers::offer_first(Some(&self.deployment.config.path))? {
             bail!(
-                "nobody is enrolled, and without a code only a passphrase tells you from the agent; \
-                 `intentplane approvers enrol NAME` enrols the first approver"
+                "nobody is enrolled, and without a code only a passphrase tells you from the agent. Choose one with \
+                 `intentplane approvers enrol NAME` and approve again, or see `intentplane why` for a command that \
+                 allows the call for good"
             );
         }
         Ok(chosen)

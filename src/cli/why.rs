@@ -6,6 +6,7 @@ use miette::IntoDiagnostic;
 use serde::Serialize;
 
 use super::main::Target;
+use crate::config::CLIENT;
 use crate::decide::DenialCode;
 use crate::deployment::Deployment;
 use crate::hosts;
@@ -103,8 +104,11 @@ fn last_interruption(deployment: &Deployment) -> miette::Result<Option<(i64, i64
 /// A sentence, and the command that it introduces.
 fn advice(deployment: &Deployment, seq: i64, decision: &DecisionReceipt) -> (&'static str, Option<String>) {
     let with = |advice, words: &[&str]| (advice, Some(deployment.config.command(words)));
-    if let Some((advice, command)) = decision.remedy().and_then(|remedy| for_remedy(deployment, seq, &remedy))
-    {
+    let leaves_sandbox = decision.server == CLIENT
+        && decision.values.proposal.as_ref().is_some_and(|call| call.get("leaves_sandbox").is_some());
+    // An exception would only take our warning out of the client's own question.
+    let remedy = decision.remedy().filter(|_| !leaves_sandbox);
+    if let Some((advice, command)) = remedy.and_then(|remedy| for_remedy(deployment, seq, &remedy)) {
         return (advice, Some(command));
     }
     if let Some(request) = &decision.pending {
@@ -131,6 +135,9 @@ fn advice(deployment: &Deployment, seq: i64, decision: &DecisionReceipt) -> (&'s
         }
         Some(DenialCode::ProtectedFile) => {
             ("No command allows this, since the file governs the agent.", None)
+        }
+        _ if leaves_sandbox && decision.decision == RecordedVerdict::Ask => {
+            ("No command allows this for good: the client asks whenever a command leaves its sandbox.", None)
         }
         _ if decision.session.as_ref().is_some_and(|session| session.alarmed) => (
             "The session has an alarm, and a new session starts without one. To see it:",

@@ -48,6 +48,11 @@ pub(super) struct Referral {
 
 impl Referral {
     pub(super) fn receipt(&self, draft: DecisionReceipt, ruling: &Ruling) -> DecisionReceipt {
+        if self.denial.code == DenialCode::CannotAsk && self.notice.is_none() {
+            // The denial's text is for the agent. The person needs what the question would have said.
+            let refused = draft.denied(&self.denial).explained_by(ruling);
+            return DecisionReceipt { pending: self.waiting.clone(), ..refused };
+        }
         match &self.waiting {
             Some(id) => DecisionReceipt { pending: Some(id.clone()), ..draft.asked(ruling) },
             None => draft.denied(&self.denial),
@@ -210,20 +215,28 @@ impl PendingCall {
         fresh: Option<Request>,
     ) -> Result<Referral> {
         let config = &self.loaded.deployment.config;
+        let shows_code = is_too_long && self.dialog != Dialog::Whole;
+        let mut without_code = String::new();
+        if !shows_code {
+            without_code += ", which first has them choose a passphrase";
+            if ruling.exception.is_some() {
+                without_code += "; `intentplane why` gives a command that needs none, and allows it for good";
+            }
+        }
         let reason = format!(
             "{needs}. Nothing was sent. Tell the person that they can read and approve it in a terminal of their \
-             own, with `{}`. Then make exactly the same call again, and it will run once",
+             own, with `{}`{without_code}. Then make exactly the same call again, and it will run once",
             config.command(&["approvals", "approve", &id])
         );
         let denial =
             Denial { policies: ruling.policies.clone(), ..Denial::new(DenialCode::CannotAsk, reason) };
         let mut notice = None;
-        if is_too_long && self.answer.is_none() && self.dialog != Dialog::Whole {
+        if shows_code && self.answer.is_none() {
             let content = question::content(&self.resolved, &self.operation, ruling);
             let ticket = self.ticket(String::new(), crate::host::now_ms())?.seal(&self.loaded.ticket_key);
             let code = self.loaded.queue.code(&id);
             notice = Some(Question { ticket, ..question::notice(self.dialog, &content, config, &id, &code) });
         }
-        Ok(Referral { denial, waiting: notice.is_some().then_some(id), fresh, notice })
+        Ok(Referral { denial, waiting: Some(id), fresh, notice })
     }
 }

@@ -99,13 +99,18 @@ impl DecisionReceipt {
         self.ruled(RecordedVerdict::Allow, ruling)
     }
 
-    pub(crate) fn asked(mut self, ruling: &Ruling) -> Self {
+    pub(crate) fn asked(self, ruling: &Ruling) -> Self {
+        self.ruled(RecordedVerdict::Ask, ruling).explained_by(ruling)
+    }
+
+    /// Gives it the ruling's reason and remedy.
+    pub(crate) fn explained_by(mut self, ruling: &Ruling) -> Self {
         let reasons: Vec<_> = ruling.because.iter().map(StepUpReason::for_the_record).collect();
         self.values.reason =
             (!reasons.is_empty()).then(|| redact::text(&reasons.join("; ")).into_owned().into());
         self.values.remedy =
             ruling.exception.clone().map(|exception| Json::of(&Remedy::Exception(exception)));
-        self.ruled(RecordedVerdict::Ask, ruling).capped()
+        self.capped()
     }
 
     pub(crate) fn denied(mut self, denial: &Denial) -> Self {

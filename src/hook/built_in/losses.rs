@@ -167,7 +167,8 @@ impl Losses<'_> {
             file.metadata().and_then(|it| it.modified()).is_ok_and(|time| !self.session.was_working_at(time))
         };
         let mut files: Vec<_> = changed.into_iter().chain(staged).filter(is_person_s).collect();
-        let takes_ignored = options.iter().any(|it| *it == "--all" || !it.starts_with("--") && it.contains('a'));
+        let takes_ignored =
+            options.iter().any(|it| *it == "--all" || !it.starts_with("--") && it.contains('a'));
         let mut listing = vec!["ls-files", "-z", "--others", "--directory"];
         listing.extend((!takes_ignored).then_some("--exclude-standard"));
         for name in project::git(root, &listing).unwrap_or_default().split_terminator('\0') {

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Session, assert_is};
 
@@ -164,6 +164,55 @@ fn destroying_what_git_cannot_restore_asks() {
 }
 
 #[test]
+fn a_stash_does_not_make_the_person_s_files_the_agent_s() {
+    let session = Session::of_claude();
+    session.git("config user.name Test");
+    session.git("config user.email test@shop.example");
+    session.write("shop/earlier.md", "Stashed long ago.\n");
+    let mut stash = session.world.program("git");
+    stash.current_dir(session.path("shop")).env("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z");
+    assert!(stash.args(["stash", "-qu"]).status().unwrap().success());
+    session.write("shop/drafts/plan.md", "The only copy.\n");
+    for number in 0..101 {
+        session.write(&format!("shop/scans/{number}.txt"), "A page.\n");
+    }
+    assert_eq!(session.bash("ls"), "proceed");
+    session.write("shop/drafts/try.py", "print(1)");
+    session.write("shop/target/shop", "built");
+    for words in ["stash -qa", "stash pop -q", "stash pop -q"] {
+        assert_eq!(session.bash(&format!("git {words}")), "proceed");
+        session.git(words);
+    }
+    assert_is(session.bash("rm -r drafts"), "ask", "git: drafts/plan.md");
+    assert_is(session.bash("rm scans/7.txt"), "ask", "scans/7.txt");
+    assert_is(session.bash("rm earlier.md"), "ask", "earlier.md");
+    assert_eq!(session.bash("rm -r drafts/try.py target"), "proceed");
+}
+
+#[test]
+fn a_call_that_codex_cannot_ask_about_is_explained_and_can_be_allowed_with_nobody_enrolled() {
+    let session = Session::of_codex();
+    session.write("shop/notes.md", "Call the bank.\n");
+    let refusal = session.bash("rm notes.md");
+    assert_is(refusal.clone(), "deny", "choose a passphrase; `intentplane why`");
+    let id = refusal.split_once("approvals approve ").unwrap().1.split(' ').next().unwrap();
+    let approve = session.world.command(&["approvals", "approve", id]).output().unwrap();
+    let said = String::from_utf8_lossy(&[approve.stdout, approve.stderr].concat()).into_owned();
+    assert!(
+        !approve.status.success() && said.contains("passphrase") && !said.contains("type the code"),
+        "{said}"
+    );
+
+    let why: Value = serde_json::from_str(&session.world.run(&["why", "--json"])).unwrap();
+    let reason = why["reason"].as_str().unwrap();
+    assert!(reason.contains("destroys-data") && !reason.contains("Tell the person"), "{reason}");
+    let words: Vec<_> = why["command"].as_str().unwrap().split(' ').skip(1).take(3).collect();
+    session.world.run(&words);
+    assert_eq!(session.bash("rm notes.md"), "proceed");
+    session.world.run(&["receipts", "verify"]);
+}
+
+#[test]
 fn leaving_the_sandbox_asks_each_time() {
     let session = Session::of_claude();
     for _ in 0..2 {
@@ -174,6 +223,8 @@ fn leaving_the_sandbox_asks_each_time() {
     let reply = session.event("PreToolUse", &session.new_call("Bash", input));
     let shown = &reply["hookSpecificOutput"]["updatedInput"];
     assert!(shown["description"].as_str().unwrap().contains("read your keys") && shown["command"] == "make");
+    let why = session.world.run(&["why"]);
+    assert!(why.contains("the client asks whenever") && !why.contains("allow call"), "{why}");
 }
 
 #[test]
