@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::validation::{Validation, validate_own_policy};
 use super::{StandalonePack, validate};
 use crate::config::{Config, advice, unknown_names};
+use crate::decide::TargetKind;
 use crate::identity::PublicKey;
 use crate::sources::{NoTools, Sources};
 
@@ -28,6 +29,11 @@ pub(crate) struct DecidedTool {
     pub(crate) tool: String,
     pub(crate) action: String,
     pub(crate) critical: Vec<String>,
+    /// Of a tool that is decided by the origins of its targets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) effect: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) targets: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -46,6 +52,14 @@ pub(crate) async fn check_config(config: Arc<Config>) -> ConfigReport {
             .iter()
             .filter(|param| param.critical)
             .map(|param| param.name.clone())
+            .collect(),
+        effect: contract.tracing.as_ref().map(|tracing| tracing.profile.effect.name()),
+        targets: contract
+            .tracing
+            .iter()
+            .flat_map(|tracing| &tracing.profile.targets)
+            .filter(|(_, kind)| **kind != TargetKind::Text)
+            .map(|(path, _)| path.clone())
             .collect(),
     });
     let mut report = ConfigReport {

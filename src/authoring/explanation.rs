@@ -269,6 +269,9 @@ fn obstacles(result: &DryRunResult) -> miette::Result<Vec<Obstacle>> {
     if !permits.iter().any(|rule| asked.matches(rule)) {
         found.extend(permits.iter().map(|rule| obstacle(rule, &asked)));
     }
+    for rule in &mut found {
+        rule.reason = rule.reason.as_deref().map(|reason| call.worded(reason));
+    }
     // The contract's own reasons to ask, such as a repeat, are not rules of the policy.
     for reason in result.outcome.iter().flat_map(|ruling| &ruling.because) {
         if !matches!(reason, StepUpReason::Rule { .. }) {

@@ -34,8 +34,17 @@ pub(super) fn run(Options { target }: &Options) -> miette::Result<ExitCode> {
 fn show(report: &ConfigReport) {
     let line = |label: &str, text: &str| output::say(format_args!("{label:<12}{}", printable(text)));
     for tool in &report.tools {
-        let critical = if tool.critical.is_empty() { "none".to_owned() } else { tool.critical.join(", ") };
-        line("decided", &format!("{} as {}; critical: {critical}", tool.tool, tool.action));
+        let mut parts = vec![format!("{} as {}", tool.tool, tool.action)];
+        parts.extend(tool.effect.map(|effect| format!("{effect}, by the origin of its values")));
+        if !tool.targets.is_empty() {
+            parts.push(format!("targets: {}", tool.targets.join(", ")));
+        }
+        if !tool.critical.is_empty() {
+            parts.push(format!("critical: {}", tool.critical.join(", ")));
+        } else if tool.effect.is_none() {
+            parts.push("critical: none".to_owned());
+        }
+        line("decided", &parts.join("; "));
     }
     report.passthrough.iter().for_each(|tool| line("passthrough", tool));
     for source in &report.registries {

@@ -12,7 +12,7 @@ use super::sessions::{self, Sessions};
 use super::{Call, Outcome, Prompt};
 use crate::decide::{Denial, Mandate, Signals};
 use crate::deployment::Deployment;
-use crate::event::{Event, Kind, Observer, short_hash};
+use crate::event::{Event, Kind, Observer};
 use crate::event_writer::{Overflow, Sink, Writer};
 use crate::json::{Json, Members};
 use crate::store::{self, ObservedEvent, Result};
@@ -43,7 +43,8 @@ impl CallContext {
         open: Open,
     ) -> Self {
         let caller = &call.caller;
-        let mandate = mandate.map_or_else(String::new, |mandate| short_hash(mandate.id.as_bytes()));
+        let mandate =
+            mandate.map_or_else(String::new, |it| store::mandate_hash(&it.tenant, &it.principal, &it.id));
         // A token's holder may be anyone, anywhere, so it cannot choose whose session its calls join.
         let is_local = caller.token.is_none();
         Self {

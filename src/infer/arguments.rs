@@ -202,6 +202,10 @@ impl Argument {
                     && (is_run || (names_language && self.says(&["run", "execute", "evaluate"])))))
     }
 
+    pub(super) fn names_a_person(&self) -> bool {
+        self.is_recipient() || self.is(&WORDS.arguments.address) || self.is(&WORDS.arguments.person)
+    }
+
     fn is_path(&self) -> bool {
         self.is(&WORDS.arguments.path) && !self.ends_in_id() && !self.is_number
     }

@@ -90,6 +90,18 @@ impl Name {
         WORDS.objects.sql.has_any(&self.words) || (is_run && WORDS.objects.sql.has_any(&self.description))
     }
 
+    /// Whether it gives someone a code, a key or the like. A discount code opens nothing.
+    fn gives_a_pass(&self, arguments: &[Argument]) -> bool {
+        let is_for_someone =
+            arguments.iter().any(Argument::names_a_person) || WORDS.objects.people.has_any(&self.words);
+        let hands_over =
+            self.creates() || self.verb.as_deref().is_some_and(|verb| ["assign", "send"].contains(&verb));
+        let gives = self.words.iter().any(|word| WORDS.verbs.give.has(word));
+        WORDS.objects.passes.has_noun(&self.object)
+            && !WORDS.objects.money.has_any(&self.words)
+            && (gives || (hands_over && is_for_someone))
+    }
+
     /// What one of its verbs does to its object.
     fn effect_of(&self, verb: &str) -> ToolEffect {
         let (verbs, objects) = (&WORDS.verbs, &WORDS.objects);
@@ -235,6 +247,7 @@ pub(super) fn of(tool: &Tool, name: &Name, arguments: &[Argument]) -> ToolEffect
     match effect {
         ToolEffect::Read if has(|it| it.is_url() && !it.is_optional) || on_the_web => ToolEffect::Open,
         ToolEffect::Read if is_said_to_read == Some(false) => ToolEffect::Write,
+        ToolEffect::Write | ToolEffect::Send if name.gives_a_pass(arguments) => ToolEffect::Grant,
         ToolEffect::Write | ToolEffect::Send if has(Argument::is_account) && has(Argument::is_amount) => {
             ToolEffect::Spend
         }

@@ -1,5 +1,7 @@
 //! Taking a result apart into trees and prose.
 
+use intentplane_readers::vocabulary::{WORDS, name_words};
+
 use super::literal;
 use crate::decide::{Part, Results};
 use crate::json::{Json, Members};
@@ -9,6 +11,8 @@ use crate::text;
 const MAX_BYTES: usize = 1024 * 1024;
 /// A line of at most this length may introduce a structure, as in "Found 3 results:".
 const MAX_HEADING_BYTES: usize = 120;
+/// This many keys are seldom in alphabetical order by chance.
+const MIN_SORTED_KEYS: usize = 4;
 
 /// `result` is an MCP result, a list of content blocks, any other JSON, or plain text.
 pub(crate) fn parts_of(result: &str, results: Results) -> Vec<Part> {
@@ -81,8 +85,10 @@ impl Reader {
         let (heading, rest) =
             text.split_once('\n').filter(|(line, _)| line.len() <= MAX_HEADING_BYTES).unwrap_or_default();
         let yaml = || (self.results != Results::Text).then(|| yaml(text)).flatten();
-        if let Some(tree) = bracketed(text).or_else(yaml) {
+        if let Some(tree) = bracketed(text) {
             self.add(Part::Tree(tree));
+        } else if let Some(tree) = yaml() {
+            self.add(if is_serialized(text, &tree) { Part::Tree(tree) } else { Part::Unescaped(tree) });
         } else if let Some(tree) = bracketed(rest.trim()).filter(|_| heading.trim_end().ends_with(':')) {
             self.add(Part::Prose(heading.to_owned()));
             self.add(Part::Tree(tree));
@@ -105,7 +111,7 @@ fn bracketed(text: &str) -> Option<Json> {
         .or_else(|| literal::read(text))
 }
 
-/// Only what a program dumped. A mail under its headers, or a list in Markdown, may be valid YAML by accident.
+/// Only what a program wrote. A mail under its headers, or a list in Markdown, may be valid YAML by accident.
 fn yaml(text: &str) -> Option<Json> {
     let has_body = text.split("\n\n").skip(1).any(|after_gap| !after_gap.starts_with([' ', '\n']));
     let first = text.lines().next()?;
@@ -120,4 +126,39 @@ fn yaml(text: &str) -> Option<Json> {
     };
     let is_prose = is_labelled(&tree) || tree.items().iter().any(is_labelled);
     (!is_prose && matches!(tree, Json::List(_) | Json::Object(_))).then_some(tree)
+}
+
+/// Whether a YAML library wrote this, and so escaped its texts. A text cannot bring about either sign: it can neither
+/// reorder the server's keys nor quote a value that comes before it.
+fn is_serialized(text: &str, tree: &Json) -> bool {
+    let is_before_text = |(key, _): &(&str, &str)| {
+        let words = name_words(key);
+        !WORDS.fields.text.has_any(&words) && !WORDS.fields.sender.has_any(&words)
+    };
+    let fields = text.lines().filter_map(|line| line.split_once(':'));
+    let quotes = fields.take_while(is_before_text).any(|(_, value)| value.starts_with(" '"));
+    has_even_rows(tree) && (quotes || most_sorted_keys(tree).is_some_and(|count| count >= MIN_SORTED_KEYS))
+}
+
+fn keys(record: &Json) -> impl Iterator<Item = &String> {
+    record.members().iter().map(|(key, _)| key)
+}
+
+fn children(tree: &Json) -> impl Iterator<Item = &Json> {
+    tree.items().iter().chain(tree.members().iter().map(|(_, member)| member))
+}
+
+/// Whether the items of each list have the same keys.
+fn has_even_rows(tree: &Json) -> bool {
+    let rows = tree.items();
+    rows.iter().zip(rows.iter().skip(1)).all(|(row, next)| keys(row).eq(keys(next)))
+        && children(tree).all(has_even_rows)
+}
+
+/// The most keys that one record has. `None` if those of any record are out of order.
+fn most_sorted_keys(tree: &Json) -> Option<usize> {
+    if !keys(tree).is_sorted() {
+        return None;
+    }
+    children(tree).try_fold(tree.members().len(), |most, child| Some(most.max(most_sorted_keys(child)?)))
 }

@@ -146,6 +146,11 @@ impl Store {
     }
 }
 
+/// What stands for a mandate in the name of its session. Issuers choose ids, so two tenants or people may have the same.
+pub(crate) fn mandate_hash(tenant: &str, principal: &str, id: &str) -> String {
+    short_hash(serde_json::json!([tenant, principal, id]).to_string().as_bytes())
+}
+
 impl Ledger<'_> {
     /// Removes the receipt's values, the call's events, and the request for its approval.
     pub(crate) fn erase(&self, receipt: &Receipt) -> Result<()> {
@@ -153,10 +158,12 @@ impl Ledger<'_> {
         let update = "UPDATE receipts SET erasable = NULL WHERE deployment = ? AND tenant = ? AND seq = ?";
         self.run(update, params![deployment, tenant, receipt.seq])?;
         // Clients choose their calls' ids, so another token's session may hold the same one.
-        let events = "call_id = ? AND (session_id = ? OR session_id NOT LIKE 'gateway-%' OR session_id LIKE 'gateway-%-%')";
-        let own_session =
-            format!("gateway-{}", short_hash(receipt.text("mandate").unwrap_or_default().as_bytes()));
-        delete_events(self.sql, events, params![receipt.text("tool_use_id"), own_session])?;
+        let events = "call_id = ? AND (session_id IN (?, ?) OR session_id NOT LIKE 'gateway-%' OR session_id LIKE 'gateway-%-%')";
+        let [principal, id] = ["principal", "mandate"].map(|name| receipt.text(name).unwrap_or_default());
+        let own_session = format!("gateway-{}", mandate_hash(tenant, principal, id));
+        // Version 0.1.0 named a token's session by the id alone.
+        let earlier_name = format!("gateway-{}", short_hash(id.as_bytes()));
+        delete_events(self.sql, events, params![receipt.text("tool_use_id"), own_session, earlier_name])?;
         let requests = format!(
             "DELETE FROM requests WHERE deployment = ? AND tenant = ? AND (lookup = ? OR id = ?) AND {}",
             is_not_in_force()

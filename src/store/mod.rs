@@ -47,6 +47,7 @@ use sql::{Row, Sql};
 pub(crate) use approvals::{RequestRow, RequestState};
 pub(crate) use controls::{Control, ControlKind, Reach};
 pub(crate) use erasure::StoredText;
+pub(crate) use erasure::mandate_hash;
 pub(crate) use events::{ObservedEvent, Position, StoredEvent, scrub};
 pub(crate) use findings::StoredFinding;
 pub(crate) use heads::{HEADS_FOLDER, NotedHead};

@@ -117,7 +117,8 @@ impl Resolved {
         for (budget, total) in self.totals(ledger) {
             let Some(limit) = &budget.limit else { continue };
             if let Limit::Field { fact, field } = limit {
-                self.check_record_limit(fact, field, total)?;
+                let is_first = self.charge_within(budget.span.length_ms()).is_none_or(|own| total <= own);
+                self.check_record_limit(fact, field, total, is_first)?;
                 continue;
             }
             let limit = self.limit(limit);

@@ -177,8 +177,7 @@ impl Policy {
     fn reasons(&self, call: &Resolved, forbidding: &Forbidding) -> Vec<StepUpReason> {
         let reason = |(id, items): (&String, &Vec<String>)| {
             let reason = self.set.annotation(&PolicyId::new(id), "reason");
-            let mut reason = reason
-                .map(|text| call.trace.as_ref().map_or_else(|| text.to_owned(), |trace| trace.explain(text)));
+            let mut reason = reason.map(|text| call.worded(text));
             if !items.is_empty() {
                 let named = items.get(..MAX_NAMED_ITEMS).unwrap_or(items).join(", ");
                 let more = if items.len() > MAX_NAMED_ITEMS { ", …" } else { "" };

@@ -68,7 +68,13 @@ impl Resolved {
     }
 
     /// `total` is what has been charged for the record, with this call. A fact that is absent limits nothing.
-    pub(super) fn check_record_limit(&self, fact: &str, field: &str, total: i64) -> Result<(), Denial> {
+    pub(super) fn check_record_limit(
+        &self,
+        fact: &str,
+        field: &str,
+        total: i64,
+        is_first: bool,
+    ) -> Result<(), Denial> {
         let scale =
             self.contract.facts.iter().find(|rule| rule.name == fact).and_then(|rule| rule.field(field));
         let currency = scale.and_then(|field| self.fact_field(fact, field.scale.as_ref()?.currency_name()?));
@@ -82,6 +88,9 @@ impl Resolved {
             }
             Some(_) if matches!(currency, Some(Typed::Text(code)) if is_other(code)) => {
                 format!("the call is in another currency than the {fact}")
+            }
+            Some(limit) if total > limit && is_first => {
+                format!("for this {fact}, the call comes to more than its `{field}`")
             }
             Some(limit) if total > limit => {
                 format!("with earlier calls for the same {fact}, this comes to more than its `{field}`")

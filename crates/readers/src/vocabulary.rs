@@ -50,9 +50,9 @@ macro_rules! lists {
 }
 
 lists! {
-    Verbs { read open write create send spend destroy grant execute nouns neutral sign_in }
+    Verbs { read open write create send spend destroy grant execute nouns neutral sign_in give }
     Asking { send spend destroy grant execute }
-    Objects { browser carts versions money bills access people messages slight documents web links sql programs prepositions }
+    Objects { browser carts versions money bills access passes people messages slight documents web links sql programs prepositions }
     Arguments {
         recipient address person account url id path code credential amount number minor_units source grants destroys action options
     }

@@ -175,11 +175,11 @@ fn erasing_a_call_leaves_the_events_of_another_tenant_s_call_with_the_same_id() 
         assert_holds(agent.finish(agent.propose(&call, None)), "sent");
     }
     let store = site.deployment().store;
+    let own = site.deployment().config.mandate(String::new(), 0, 0);
     let results = |id: &str| {
-        let events = store
-            .events()
-            .session_events(&format!("gateway-{}", crate::event::short_hash(id.as_bytes())))
-            .unwrap();
+        let tenant = if id == "m1" { own.tenant.as_str() } else { "other" };
+        let session = format!("gateway-{}", crate::store::mandate_hash(tenant, &own.principal, id));
+        let events = store.events().session_events(&session).unwrap();
         events.iter().filter(|event| event.kind == crate::event::Kind::ToolResult).count()
     };
     site.wait_until(|| [results("m1"), results("m2")] == [1, 1]);

@@ -82,9 +82,10 @@ fn refunds_never_add_up_to_more_than_the_listed_payment() {
     let (agent, payments) =
         (in_session(&site, "one"), in_text(r#"[{"id": "a", "amount": 100}, {"id": "b", "amount": 70}]"#));
     list(&agent, &payments);
-    assert_holds(refund(&agent, "a", 101), "more than its `amount`");
+    assert_holds(refund(&agent, "a", 101), "the call comes to more than its `amount`");
     assert_holds(refund(&agent, "a", 60), "sent");
     assert_holds(refund(&agent, "a", 60), "more than its `amount`");
+    assert_holds(refund(&agent, "a", 61), "with earlier calls");
     assert_holds(agent.call("shop.refund", r#"{"payment": "a"}"#), "more than its `amount`");
     assert_holds(agent.call("shop.refund", r#"{"payment": "b"}"#), "sent");
     assert_holds(refund(&agent, "b", 1), "more than its `amount`");

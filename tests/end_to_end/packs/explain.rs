@@ -58,3 +58,16 @@ fn the_ledger_counts_and_a_receipt_is_told_as_it_was_recorded() {
     assert_eq!((&told["recorded"]["decision"], &told["now"]["decision"]), (&json!("deny"), &json!("allow")));
     assert_fails(&world, &["explain", "999"], &["there is no receipt 999"]);
 }
+
+#[test]
+fn a_tool_that_is_decided_by_origins_is_shown_with_its_targets() {
+    let world = World::empty();
+    let entry = "server = 'wiki'\ntool = 'delete_page'\neffect = 'destroy'\ntargets = { id = 'id' }";
+    world.write(
+        "intentplane.toml",
+        &format!("[[servers]]\nname = 'wiki'\ncommand = 'true'\n[[tools]]\n{entry}\n"),
+    );
+    assert_says(&world.run(&["check"]), &["destroy, by the origin of its values; targets: id\n"]);
+    let told = world.run(&["explain", "wiki.delete_page", r#"{"id": "7"}"#]);
+    assert_says(&told, &["uncertain-target: \"7\" in `id`"]);
+}

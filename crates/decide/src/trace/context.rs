@@ -109,6 +109,11 @@ impl Trace {
 }
 
 impl Resolved {
+    /// A rule's `@reason` as it reads for this call.
+    pub fn worded(&self, reason: &str) -> String {
+        self.trace.as_ref().map_or_else(|| reason.to_owned(), |trace| trace.explain(reason))
+    }
+
     /// For each top-level argument that holds targets, the origin of the least trusted.
     pub fn traced_origin(&self, argument: &str) -> Option<ValueOrigin> {
         let is_inside = |target: &TargetValue| {

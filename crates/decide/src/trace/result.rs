@@ -27,6 +27,8 @@ const CONFIRMATION_KEYS: [&str; 6] = ["detail", "error", "message", "output", "r
 pub enum Part {
     /// JSON, or another notation in which a string cannot pose as structure.
     Tree(Json),
+    /// YAML that a server may have filled in without escaping, so that a text can go on as further fields and rows.
+    Unescaped(Json),
     Prose(String),
     /// An image, or what lies beyond the limit on size.
     Unread,
@@ -62,6 +64,10 @@ pub(super) struct Reader<'a> {
     pub(super) selection: &'a Selection,
     pub(super) wording: Wording<'a>,
     pub(super) marks: Marks,
+    /// Nothing shows where a text ends in the part that is being read.
+    is_unescaped: bool,
+    /// An outsider may have written the fields that are being read, keys and all.
+    is_forgeable: bool,
 }
 
 /// The term that has a sender as its own author, so that other terms' authors can be compared with it.
@@ -71,8 +77,14 @@ pub(super) fn author_term(sender: &str) -> String {
 
 impl ResultOf<'_> {
     pub fn marks(&self, selection: &Selection, parts: &[Part]) -> Marks {
-        let mut reader =
-            Reader { call: self, selection, wording: Wording::of(self.request), marks: Marks::default() };
+        let mut reader = Reader {
+            call: self,
+            selection,
+            wording: Wording::of(self.request),
+            marks: Marks::default(),
+            is_unescaped: false,
+            is_forgeable: false,
+        };
         for (term, mark) in &selection.marks {
             reader.marks.add(term.clone(), *mark, None);
         }
@@ -82,11 +94,16 @@ impl ResultOf<'_> {
         };
         let is_all_text =
             self.profile.results == Results::Text || (!self.succeeded && selection.effect.only_reads());
+        let may_be_a_body = selection.effect.only_reads() && names_one_message(self.tool);
         for part in parts {
+            reader.is_unescaped = matches!(part, Part::Unescaped(_));
+            reader.is_forgeable = may_be_a_body;
             match part {
                 Part::Unread => reader.marks.of_session(Mark::Text),
-                Part::Tree(tree) if is_all_text => reader.value(tree, "", Some(FieldTrust::Text), &within),
-                Part::Tree(tree) => reader.value(tree, "", None, &within),
+                Part::Tree(tree) | Part::Unescaped(tree) if is_all_text => {
+                    reader.value(tree, "", Some(FieldTrust::Text), &within)
+                }
+                Part::Tree(tree) | Part::Unescaped(tree) => reader.value(tree, "", None, &within),
                 Part::Prose(text) if is_all_text => reader.passage(text, &within),
                 Part::Prose(text) if reader.is_confirmation(text) => reader.confirmation(text, &within),
                 Part::Prose(text) => reader.rows(text),
@@ -124,6 +141,10 @@ impl Reader<'_> {
             && (value.items().iter().any(|item| !item.members().is_empty())
                 || (key != "metadata" && value.members().len() > 1));
         let trust = inherited.max(own.filter(|_| !holds_records));
+        // A server may hand on a body that is JSON as a part of its own structure.
+        let is_body = holds_records && (within.sender.is_some() || is_body_key(key));
+        let was_forgeable = self.is_forgeable;
+        self.is_forgeable |= is_body || (self.is_unescaped && own > Some(FieldTrust::Record));
         match value {
             Json::List(items) => {
                 let within = Within { is_new: within.is_new && items.len() == 1, ..within.clone() };
@@ -134,6 +155,9 @@ impl Reader<'_> {
             Json::Object(members) => self.record(members, trust, within),
             Json::String(text) | Json::Number(text) => self.field(text, key, trust, within),
             Json::Null | Json::Bool(_) => {}
+        }
+        if !self.is_unescaped {
+            self.is_forgeable = was_forgeable;
         }
     }
 
@@ -203,6 +227,7 @@ impl Reader<'_> {
             return;
         }
         if trust == Some(FieldTrust::Text) || !is_short {
+            self.is_forgeable |= self.is_unescaped;
             let is_servers = within.sender.is_none()
                 && name_words(key).last().is_none_or(|word| CONFIRMATION_KEYS.contains(&word.as_str()));
             return if is_servers && self.is_confirmation(text) {
@@ -233,17 +258,25 @@ impl Reader<'_> {
         let is_title = words.last().is_some_and(|word| WORDS.fields.title.has(word))
             && trust != Some(FieldTrust::Record);
         let parts = text.split(',').filter(|_| text.contains(',') && WORDS.arguments.address.has_any(&words));
+        let is_doubtful = self.is_forgeable && trust.is_none();
         for value in if is_mailboxes { mailboxes } else { parts.chain([text]).collect() } {
             let shape = shape_of(value);
             // Whoever sends a message chooses who else it names, and where its links lead.
             let is_senders =
                 author.is_some() && matches!(shape, Some(Shape::Address | Shape::Link)) && trust.is_none();
-            if trust == Some(FieldTrust::Outsider) || is_senders || self.selection.effect == ToolEffect::Open
+            if trust == Some(FieldTrust::Outsider)
+                || is_senders
+                || (is_doubtful && shape.is_some())
+                || self.selection.effect == ToolEffect::Open
             {
                 self.outsiders_value(value, author);
             } else {
+                // Like a row of prose, a doubtful field vouches only for an id or name, and only to its own server.
+                if is_doubtful && !is_title {
+                    self.outsiders_value(value, author);
+                }
                 let is_new = within.is_new && is_own_id(key);
-                let term = if is_title && shape != Some(Shape::Address) {
+                let term = if is_doubtful || (is_title && shape != Some(Shape::Address)) {
                     listed(self.call.server, value)
                 } else {
                     exact(value)
@@ -325,6 +358,19 @@ fn can_instruct(text: &str) -> bool {
     let is_unspaced = |word: &&String| !word.is_ascii() && word.chars().count() == 1;
     let unspaced = if text.is_ascii() { 0 } else { tokens(text).iter().filter(is_unspaced).count() };
     text.split([' ', '_', '-']).filter(is_plain).count() + unspaced / UNSPACED_WORD_CHARS >= INSTRUCTION_WORDS
+}
+
+/// Whether a tool gives one message, as `get_message_by_id` does. Its whole result may then be that message's body.
+fn names_one_message(tool: &str) -> bool {
+    let words = name_words(tool);
+    let object = words.iter().take_while(|word| !WORDS.objects.prepositions.has(word)).last();
+    object.is_some_and(|word| WORDS.objects.messages.has(word)) && !WORDS.objects.people.has_any(&words)
+}
+
+fn is_body_key(key: &str) -> bool {
+    name_words(key)
+        .last()
+        .is_some_and(|word| word == "body" || word == "text" || WORDS.objects.messages.has(word))
 }
 
 fn is_own_id(key: &str) -> bool {
