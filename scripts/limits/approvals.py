@@ -24,8 +24,9 @@ def signed(home: Home, passphrase: str, *arguments: str) -> str | None:
 def question_bytes(home: Home, size: int) -> str | None:
     home.configure(clauses=STEP_UP)
     with home.gateway() as gateway:
-        gateway.call("pay", text="x")
-        wording = len(gateway.questions[0].encode()) - 1
+        # Long enough to fill the summary line.
+        gateway.call("pay", text="x" * KIB)
+        wording = len(gateway.questions[0].encode()) - KIB
         return gateway.call("pay", text="x" * (size - wording))
 
 

@@ -83,7 +83,11 @@ impl Subject<'_> {
         let (server, mut rules) = (found.server, Rules::new(Access::Hidden));
         let program =
             found.script.as_ref().map(|script| invocation.dir.join(script)).or(invocation.executable());
-        for path in runtime(invocation, program.as_deref()).into_iter().chain(self.named_paths(invocation)) {
+        // A rule for the data file itself would keep the server from replacing it.
+        let data_file = server.data_file.as_ref().and_then(|name| invocation.variable(name));
+        let data_file = data_file.map(|file| invocation.dir.join(host::expand_home(file.as_ref())));
+        let named = self.named_paths(invocation).into_iter().filter(|path| Some(path) != data_file.as_ref());
+        for path in runtime(invocation, program.as_deref()).into_iter().chain(named) {
             rules.grant(&path, Access::Read);
         }
         let mut folders = Vec::new();
