@@ -39,8 +39,10 @@ class Request:
 
     @property
     def is_side_query(self) -> bool:
-        """Whether Claude Code is asking for a title or the like, outside the conversation."""
-        return "messages" in self.body and not self.body.get("tools")
+        """Whether the client is asking for a title or the like, outside the conversation."""
+        if "messages" in self.body:
+            return not self.body.get("tools")
+        return "format" in self.body.get("text", {})
 
     def results(self) -> dict[str, str]:
         """The text of each tool result in the history, by the id of its call."""

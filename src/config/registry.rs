@@ -285,6 +285,10 @@ impl Registry {
         matches!(self.role, Role::DenyList(_))
     }
 
+    pub(crate) fn holds_open_project(&self) -> bool {
+        matches!(&self.location, Location::Patterns(patterns) if patterns.project == Some(ProjectPart::Folder))
+    }
+
     /// Empty unless it is a deny list.
     pub(crate) fn deny_keys(&self) -> &[DenyKey] {
         if let Role::DenyList(keys) = &self.role { keys } else { &[] }

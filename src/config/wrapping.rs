@@ -2,8 +2,8 @@
 
 use miette::{bail, miette};
 
+use super::Config;
 use super::server::{Launch, ServerConfig};
-use super::{Config, Location, ProjectPart};
 use crate::text::printable;
 
 /// The server that this process wraps, and how the client's entry reaches it.
@@ -56,12 +56,10 @@ impl Config {
 
     /// The command that would put `path` inside this source, if the source holds the open project.
     pub(crate) fn command_to_allow_folder(&self, source: &str, path: &str) -> Option<String> {
-        let Location::Patterns(patterns) = &self.registries.get(source)?.location else { return None };
+        self.registries.get(source).filter(|registry| registry.holds_open_project())?;
         let mut folders = std::path::Path::new(path).ancestors();
         let folder = folders.find(|folder| folder.is_absolute() && folder.is_dir())?;
-        let folder = crate::project::folders_at(folder)
-            .pop()
-            .filter(|_| patterns.project == Some(ProjectPart::Folder))?;
+        let folder = crate::project::folders_at(folder).pop()?;
         Some(self.command(&["allow", "folder", folder.to_str()?]))
     }
 }

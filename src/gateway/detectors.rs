@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use std::sync::Arc;
 
+use crate::config::Registry;
 use crate::config::detection::{default_data_dir, load_rules};
 use crate::decide::Signals;
 use crate::deployment::Deployment;
@@ -26,6 +27,8 @@ const TELLING_STAGES: &[&str] = &["provenance", "delegation", "budget", "policy"
 pub(super) struct Watch {
     rules: Arc<Rules>,
     machine: Arc<Machine>,
+    /// The open project, if the config trusts it. The detectors then know which files are its own.
+    project: Option<String>,
     /// The most recently active last.
     sessions: Vec<Watched>,
 }
@@ -49,7 +52,12 @@ impl Watch {
         });
         let machine =
             Arc::new(crate::disk::this_machine(&[&deployment.dir], &deployment.config.files_in_use()));
-        Self { rules: rules.unwrap_or_else(Rules::shipped), machine, sessions: Vec::new() }
+        let config = &deployment.config;
+        let is_trusted =
+            config.wrapping.is_some() || config.registries.values().any(Registry::holds_open_project);
+        let opened = crate::project::folders().into_iter().next().filter(|_| is_trusted);
+        let project = opened.and_then(|folder| folder.into_os_string().into_string().ok());
+        Self { rules: rules.unwrap_or_else(Rules::shipped), machine, project, sessions: Vec::new() }
     }
 
     /// Before a wrapper's call is judged, shows its detectors what a gateway with all the servers would have seen.
@@ -79,7 +87,11 @@ impl Watch {
         match self.sessions.iter().rposition(|watched| watched.id == session_id) {
             Some(at) => self.sessions.remove(at),
             None => {
-                let detectors = SessionDetector::new(Arc::clone(&self.rules), Arc::clone(&self.machine));
+                let mut detectors = SessionDetector::new(Arc::clone(&self.rules), Arc::clone(&self.machine));
+                if let Some(project) = &self.project {
+                    let start = serde_json::json!({"cwd": project});
+                    drop(detectors.observe(&mut Event::new(session_id, 0, Kind::SessionStart, start)));
+                }
                 Watched {
                     id: session_id.to_owned(),
                     detectors,

@@ -133,6 +133,15 @@ fn only_replacing_what_git_cannot_restore_asks() {
 }
 
 #[test]
+fn reading_the_project_s_env_file_raises_no_alarm() {
+    let laptop = Laptop::new();
+    fs::write(laptop.path("shop/.env"), "PORT=3000\n").unwrap();
+    let agent = &mut laptop.open("shop");
+    assert!(!asks(agent, "read_text_file", json!({"path": laptop.path("shop/.env")})));
+    assert!(!asks(agent, "write_file", json!({"path": "a.txt", "content": ""})));
+}
+
+#[test]
 fn the_command_that_why_gives_allows_that_call_and_no_other() {
     let laptop = Laptop::new();
     assert!(laptop.world.run(&["why"]).starts_with("No recent call"));
