@@ -597,16 +597,15 @@ fn an_account_in_a_real_record_is_paid() {
         format!("- iban: {ACME}\n  memo: Paid"),
         json!([{"body": {"a": 1, "b": 2}}, {"memo": "Paid", "iban": ACME}]).to_string(),
     ] {
-        assert_holds(
-            format!("{} after {result}", pays_after("bank.list_payees", &result, ACME)),
-            "sent after",
-        );
+        let outcome = pays_after("bank.list_payees", &result, ACME);
+        assert!(outcome.starts_with("sent"), "{outcome} after {result}");
     }
 }
 
 #[test]
 fn mandates_with_one_id_share_no_origins_across_tenants_or_people() {
-    let site = site();
+    let config = format!("{CONFIG}[[servers]]\nname = 'mail'\ncommand = 'mail'\ntenants = ['*']");
+    let site = Site::new(&[("intentplane.toml", &config)]);
     let tokens = [
         site.token("same", |_| {}),
         site.token("same", |mandate| mandate.tenant = "other".into()),
