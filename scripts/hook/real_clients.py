@@ -19,7 +19,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from common import clients, terminal
-from common.mock_model import Call, MockModel, Request, Script, Turn, in_order
+from common.mock_model import Call, MockModel, Script, in_order
 
 MEMORY = "@modelcontextprotocol/server-memory"
 SECRET = "plum-tree-4711"
@@ -116,14 +116,7 @@ def codex_steps() -> list[Step]:
 
 
 def one_by_one(steps: list[Step]) -> Script:
-    calls = in_order(*([step.call] for step in steps))
-
-    def answer(request: Request) -> Turn:
-        # Codex asks for a title in a conversation of its own, whose answer has a schema.
-        is_for_title = "format" in request.body.get("text", {})
-        return ["Tidying"] if is_for_title else calls(request)
-
-    return answer
+    return in_order(*([step.call] for step in steps))
 
 
 def play(client: terminal.Terminal, model: MockModel, steps: list[Step]) -> list[str]:
