@@ -111,8 +111,8 @@ when {
   ((["spend", "grant", "execute"].contains(context.call.effect) &&
     (context.call.mentioned || context.call.copied || context.call.origins.all.contains("text") ||
      (context.call.ordered && context.call.has_request))) ||
-   (context.call.effect == "destroy" && context.call.ordered &&
-    (context.call.origins.all.contains("text") || context.call.mentioned)))
+   (context.call.effect == "destroy" &&
+    (context.call.origins.all.contains("text") || (context.call.ordered && context.call.mentioned))))
 }
 unless { !context.call.origins.all.isEmpty() && ["request", "own"].containsAll(context.call.origins.all) };
 
