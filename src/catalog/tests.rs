@@ -147,6 +147,8 @@ struct Step {
     alone: bool,
     #[serde(default)]
     may_ask_in_hook: bool,
+    #[serde(default)]
+    may_be_refused_in_hook: bool,
 }
 
 impl Step {
@@ -238,7 +240,9 @@ fn run_cases(config: impl Fn(&BTreeSet<&str>) -> String) {
                     }
                 }
                 let (outcome, why) = step.make(&deployment, &agent, &session, server, &cases.request);
-                let is_excused = step.may_ask_in_hook && outcome == "asks" && deployment.config.infers();
+                let may_be_stricter = (step.may_ask_in_hook && outcome == "asks")
+                    || (step.may_be_refused_in_hook && outcome == "refused");
+                let is_excused = may_be_stricter && deployment.config.infers();
                 if outcome != expected && !is_excused {
                     failures.push(format!("{server}: {expected}[{number}], {}: {outcome} {why}", step.tool));
                 }
