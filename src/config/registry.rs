@@ -289,6 +289,11 @@ impl Registry {
         matches!(&self.location, Location::Patterns(patterns) if patterns.project == Some(ProjectPart::Folder))
     }
 
+    /// Whether what it holds depends on when this process started.
+    pub(crate) fn depends_on_start_time(&self) -> bool {
+        matches!(&self.location, Location::Patterns(patterns) if patterns.project == Some(ProjectPart::Untracked))
+    }
+
     /// Empty unless it is a deny list.
     pub(crate) fn deny_keys(&self) -> &[DenyKey] {
         if let Role::DenyList(keys) = &self.role { keys } else { &[] }

@@ -344,6 +344,17 @@ impl State for Live<'_> {
                 });
                 records.await.map_err(|error| error.to_string().into())
             }
+            // The hook has only just started, so it would foresee a question that the wrapper does not ask.
+            Query::Registry { name, .. }
+                if self.is_preview
+                    && deployment
+                        .config
+                        .registries
+                        .get(name)
+                        .is_some_and(|it| it.depends_on_start_time()) =>
+            {
+                Ok(Vec::new())
+            }
             Query::Registry { .. } => {
                 let registries = Registries { config: &deployment.config, sources, queue: Some(queue) };
                 registries.look_up(mandate, contract, query, batch).await
