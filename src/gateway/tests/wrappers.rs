@@ -50,6 +50,25 @@ fn a_call_whose_prompt_the_client_skipped_runs_only_on_a_yes() {
 }
 
 #[test]
+fn the_hook_does_not_foresee_a_question_about_an_untracked_file() {
+    let work = tempfile::tempdir().unwrap();
+    let draft = work.path().join("draft.txt");
+    std::fs::write(&draft, "written before the hook started").unwrap();
+    std::fs::File::open(&draft).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let config = format!(
+        "servers = [{{ name = 'files', command = 'unused' }}]\n[[packs]]\nuse = 'files'\nserver = 'files'\n\
+         sources.writable.roots = [{:?}]\nsources.untracked.project = 'untracked'",
+        work.path()
+    );
+    let site = Site::new(&[("intentplane.toml", &config)]);
+    let (hook, call) = (site.start(), serde_json::json!({"path": draft, "content": ""}).to_string());
+    assert!(
+        !site.runtime.block_on(hook.gateway.take_over_question(&hook.proposal("files.write_file", &call)))
+    );
+    assert_holds(hook.call("files.write_file", &call), "git could not restore");
+}
+
+#[test]
 fn our_own_edit_during_a_call_is_not_held_and_does_not_clear_the_agent_s() {
     let site = site();
     let (agent, policy) = (wrapper(&site), site.path("policy.cedar"));
