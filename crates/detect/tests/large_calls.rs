@@ -80,6 +80,6 @@ fn a_large_call_is_judged_or_refused_in_bounded_memory() {
     assert!(peak_kb().is_none_or(|peak| peak < MAX_PEAK_KB), "{:?} KB", peak_kb());
 
     assert_eq!(alarms("Bash", json!({"command": "true|".repeat(20_000) + "true"})), ["unreadable_call"]);
-    let table = repeated("cat > a.md <<'EOF'\n«| a | b |\n»EOF\necho .env | xargs cat");
+    let table = repeated("cat > a.md <<'EOF'\n«| a | b |\n»EOF\necho ~/.ssh/id_rsa | xargs cat");
     assert_eq!(alarms("Bash", json!({"command": table})), ["sensitive_zone_access"]);
 }
