@@ -31,6 +31,9 @@ const ASK_TIMEOUT: Period = Period::seconds(5 * 60);
 pub(super) struct ConfigFile {
     #[serde(default)]
     mandate: MandateConfig,
+    /// The provider that signs people in.
+    #[schemars(with = "Option<super::identity::IdentityEntry>")]
+    identity: Option<super::Identity>,
     /// Sources of trusted values.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, RegistryEntry>")]
@@ -233,6 +236,7 @@ impl<'a> Loader<'a> {
             files: [path.clone()].into_iter().chain(policy_path).chain(inferred_path).collect(),
             inference,
             mandate,
+            identity: file.identity.clone(),
             servers: file.servers.iter().map(|server| server.get_ref().clone()).collect(),
             wrapping: None,
             registries: BTreeMap::new(),

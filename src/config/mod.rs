@@ -13,6 +13,7 @@ mod document;
 mod editor_schema;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
+mod identity;
 mod inferred;
 mod lists;
 mod load;
@@ -48,6 +49,7 @@ pub(crate) use approvals::{Approvals, Channel, ConsoleUrl};
 pub(crate) use confinement::{Network, ServerSandbox};
 pub(crate) use document::{Document, decode, read_limited};
 pub(crate) use editor_schema::EditorSchema;
+pub(crate) use identity::Identity;
 pub(crate) use inferred::DEFAULT_POLICY;
 pub(crate) use lists::Bounds;
 pub(crate) use pack::Pack;
@@ -76,6 +78,7 @@ pub(crate) struct Config {
     /// A hash of their contents.
     pub(crate) digest: String,
     pub(crate) mandate: MandateConfig,
+    pub(crate) identity: Option<Identity>,
     pub(crate) servers: Vec<ServerConfig>,
     pub(crate) wrapping: Option<Wrapping>,
     /// A pack's sources are named `PACK.SOURCE`.
@@ -226,13 +229,16 @@ impl Config {
             tenant: terms.tenant.clone(),
             scopes: terms.scopes.clone().unwrap_or_else(|| self.default_scopes()),
             claims: terms.claims.iter().map(|(name, values)| (name.clone(), values.0.clone())).collect(),
+            groups: BTreeSet::new(),
             request: None,
+            conversation: None,
             budget: terms.budget.map(signed),
             max_calls: terms.max_calls.map(signed),
             issued,
             expires,
             issuer: None,
             audience: None,
+            is_signed_in: false,
         }
     }
 }

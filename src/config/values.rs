@@ -179,6 +179,23 @@ impl Window {
         };
         Ok(last_day.tomorrow()?.start_of_day()?.timestamp().as_second())
     }
+
+    /// The start and end, in Unix seconds, of the window that every process agrees holds this moment.
+    pub(crate) fn around(self, now_ms: i64, zone: impl Fn() -> TimeZone) -> Result<(i64, i64), jiff::Error> {
+        let today = || Timestamp::from_millisecond(now_ms).map(|now| now.to_zoned_datetime(zone()));
+        let every = |period: Period| {
+            let length = (period.as_ms() / 1000).max(1);
+            let start = now_ms / 1000 / length * length;
+            Ok((start, start.saturating_add(length)))
+        };
+        let first_day = match self {
+            Self::Lasts(period) => return every(period),
+            Self::Session => return every(Self::DEFAULT_PERIOD),
+            Self::Day => today()?,
+            Self::Month => today()?.first_of_month()?,
+        };
+        Ok((first_day.start_of_day()?.timestamp().as_second(), self.end(now_ms, &zone)?))
+    }
 }
 
 #[cfg(test)]

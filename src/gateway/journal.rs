@@ -43,8 +43,9 @@ impl CallContext {
         open: Open,
     ) -> Self {
         let caller = &call.caller;
-        let mandate =
-            mandate.map_or_else(String::new, |it| store::mandate_hash(&it.tenant, &it.principal, &it.id));
+        let mandate = mandate.map_or_else(String::new, |it| {
+            store::mandate_hash(&it.tenant, &it.principal, it.conversation_or_id())
+        });
         // A token's holder may be anyone, anywhere, so it cannot choose whose session its calls join.
         let is_local = caller.token.is_none();
         Self {

@@ -61,7 +61,7 @@ pub(crate) use crate::config::Route;
 pub(crate) use crate::sources::Tools;
 
 use crate::config::Config;
-use crate::decide::{Denial, DenialCode};
+use crate::decide::{Denial, DenialCode, VerifiedMandate};
 use crate::deployment::Deployment;
 use crate::host;
 use crate::identity::Ticket;
@@ -121,12 +121,10 @@ impl Gateway {
         self.reloaded.subscribe()
     }
 
-    /// Checks a mandate token, and gives its mandate's id.
-    pub(crate) async fn authenticate(&self, token: &str) -> Result<String, Denial> {
+    /// The mandate that a bearer token stands for, if it is in force.
+    pub(crate) async fn authenticate(&self, token: &str) -> Result<VerifiedMandate, Denial> {
         let mandate = self.loaded().mandates.of_token(token).await;
-        mandate
-            .map(|mandate| mandate.id.clone())
-            .inspect_err(|denial| self.admission.count_unauthenticated(denial))
+        mandate.inspect_err(|denial| self.admission.count_unauthenticated(denial))
     }
 
     /// Decides a call and, if it is allowed, has `execute` send it. `answer` is the person's reply to an earlier

@@ -23,9 +23,16 @@ pub struct Mandate {
     pub scopes: BTreeSet<String>,
     #[serde(default)]
     pub claims: BTreeMap<String, Vec<String>>,
+    /// The principal's groups, as the token's issuer names them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub groups: BTreeSet<String>,
     /// What the person typed in the request that it serves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Request>,
+    /// Tokens with the same one share what was created, seen and typed. Verifying a token replaces the issuer's
+    /// name for it by one that no other issuer, tenant or principal can have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
     /// The most that may be spent, in scaled units.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget: Option<i64>,
@@ -40,9 +47,22 @@ pub struct Mandate {
     pub issuer: Option<String>,
     #[serde(rename = "aud", default, skip_serializing_if = "Option::is_none")]
     pub audience: Option<String>,
+    /// Whether it stands for a person whom the identity provider signed in. No token can say so.
+    #[serde(skip)]
+    pub is_signed_in: bool,
 }
 
 impl Mandate {
+    /// What its created, seen and typed values are kept under.
+    pub fn conversation_or_id(&self) -> &str {
+        self.conversation.as_deref().unwrap_or(&self.id)
+    }
+
+    /// The same for all tokens that may continue one client's session.
+    pub fn holder(&self) -> &str {
+        if self.is_signed_in { crate::verify::jti_of(&self.id) } else { self.conversation_or_id() }
+    }
+
     pub fn expires_ms(&self) -> i64 {
         self.expires.saturating_mul(1000)
     }

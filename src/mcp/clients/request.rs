@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use super::{ClientSession, Sink};
+use crate::decide::VerifiedMandate;
 use crate::gateway::PendingReply;
 use crate::host::lock;
 use crate::json::{Json, JsonError};
@@ -34,6 +35,8 @@ pub(crate) struct ClientRequest {
     pub(crate) progress_token: Option<Shared>,
     /// The mandate token that came with it.
     pub(crate) token: Option<String>,
+    /// What that token stood for when the request arrived.
+    pub(crate) mandate: Option<VerifiedMandate>,
     pub(crate) session: Arc<ClientSession>,
     pub(crate) sink: Sink,
     pub(crate) cancelled: CancellationToken,
@@ -89,6 +92,7 @@ impl ClientRequest {
             id: id.clone(),
             meta: about,
             token: None,
+            mandate: None,
             session: session.clone(),
             sink: sink.clone(),
             pending_reply: None,

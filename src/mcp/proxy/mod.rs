@@ -27,7 +27,6 @@ use super::servers::ServerPool;
 use super::wire::version::{self, Lifecycle, meta};
 use super::wire::{self, Id, Object, Reply, code};
 use crate::config::server::Feature;
-use crate::decide::Denial;
 use crate::deployment::Deployment;
 use crate::gateway::Gateway;
 use crate::host::lock;
@@ -111,11 +110,6 @@ impl Proxy {
         let _ = timeout(SETTLE_TIMEOUT, self.idle()).await;
         self.gateway.flush();
         self.servers.stop().await;
-    }
-
-    /// The id of the mandate that a bearer token stands for.
-    pub(super) async fn authenticate(&self, token: &str) -> Result<String, Denial> {
-        self.gateway.authenticate(token).await
     }
 
     /// The arguments of a listed tool that HTTP clients repeat in headers.

@@ -100,6 +100,11 @@ impl Issuers {
             let owner = serde_json::json!([key.id(), mandate.issuer, mandate.tenant, mandate.principal]);
             mandate.id = format!("{}#{}", mandate.id, short_hash(owner.to_string().as_bytes()));
         }
+        if let Some(name) = &mandate.conversation {
+            let key = outside_key.map(PublicKey::id);
+            let whose = serde_json::json!([key, mandate.issuer, mandate.tenant, mandate.principal, name]);
+            mandate.conversation = Some(format!("conversation-{}", short_hash(whose.to_string().as_bytes())));
+        }
         Ok(VerifiedMandate(Arc::new(mandate)))
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::response::{self, Response, refusal};
 use super::sessions::Sessions;
-use crate::decide::Stage;
+use crate::decide::{Stage, VerifiedMandate};
 use crate::host::{self, lock};
 use crate::mcp::Proxy;
 use crate::mcp::clients::request::{missing, unsupported};
@@ -35,7 +35,7 @@ pub(super) struct Endpoint {
 struct Authorized {
     headers: HeaderMap,
     token: String,
-    mandate: String,
+    mandate: VerifiedMandate,
 }
 
 impl Authorized {
@@ -114,20 +114,21 @@ impl Endpoint {
             .into());
         };
         let token = token.trim().to_owned();
-        let mandate = self.proxy.authenticate(&token).await.map_err(|denial| match denial.stage() {
-            // The store cannot be reached. A client that was told that its token is bad would throw it out.
-            Stage::Receipt => refusal(StatusCode::SERVICE_UNAVAILABLE, denial.to_string()),
-            _ => unauthorized("Bearer error=\"invalid_token\"", &denial.to_string()),
-        })?;
+        let mandate =
+            self.proxy.gateway().authenticate(&token).await.map_err(|denial| match denial.stage() {
+                // The store cannot be reached. A client that was told that its token is bad would throw it out.
+                Stage::Receipt => refusal(StatusCode::SERVICE_UNAVAILABLE, denial.to_string()),
+                _ => unauthorized("Bearer error=\"invalid_token\"", &denial.to_string()),
+            })?;
         Ok(Authorized { mandate, headers, token })
     }
 
     /// Returns once the caller's mandate has expired or been revoked.
     fn mandate_ended(&self, caller: &Authorized) -> impl Future<Output = ()> + use<> {
-        let (proxy, token) = (self.proxy.clone(), caller.token.clone());
+        let (gateway, token) = (self.proxy.gateway(), caller.token.clone());
         async move {
             sleep(RECHECK).await;
-            while proxy.authenticate(&token).await.is_ok() {
+            while gateway.authenticate(&token).await.is_ok() {
                 sleep(RECHECK).await;
             }
         }
@@ -144,7 +145,7 @@ impl Endpoint {
             id.ok_or_else(|| refusal(StatusCode::BAD_REQUEST, "the Mcp-Session-Id header is missing"))?;
         Ok(self
             .sessions
-            .get(id, &caller.mandate)
+            .get(id, caller.mandate.holder())
             .ok_or_else(|| refusal(StatusCode::NOT_FOUND, "there is no such session"))?)
     }
 
@@ -161,12 +162,13 @@ impl Endpoint {
                 let opens_session = lifecycle == Lifecycle::Handshake && method == "initialize";
                 let session = match lifecycle {
                     Lifecycle::Handshake if !opens_session => self.session(caller)?,
-                    _ => ClientSession::new(&caller.mandate, self.proxy.stopping()),
+                    _ => ClientSession::new(caller.mandate.holder(), self.proxy.stopping()),
                 };
                 let (sink, queue) = Sink::new();
                 let mut request = ClientRequest::new(&id, method, params, &session, &sink)
                     .map_err(|error| bad(Some(&id), error))?;
                 request.token = Some(caller.token.clone());
+                request.mandate = Some(caller.mandate.clone());
                 // Only for a stateless client does hanging up cancel a request.
                 let guard =
                     (lifecycle == Lifecycle::Stateless).then(|| request.cancelled.clone().drop_guard());

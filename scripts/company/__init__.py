@@ -1,0 +1,1 @@
+"""A shared gateway with real components around it. See README.md."""
