@@ -78,7 +78,18 @@ pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
     follow_links(PathBuf::from("/"), path)
 }
 
-/// The same for a path that may be relative to `real`, which has no links in it. A name that does not exist stands
+/// The path with the links before its last part followed.
+pub(crate) fn with_real_folder(path: &Path) -> PathBuf {
+    let in_real_folder = path.parent().and_then(real_path).zip(path.file_name());
+    in_real_folder.map_or_else(|| real_or_given(path), |(folder, name)| folder.join(name))
+}
+
+/// [`real_path`], or the path itself where its links never end.
+pub(crate) fn real_or_given(path: &Path) -> PathBuf {
+    real_path(path).unwrap_or_else(|| path.to_owned())
+}
+
+/// [`real_path`] for a path that may be relative to `real`, which has no links in it. A name that does not exist stands
 /// for one that differs only in its Unicode normal form, as it does for macOS and for some file servers.
 pub(crate) fn follow_links(real: PathBuf, path: &Path) -> Option<PathBuf> {
     visit_links(real, path, |_| {})

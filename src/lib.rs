@@ -17,6 +17,10 @@ mod project;
 
 mod atomic_file;
 
+mod file_cache;
+
+mod file_changes;
+
 mod notes;
 
 mod listen;

@@ -38,6 +38,11 @@ fn folders_of(opened: &Path, home: &Path) -> Vec<PathBuf> {
     [opened].into_iter().chain(root).collect()
 }
 
+/// The nearest folder at or above this one that has a `.git`, which is how the clients find a repository.
+pub(crate) fn checkout_of(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| folder.join(".git").exists())
+}
+
 /// A program to run outside any sandbox. One in the project does not count: the agent can write there, and an active
 /// virtual environment puts such a folder first on the `PATH`.
 pub(crate) fn installed_program(name: &str) -> Option<PathBuf> {

@@ -17,7 +17,7 @@ const MAX_CHECKPOINTS_BYTES: u64 = 1024 * 1024 * 1024;
 impl ReceiptWriter {
     /// Anchors each chain that has grown. One whose checkpoint did not arrive is tried again next time.
     pub(crate) async fn anchor(self: &Arc<Self>, config: &Config) {
-        if config.audit.anchor_file.is_none() && config.audit.anchor_webhook.is_none() {
+        if !config.audit.is_anchored() {
             return;
         }
         for tenant in self.take_grown() {

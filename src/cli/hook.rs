@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, Command, FromArgMatches};
+use miette::IntoDiagnostic;
 
 use super::output;
 use crate::clients::Client;
 use crate::config::Config;
 use crate::hook::monitor::Sighting;
-use crate::hook::{self, HookReply, Installed, McpServer, Wrapped};
+use crate::hook::{self, HookReply, Installed, McpServer, Settings, Wrapped};
 use crate::json::Json;
 use crate::monitor::hooked;
 use crate::setup::{self, supervisor::Supervisor};
@@ -26,15 +27,32 @@ pub(super) struct Options {
     /// Refuse a call that is not decided by then; keep this below the client's time-out for hooks
     #[arg(long, value_name = "SECONDS", default_value_t = 25)]
     deadline: u32,
+    /// Stay and answer a session's hooks, while the client with this process id runs
+    #[arg(long, hide = true, value_name = "ID", requires = "socket")]
+    resident_for: Option<u32>,
+    #[arg(long, hide = true, value_name = "FILE")]
+    socket: Option<PathBuf>,
+}
+
+/// The options, if the program was started as a hook. Building every other command's would delay each tool call.
+pub(super) fn own_options() -> Option<Options> {
+    let mut words = std::env::args_os().skip(1).peekable();
+    words.peek().filter(|command| *command == "hook")?;
+    let found = Options::augment_args(Command::new("hook")).try_get_matches_from(words).ok()?;
+    Options::from_arg_matches(&found).ok()
 }
 
 pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
-    match hook::reply(
-        options.config.clone(),
-        ThisMachine,
-        std::io::stdin(),
-        Duration::from_secs(options.deadline.into()),
-    ) {
+    let absolute = |config: &PathBuf| std::path::absolute(config).unwrap_or_else(|_| config.clone());
+    let settings = Settings {
+        config: options.config.as_ref().map(absolute),
+        deadline: Duration::from_secs(options.deadline.into()),
+        installed: &ThisMachine,
+    };
+    if let Some((client, socket)) = options.resident_for.zip(options.socket.as_ref()) {
+        return hook::resident::serve(settings, client, socket).map(|()| ExitCode::SUCCESS).into_diagnostic();
+    }
+    match hook::reply(settings, std::io::stdin()) {
         HookReply::Proceed => {}
         HookReply::Decision(decision) => output::say(decision),
         HookReply::Block(reason) => {

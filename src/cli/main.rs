@@ -171,7 +171,10 @@ pub(super) fn command() -> clap::Command {
 
 /// Runs `intentplane` with the process's arguments.
 pub(super) fn run() -> ExitCode {
-    let program = Program::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let program = match super::hook::own_options() {
+        Some(options) => Program { command: Command::Hook(options) },
+        None => Program::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit()),
+    };
     match program.command {
         // The gateway has a log of its own, and in the other two only rmcp would write to this one.
         Command::Serve(_) | Command::Demo(_) | Command::ExampleServer { .. } => {}

@@ -23,3 +23,9 @@ impl Default for Audit {
         Self { anchor_file: None, anchor_webhook: None, anchor_every: Period::seconds(60) }
     }
 }
+
+impl Audit {
+    pub(crate) fn is_anchored(&self) -> bool {
+        self.anchor_file.is_some() || self.anchor_webhook.is_some()
+    }
+}

@@ -120,19 +120,16 @@ pub(super) struct Loader<'a> {
 
 impl Config {
     pub(crate) fn load(path: &Path) -> miette::Result<Self> {
-        Self::load_with_pack(path, |_| None)
+        Self::load_with_pack(path, None)
     }
 
-    /// Also binds the shipped pack whose entries `choose` gives, if they fit the config. It is still the same version
+    /// Also binds the shipped pack with these `entries`, if they fit the config. It is still the same version
     /// of the config, as it is with an inferred contract.
-    pub(crate) fn load_with_pack(
-        path: &Path,
-        choose: impl FnOnce(&Self) -> Option<String>,
-    ) -> miette::Result<Self> {
+    pub(crate) fn load_with_pack(path: &Path, entries: Option<&str>) -> miette::Result<Self> {
         let document = Document::read(path)?;
         let path = path.canonicalize().map_err(|error| miette!("{}: {error}", path.display()))?;
         let config = Self::from_document(&document, path.clone(), &Pack::load)?;
-        let extended = choose(&config).and_then(|entries| {
+        let extended = entries.and_then(|entries| {
             let document = Document::new(document.name.clone(), &format!("{}\n{entries}", document.text));
             Self::from_document(&document, path, &Pack::load).ok()
         });

@@ -308,7 +308,7 @@ fn is_work(folder: &Path, projects: &[PathBuf]) -> bool {
 /// The root of the repository around a folder. For a worktree or a submodule, also where its git folder is.
 fn repository(folder: &Path) -> Vec<PathBuf> {
     let folder = folder.canonicalize().unwrap_or_default();
-    let Some(root) = folder.ancestors().find(|above| above.join(".git").exists()) else { return Vec::new() };
+    let Some(root) = crate::project::checkout_of(&folder) else { return Vec::new() };
     let common = (root.join(".git").is_file())
         .then(|| project::git(root, &["rev-parse", "--git-common-dir"]))
         .flatten()

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
+use tokio::sync::Notify;
 use url::Url;
 
 use super::Retained;
@@ -10,6 +11,7 @@ use super::bubblewrap::Layout;
 use super::denial::Explainer;
 use super::egress::{self, Egress};
 use super::rules::Access;
+use crate::file_changes::FileChanges;
 use crate::host::lock;
 use crate::json::Json;
 use crate::text::{head, printable};
@@ -27,6 +29,7 @@ pub(crate) struct Confinement {
     /// The calls in flight, and one more until the server has started.
     work: AtomicUsize,
     has_new_roots: AtomicBool,
+    roots_noted: Notify,
     /// What was moved aside since the last call ended.
     notices: Mutex<Vec<String>>,
     _scratch: Option<tempfile::TempDir>,
@@ -64,6 +67,7 @@ impl Confinement {
             retained,
             work: AtomicUsize::new(1),
             has_new_roots: AtomicBool::new(false),
+            roots_noted: Notify::new(),
             notices: Mutex::default(),
             _scratch: scratch,
         }
@@ -95,6 +99,19 @@ impl Confinement {
         self.has_new_roots.load(Ordering::SeqCst) || lock(&self.layout).watch.is_stale()
     }
 
+    /// Starts to watch for whatever would give [`Self::refresh`] work or make the sandbox stale.
+    pub(crate) fn next_change(&self) -> impl Future<Output = ()> {
+        let layout = lock(&self.layout);
+        let mirrored = layout.mirrors.iter().flat_map(|mirror| [&mirror.real, &mirror.view]);
+        let changes = FileChanges::of(mirrored.chain(layout.watch.paths()));
+        async move {
+            tokio::select! {
+                () = changes.wait() => {}
+                () = self.roots_noted.notified() => {}
+            }
+        }
+    }
+
     /// The server has ended.
     pub(crate) fn finish(&self) {
         self.refresh();
@@ -111,6 +128,7 @@ impl Confinement {
         let is_new =
             |root| !earlier.contains(root) && self.explainer.plan.rules.access(root) != Access::Write;
         self.has_new_roots.fetch_or(roots.iter().any(is_new), Ordering::SeqCst);
+        self.roots_noted.notify_one();
     }
 
     /// A decided call may reach the hosts that it names: the policy or the person has allowed them.

@@ -77,6 +77,10 @@ impl Watch {
         self.paths.iter().any(|it| it.path == path && it.was.is_none() && it.response != Response::Nothing)
     }
 
+    pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.iter().map(|watched| &watched.path).chain(&self.folders).chain(&self.awaited)
+    }
+
     /// Whether a mount has been lost, or a new one is needed.
     pub(super) fn is_stale(&self) -> bool {
         self.is_stale

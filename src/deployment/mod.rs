@@ -44,12 +44,18 @@ impl Deployment {
         Self::open_in(Config::load(config_path)?, host::state_dir().into_diagnostic()?)
     }
 
-    pub(crate) fn open_in(config: Config, dir: PathBuf) -> miette::Result<Self> {
+    pub(crate) fn open_in(config: impl Into<Arc<Config>>, dir: PathBuf) -> miette::Result<Self> {
+        let config = config.into();
         let store = Store::open_at(&dir, config.store.url.as_ref()).into_diagnostic()?;
         Self::with_store(config, store, dir)
     }
 
-    pub(crate) fn with_store(config: Config, store: Store, dir: PathBuf) -> miette::Result<Self> {
+    pub(crate) fn with_store(
+        config: impl Into<Arc<Config>>,
+        store: Store,
+        dir: PathBuf,
+    ) -> miette::Result<Self> {
+        let config = config.into();
         let keys = open_keys(&config, &store, &dir)?;
         let Some(original) = original_of(&config, &store, &keys, &dir)? else {
             return Self::new(config, store, keys, dir);
@@ -85,13 +91,19 @@ impl Deployment {
         Ok((Self::new(config, store, keys, dir)?, original))
     }
 
-    fn new(config: Config, store: Store, keys: Arc<Keys>, dir: PathBuf) -> miette::Result<Self> {
+    fn new(
+        config: impl Into<Arc<Config>>,
+        store: Store,
+        keys: Arc<Keys>,
+        dir: PathBuf,
+    ) -> miette::Result<Self> {
+        let config = config.into();
         let id =
             identify(&config, &store, &dir).map_err(|fault| miette!("{}: {fault}", config.path.display()))?;
         save_profile(&config, &id, &keys, &dir);
         let receipts = ReceiptWriter::new(store.clone(), Arc::clone(&keys), &id);
         let receipts = Arc::new(receipts.mirrored(config.receipts.clone(), &config.mandate.tenant));
-        Ok(Self { config: Arc::new(config), store, keys, receipts, id, dir })
+        Ok(Self { config, store, keys, receipts, id, dir })
     }
 
     /// The same deployment under an edited config.

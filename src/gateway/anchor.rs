@@ -7,7 +7,9 @@ use super::Gateway;
 impl Gateway {
     /// Anchors at the config's interval, for as long as it is awaited.
     pub(crate) async fn keep_anchoring(self: Arc<Self>) {
+        let mut reloaded = self.reloaded();
         loop {
+            while !self.config().audit.is_anchored() && reloaded.changed().await.is_ok() {}
             tokio::time::sleep(self.config().audit.anchor_every.0).await;
             self.anchor().await;
         }

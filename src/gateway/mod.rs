@@ -43,7 +43,7 @@ pub(crate) mod tests;
 
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 pub(crate) use authorization::Authorization;
 pub(crate) use call::{Answer, Body, Call, Caller, NoReply, Outcome, Question, Reply, Via};
@@ -55,7 +55,7 @@ pub(crate) use open_calls::OpenCall;
 pub(crate) use pending_reply::PendingReply;
 pub(crate) use pipeline::Decided;
 pub(crate) use prompts::Prompt;
-pub(crate) use sessions::note_session;
+pub(crate) use sessions::{client_process_id, note_session, work_for_client};
 
 pub(crate) use crate::config::Route;
 pub(crate) use crate::sources::Tools;
@@ -76,6 +76,7 @@ pub(crate) struct Gateway {
     /// Replaced as a whole when the config changes. A call keeps the one that it began with.
     loaded: Mutex<Arc<LoadedConfig>>,
     reloaded: watch::Sender<()>,
+    call_ended: Notify,
     tools: Arc<dyn Tools>,
     locks: Arc<RecordLocks>,
     journal: Arc<Journal>,
@@ -100,6 +101,7 @@ impl Gateway {
         Ok(Arc::new(Self {
             loaded,
             reloaded: watch::Sender::new(()),
+            call_ended: Notify::new(),
             tools,
             locks,
             journal,
@@ -135,6 +137,7 @@ impl Gateway {
         answer: Option<Answer>,
         execute: impl FnOnce(Authorization) -> F,
     ) -> Decided<Question, Result<R, NoReply>> {
+        let _ended = reload::NotifyOnDrop(&self.call_ended);
         pipeline::run(&mut Live::begin(self, call, answer).await, call, execute).await
     }
 
@@ -144,6 +147,7 @@ impl Gateway {
         call: &Call,
         execute: impl FnOnce(Authorization) -> F,
     ) -> Decided<Question, Result<R, NoReply>> {
+        let _ended = reload::NotifyOnDrop(&self.call_ended);
         pipeline::run(&mut Live::begin(self, call, None).await.relayed(), call, execute).await
     }
 

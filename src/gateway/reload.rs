@@ -13,11 +13,12 @@ use super::{Gateway, Tools};
 use crate::approvals::ApprovalQueue;
 use crate::config::Config;
 use crate::deployment::Deployment;
+use crate::file_changes::FileChanges;
 use crate::host;
 use crate::identity::{ReceiptBody, Secret};
 use crate::sources::Sources;
 
-/// How often the config's files are looked at.
+/// How often the config's files are looked at while something is going on.
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct LoadedConfig {
@@ -52,6 +53,14 @@ impl LoadedConfig {
     }
 }
 
+pub(super) struct NotifyOnDrop<'a>(pub(super) &'a tokio::sync::Notify);
+
+impl Drop for NotifyOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.notify_one();
+    }
+}
+
 fn report_unused(error: &miette::Report) {
     tracing::error!("the edited config is not in use, and the last good one stays: {error}");
 }
@@ -71,6 +80,7 @@ impl Gateway {
         let mut held = Vec::new();
         loop {
             tokio::time::sleep(WATCH_INTERVAL).await;
+            let changes = FileChanges::of(&self.config().files);
             let now = stamps(&self.config().files);
             // Files must stand still for a moment: the first half of a policy is often a valid one.
             let mut is_edited = now == seen && now != tried;
@@ -90,6 +100,15 @@ impl Gateway {
                     Ok(Err(error)) => report_unused(&error),
                     Err(_) => {}
                 }
+            }
+            if !is_edited && now == tried && unsigned.is_none() && !self.loaded().guard.watch.is_watching() {
+                // A network file system reports no changes, so a call has the files looked at too.
+                tokio::select! {
+                    () = changes.wait() => {}
+                    () = self.call_ended.notified() => {}
+                }
+                seen = stamps(&self.config().files);
+                continue;
             }
             seen = now;
         }

@@ -62,25 +62,37 @@ fn subject() -> Option<String> {
     client_process().map(|client| format!("client {client}"))
 }
 
+static CLIENT: OnceLock<Option<String>> = OnceLock::new();
+
 /// The same text in every process that one client has started, and in no other.
 pub(super) fn client_process() -> Option<&'static str> {
-    static CLIENT: OnceLock<Option<String>> = OnceLock::new();
-    let find = || {
-        let words: Vec<_> =
-            std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-        let mut process = Process::read(std::os::unix::process::parent_id())?;
-        for _ in 0..MAX_ANCESTORS {
-            match process.only_launches(&words.join(" ")).then(|| Process::read(process.parent)).flatten() {
-                Some(parent) => process = parent,
-                None => break,
-            }
+    CLIENT.get_or_init(|| find_client().map(Process::hash)).as_deref()
+}
+
+/// The id of the client's process.
+pub(crate) fn client_process_id() -> Option<u32> {
+    find_client().map(|process| process.id)
+}
+
+/// Names the client of a process whose parent has ended.
+pub(crate) fn work_for_client(process_id: u32) {
+    CLIENT.get_or_init(|| Process::read(process_id).map(Process::hash));
+}
+
+fn find_client() -> Option<Process> {
+    let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let mut process = Process::read(std::os::unix::process::parent_id())?;
+    for _ in 0..MAX_ANCESTORS {
+        match process.only_launches(&words.join(" ")).then(|| Process::read(process.parent)).flatten() {
+            Some(parent) => process = parent,
+            None => break,
         }
-        Some(short_hash(process.identity.as_bytes()))
-    };
-    CLIENT.get_or_init(find).as_deref()
+    }
+    Some(process)
 }
 
 struct Process {
+    id: u32,
     /// Its id and when it started, since ids are used again.
     identity: String,
     parent: u32,
@@ -93,6 +105,10 @@ impl Process {
         if cfg!(target_os = "linux") { Self::from_proc(id) } else { Self::from_ps(id) }
     }
 
+    fn hash(self) -> String {
+        short_hash(self.identity.as_bytes())
+    }
+
     fn from_proc(id: u32) -> Option<Self> {
         let read = |path: &str| Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned());
         let status = read(&format!("/proc/{id}/stat"))?;
@@ -100,6 +116,7 @@ impl Process {
         let boot = read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         let command = read(&format!("/proc/{id}/cmdline"))?;
         Some(Self {
+            id,
             identity: format!("{boot} {id} {}", fields.get(19)?),
             parent: fields.get(1)?.parse().ok()?,
             name: command.split('\0').next()?.to_owned(),
@@ -113,6 +130,7 @@ impl Process {
         let line = String::from_utf8_lossy(&ps.output().ok()?.stdout).into_owned();
         let words: Vec<_> = line.split_whitespace().collect();
         Some(Self {
+            id,
             identity: format!("{id} {}", words.get(1..6)?.join(" ")),
             parent: words.first()?.parse().ok()?,
             name: (*words.get(6)?).to_owned(),

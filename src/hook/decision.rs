@@ -1,6 +1,6 @@
 //! Putting a call that no wrapper sees through the gateway's pipeline.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use miette::IntoDiagnostic;
@@ -13,14 +13,15 @@ use super::session::{self, Session};
 use crate::config::{CLIENT, Config, Route};
 use crate::decide::{Denial, DenialCode};
 use crate::deployment::Deployment;
+use crate::file_cache::FileCache;
 use crate::gateway::{
     Answer, Authorization, Call, Caller, Decided, EnvSecrets, Gateway, Outcome, Question, Reply, Via,
 };
 use crate::host::{self, block_on};
-use crate::hosts;
 use crate::json::Json;
 use crate::sandbox::ProtectedPaths;
 use crate::sources::{NoTools, url_and_host};
+use crate::{hosts, project};
 
 pub(super) struct Decider<'a> {
     payload: &'a Payload,
@@ -34,13 +35,15 @@ pub(super) struct Decider<'a> {
 impl<'a> Decider<'a> {
     pub(super) fn open(path: &Path, payload: &'a Payload, installed: &dyn Installed) -> miette::Result<Self> {
         let arguments = payload.input();
-        let mut config = Config::load_with_pack(path, |config| {
-            let (server, tool) = names(config, payload);
-            let would_infer =
-                config.rule(&server, &tool).is_none() && config.route(&server, &tool) == Route::Decided;
-            installed.pack_entries(config, &server, &tool, arguments.as_ref().ok().filter(|_| would_infer)?)
-        })?;
-        config.ask_timeout = asked::LIFETIME;
+        let mut config = load_config(path, None)?;
+        let (server, tool) = names(&config, payload);
+        if config.rule(&server, &tool).is_none()
+            && config.route(&server, &tool) == Route::Decided
+            && let Ok(arguments) = &arguments
+            && let Some(entries) = installed.pack_entries(&config, &server, &tool, arguments)
+        {
+            config = load_config(path, Some(entries))?;
+        }
         let (server, tool) = names(&config, payload);
         let caller = Caller::default();
         let mut call = Call { server, tool, arguments, schema: None, definition: None, caller };
@@ -97,9 +100,14 @@ impl<'a> Decider<'a> {
     fn places(&self) -> Places {
         let Deployment { config, dir, .. } = &self.deployment;
         let mut places = Places::new(ProtectedPaths::of_user(dir).with_config(config));
-        // These name no file that the hook protects, and are the most frequent.
-        if !["Bash", "Monitor", "WebFetch", "WebSearch"].contains(&self.call.tool.as_str()) {
-            places.add_configured(config);
+        match self.call.tool.as_str() {
+            // These name no file that the hook protects.
+            "Bash" | "Monitor" | "WebFetch" | "WebSearch" => {}
+            "Read" | "view_image" | "Grep" | "Glob" => places.add_credentials(config),
+            _ => {
+                places.add_credentials(config);
+                places.add_git_hooks();
+            }
         }
         places
     }
@@ -254,6 +262,19 @@ impl<'a> Decider<'a> {
         block_on(self.gateway.record_result(&self.call, result.into(), !payload.has_failed()))?
             .into_diagnostic()
     }
+}
+
+/// The config as the hook decides by it, with the `entries` of a shipped pack if they fit.
+pub(super) fn load_config(path: &Path, entries: Option<String>) -> miette::Result<Arc<Config>> {
+    /// A config's sources can name the open project.
+    type Key = (Option<PathBuf>, Vec<PathBuf>, Option<String>);
+    static LOADED: FileCache<Key, Arc<Config>> = FileCache::new();
+    LOADED.get((path.canonicalize().ok(), project::folders(), entries.clone()), || {
+        let mut config = Config::load_with_pack(path, entries.as_deref())?;
+        config.ask_timeout = asked::LIFETIME;
+        let files = config.files.clone();
+        Ok((Arc::new(config), files))
+    })
 }
 
 /// Whether the wrapper of `server` will ask about this call. If so, it is bound to.

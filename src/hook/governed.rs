@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use toml::Value;
@@ -15,6 +16,7 @@ use crate::approvals::ApprovalQueue;
 use crate::config::{CLIENT, Config, Document, Pack};
 use crate::deployment::Deployment;
 use crate::event::short_hash;
+use crate::file_cache::FileCache;
 use crate::gateway::HOOK_FOLDER;
 use crate::{atomic_file, host};
 
@@ -91,11 +93,14 @@ pub(super) struct GovernedTools {
 
 impl GovernedTools {
     pub(super) fn read(config: &Path) -> miette::Result<Self> {
-        let text = Document::read(config)?.text;
-        let table = text.parse::<toml::Table>();
-        let is_whole = table.is_ok();
-        let on_disk =
-            table.map_or_else(|_| ClientTools::in_broken_config(&text), |it| ClientTools::in_table(&it));
+        static ON_DISK: FileCache<PathBuf, (ClientTools, bool)> = FileCache::new();
+        let (on_disk, is_whole) = ON_DISK.of_file(config, || {
+            let text = Document::read(config)?.text;
+            miette::Result::<_>::Ok(match text.parse() {
+                Ok(table) => (ClientTools::in_table(&table), true),
+                Err(_) => (ClientTools::in_broken_config(&text), false),
+            })
+        })?;
         let failed = |error| miette::miette!("{}: {error}", config.display());
         let name = short_hash(std::path::absolute(config).map_err(failed)?.as_os_str().as_encoded_bytes());
         let note = host::state_dir().map_err(failed)?.join(HOOK_FOLDER).join(name);
@@ -134,9 +139,9 @@ impl GovernedTools {
             return Ok(ClientTools::default());
         }
         // An empty config at the same path leads to the same records.
-        let config = Config::load(&self.config).or_else(|_| {
+        let config = super::decision::load_config(&self.config, None).or_else(|_| {
             let path = host::real_path(&std::path::absolute(&self.config).unwrap_or_default());
-            Config::from_document(&Document::new("", ""), path.unwrap_or_default(), &Pack::load)
+            Config::from_document(&Document::new("", ""), path.unwrap_or_default(), &Pack::load).map(Arc::new)
         })?;
         let texts = ApprovalQueue::of(&Deployment::open_in(config, dir)?).signed_config_texts()?;
         Ok(texts

@@ -2,7 +2,7 @@
 //!
 //! Before a call it records what the person typed, for the gateway to find (`transcript`, `authorship`, `pasted`),
 //! shows the call to the `monitor`, and decides it unless a wrapper will (`governed`, `decision`, `built_in`).
-//! Afterwards it records the person's yes (`asked`) and the result.
+//! Afterwards it records the person's yes (`asked`) and the result. A `resident` process does all this faster.
 
 mod asked;
 pub(crate) mod authorship;
@@ -14,12 +14,13 @@ mod governed;
 pub(crate) mod monitor;
 mod pasted;
 mod payload;
+pub(crate) mod resident;
 mod session;
 pub(crate) mod transcript;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
 pub(crate) use entries::entries;
@@ -31,6 +32,7 @@ use crate::json::Json;
 use events::Hook;
 use monitor::Sighting;
 use payload::Payload;
+use resident::{Answer, Resident};
 
 const MAX_PAYLOAD_BYTES: u64 = 64 * 1024 * 1024;
 /// As much as a main thread has.
@@ -60,60 +62,88 @@ pub(crate) struct Wrapped {
     pub(crate) name: Option<String>,
 }
 
-/// Answers one payload within `deadline`. A client runs the tool if its hook is too slow, so the work is done on
-/// another thread, which reports at each stage what the reply is if it gets no further.
-pub(crate) fn reply(
-    config: Option<PathBuf>,
-    installed: impl Installed + Send + 'static,
-    input: impl Read + Send + 'static,
-    deadline: Duration,
-) -> HookReply {
-    let mut reply = match config {
+/// What the hook was started with.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) config: Option<PathBuf>,
+    pub(crate) deadline: Duration,
+    pub(crate) installed: &'static (dyn Installed + Sync),
+}
+
+/// Answers the payload that a client writes to `input`.
+pub(crate) fn reply(settings: Settings, input: impl Read + Send + 'static) -> HookReply {
+    let work = |settings: &Settings, fallback: &Fallback| {
+        with_payload(settings, input, fallback, |payload, text| {
+            match Resident::of(payload, settings).map(|resident| resident.ask(text)) {
+                Some(Answer::Given(reply)) => Some(reply),
+                // It may have charged the call, which is therefore not decided again.
+                Some(Answer::Lost) => None,
+                Some(Answer::NotTaken) | None => Some(answer(settings, payload, fallback)),
+            }
+        })
+    };
+    within_deadline(settings, work).0
+}
+
+/// Takes what the reply is if the work gets no further.
+type Fallback = SyncSender<HookReply>;
+
+/// A client runs the tool if its hook is too slow, so the work is done on another thread, which reports at each stage
+/// what the reply is if it gets no further. Also says whether the work has ended.
+fn within_deadline(
+    settings: Settings,
+    work: impl FnOnce(&Settings, &Fallback) -> Option<HookReply> + Send + 'static,
+) -> (HookReply, bool) {
+    let mut reply = match settings.config {
         Some(_) => HookReply::Block("the hook's payload did not arrive in time".to_owned()),
         None => HookReply::Proceed,
     };
-    let (started, (replies, latest)) = (Instant::now(), mpsc::sync_channel(1));
-    let worker = std::thread::Builder::new().stack_size(WORKER_STACK_BYTES).spawn(move || {
-        let last = work(config.as_deref(), &installed, input, &replies);
-        drop(replies.send(last));
-    });
+    let (started, deadline, (replies, latest)) = (Instant::now(), settings.deadline, mpsc::sync_channel(4));
+    let worker = std::thread::Builder::new()
+        .stack_size(WORKER_STACK_BYTES)
+        .spawn(move || drop(work(&settings, &replies).map(|last| replies.send(last))));
     if let Err(error) = worker {
         tracing::error!("{error}");
     }
-    while let Ok(next) = latest.recv_timeout(deadline.saturating_sub(started.elapsed())) {
-        reply = next;
+    loop {
+        match latest.recv_timeout(deadline.saturating_sub(started.elapsed())) {
+            Ok(next) => reply = next,
+            Err(error) => return (reply, error == RecvTimeoutError::Disconnected),
+        }
     }
-    reply
 }
 
-fn work(
-    config: Option<&Path>,
-    installed: &dyn Installed,
+/// Reads a payload, and gives it to `then` with its text.
+fn with_payload(
+    settings: &Settings,
     input: impl Read,
-    fallback: &SyncSender<HookReply>,
-) -> HookReply {
-    let payload = match read_payload(input) {
-        Ok(payload) => payload,
+    fallback: &Fallback,
+    then: impl FnOnce(&Payload, &str) -> Option<HookReply>,
+) -> Option<HookReply> {
+    let (payload, text) = match read_payload(input) {
+        Ok(read) => read,
         Err(error) => {
             let limit = MAX_PAYLOAD_BYTES >> 20;
             let cause = format!("standard input is not a hook's payload of at most {limit} MiB: {error}");
-            if config.is_some() {
-                return HookReply::Block(cause);
+            if settings.config.is_some() {
+                return Some(HookReply::Block(cause));
             }
             tracing::error!("{cause}");
-            return HookReply::Proceed;
+            return Some(HookReply::Proceed);
         }
     };
-    // Codex names the open project only here.
-    let config = config.map(|config| std::path::absolute(config).unwrap_or_else(|_| config.to_owned()));
-    let config = config.as_deref();
-    drop(std::env::set_current_dir(payload.cwd()));
-    let is_before_call = payload.hook_event_name == "PreToolUse";
-    let too_slow = config
-        .filter(|_| is_before_call)
+    let too_slow = (settings.config.as_ref())
+        .filter(|_| payload.hook_event_name == "PreToolUse")
         .map(|config| events::undecided("the hook did not finish in time", config));
     drop(fallback.send(too_slow.unwrap_or(HookReply::Proceed)));
-    let hook = || Hook { session: session::Session::of(&payload), payload: &payload, config, installed };
+    then(&payload, &text)
+}
+
+fn answer(settings: &Settings, payload: &Payload, fallback: &Fallback) -> HookReply {
+    // Codex names the open project only here.
+    drop(std::env::set_current_dir(payload.cwd()));
+    let (config, installed) = (settings.config.as_deref(), settings.installed);
+    let hook = || Hook { session: session::Session::of(payload), payload, config, installed };
     match payload.hook_event_name.as_str() {
         "SessionStart" => hook().start_session(),
         "PreToolUse" => hook().before_call(|| drop(fallback.send(HookReply::Proceed))),
@@ -123,6 +153,7 @@ fn work(
     }
 }
 
-fn read_payload(input: impl Read) -> std::io::Result<Payload> {
-    Ok(serde_json::from_str(&std::io::read_to_string(input.take(MAX_PAYLOAD_BYTES))?)?)
+fn read_payload(input: impl Read) -> std::io::Result<(Payload, String)> {
+    let text = std::io::read_to_string(input.take(MAX_PAYLOAD_BYTES))?;
+    Ok((serde_json::from_str(&text)?, text))
 }

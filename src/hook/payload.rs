@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ pub(super) struct Payload {
     pub(super) session_id: Option<String>,
     pub(super) agent_id: Option<String>,
     pub(super) transcript_path: Option<PathBuf>,
-    cwd: Option<PathBuf>,
+    pub(super) cwd: Option<PathBuf>,
     /// Claude Code's name, and Codex's, for the prompt being served.
     prompt_id: Option<String>,
     turn_id: Option<String>,
@@ -129,16 +129,21 @@ impl Payload {
 }
 
 /// What the hook tells the client.
+#[derive(Serialize, Deserialize)]
 pub(crate) enum HookReply {
     /// The client goes on by its own rules, which we never loosen.
     Proceed,
-    /// A decision or a message, in the client's format.
-    Decision(Json),
+    /// A decision or a message, as JSON in the client's format.
+    Decision(String),
     /// Why the call is blocked, where we do not know enough about it to give a decision.
     Block(String),
 }
 
 impl HookReply {
+    fn output(json: Json) -> Self {
+        Self::Decision(json.to_string())
+    }
+
     pub(super) fn deny(reason: impl Display) -> Self {
         Self::before_call(Some(("deny", reason.to_string())), None)
     }
@@ -163,18 +168,18 @@ impl HookReply {
             output.push(("permissionDecisionReason", Json::String(reason)));
         }
         output.extend(input.map(|input| ("updatedInput", input.clone())));
-        Self::Decision(Json::object([("hookSpecificOutput", Json::object(output))]))
+        Self::output(Json::object([("hookSpecificOutput", Json::object(output))]))
     }
 
     /// Answers the client's own permission prompt. Its deny rules have been applied before.
     pub(super) fn skip_prompt() -> Self {
         let output = json!({"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}});
-        Self::Decision(Json::object([("hookSpecificOutput", Json::from(&output))]))
+        Self::output(Json::object([("hookSpecificOutput", Json::from(&output))]))
     }
 
     /// Shown to the person, and not to the model.
     pub(super) fn message(text: impl Display) -> Self {
-        Self::Decision(Json::object([system_message(text)]))
+        Self::output(Json::object([system_message(text)]))
     }
 
     pub(super) fn at_start(for_person: &[String], for_agent: Option<String>) -> Self {
@@ -184,7 +189,7 @@ impl HookReply {
                 [("hookEventName", "SessionStart".into()), ("additionalContext", Json::String(text))];
             ("hookSpecificOutput", Json::object(output))
         });
-        Self::Decision(Json::object(message.into_iter().chain(context)))
+        Self::output(Json::object(message.into_iter().chain(context)))
     }
 }
 

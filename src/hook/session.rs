@@ -97,7 +97,7 @@ pub(super) fn push<T: PartialEq>(list: &mut Vec<T>, item: T) {
     }
 }
 
-fn folder() -> io::Result<PathBuf> {
+pub(super) fn folder() -> io::Result<PathBuf> {
     Ok(host::state_dir()?.join(HOOK_FOLDER).join("sessions"))
 }
 

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::Plan;
 use super::Protection::{Governing, Secret, StartUp};
-use super::plan::{project_names, real};
+use super::plan::project_names;
 use super::settings::{self, at, extend, members, strings, table};
 use crate::clients::{ClientHomes, SettingsFile};
 use crate::host;
+use crate::host::real_or_given as real;
 
 /// Makes Claude Code ask before a command leaves the sandbox, in every permission mode and whatever is allowed.
 const ASK_TO_LEAVE: &str = "Bash(dangerouslyDisableSandbox:true)";
@@ -178,7 +179,7 @@ pub(super) fn hidden(settings: &Value) -> (Vec<&str>, Vec<&str>) {
 
 /// The folder itself, and the top of its repository, where Claude Code reads the local settings.
 fn folders(project: &Path) -> Vec<&Path> {
-    let top = project.ancestors().find(|folder| folder.join(".git").exists());
+    let top = crate::project::checkout_of(project);
     [project].into_iter().chain(top.filter(|top| *top != project)).collect()
 }
 

@@ -6,10 +6,11 @@ use serde_json::{Map, Value, json};
 
 use super::Plan;
 use super::Protection::{Credential, Governing, Secret, StartUp};
-use super::plan::{project_names, real};
+use super::plan::project_names;
 use super::settings::{self, at, extend, members, strings, table};
 use crate::clients::{ClientHomes, SettingsFile};
 use crate::host;
+use crate::host::real_or_given as real;
 
 const PROFILE: &str = "intentplane";
 /// Codex keeps files hidden and sockets closed even after a yes, so the tools that need them get a profile of their own.
@@ -209,7 +210,7 @@ pub(super) fn hidden(settings: &Value) -> (Vec<&str>, Vec<&str>) {
 
 /// Each of the project's files that switches the sandbox off or widens it, with the keys that do so.
 pub(super) fn widenings(homes: &ClientHomes, project: &Path) -> Vec<(PathBuf, Vec<String>)> {
-    let top = project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(project);
+    let top = crate::project::checkout_of(project).unwrap_or(project);
     let folders = project.ancestors().take_while(|folder| folder.starts_with(top));
     let files = folders.map(|folder| SettingsFile::CodexConfig.in_project(folder));
     let with_keys = |file: PathBuf| {

@@ -89,7 +89,7 @@ impl ServerCredentials {
             servers(&settings::read(config)).filter(|it| at(it, "name") == name).cloned().collect();
         for file in SettingsFile::ALL.map(|file| settings::read(&homes.file(file))) {
             let scopes =
-                members(at(&file, "projects")).map(|(_, local)| local).chain([&file, at(&file, "mcp")]);
+                members(at(&file, "projects")).map(|(_, local)| local).chain([&*file, at(&file, "mcp")]);
             own.extend(scopes.flat_map(servers).filter(|entry| words(entry).contains(&launch)).cloned());
         }
         for project in projects {
@@ -112,7 +112,7 @@ impl ServerCredentials {
 
 struct Search<'a> {
     homes: &'a ClientHomes,
-    known: CredentialFiles,
+    known: &'static CredentialFiles,
     found: ServerCredentials,
 }
 

@@ -11,6 +11,7 @@ use super::paths::{LISTS, PROJECT_SETTINGS, placed};
 use super::{ProtectedPaths, Protection, claude, codex, settings};
 use crate::clients::{Client, ClientHomes, SettingsFile};
 use crate::config::Config;
+use crate::host::real_or_given as real;
 use crate::{atomic_file, host, project};
 
 /// What is hidden of a state folder that cannot be hidden whole, because work is done inside it.
@@ -269,8 +270,4 @@ pub(super) fn project_names() -> BTreeSet<&'static str> {
         .map(String::as_str)
         .chain(PROJECT_SETTINGS.map(SettingsFile::usual_path));
     paths.filter_map(|path| path.split('/').next()).filter(|name| *name != ".git").collect()
-}
-
-pub(super) fn real(path: &Path) -> PathBuf {
-    host::real_path(path).unwrap_or_else(|| path.to_owned())
 }

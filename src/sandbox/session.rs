@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::credentials::entries;
-use super::plan::{project_names, real};
+use super::plan::project_names;
 use super::{Plan, Sandbox, claude, codex, settings};
 use crate::config::Config;
+use crate::host::real_or_given as real;
 use crate::text::printable;
 
 /// How many names one sentence lists.

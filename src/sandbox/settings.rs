@@ -1,10 +1,13 @@
 //! Reading and changing a client's settings as JSON values. `setup` writes them.
 
-use std::path::Path;
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
 use crate::config::{decode, read_limited};
+use crate::file_cache::FileCache;
 
 /// Claude Code keeps its history among its settings, which can make them large.
 const MAX_FILE_BYTES: u64 = 256 * 1024 * 1024;
@@ -15,7 +18,13 @@ pub(super) fn text(file: &Path) -> String {
 }
 
 /// `Null` if the file is missing or broken, in which case a client does not use it either.
-pub(super) fn read(file: &Path) -> Value {
+pub(super) fn read(file: &Path) -> Arc<Value> {
+    static PARSED: FileCache<PathBuf, Arc<Value>> = FileCache::new();
+    let Ok(value) = PARSED.of_file(file, || Ok::<_, Infallible>(Arc::new(parse(file))));
+    value
+}
+
+fn parse(file: &Path) -> Value {
     let text = text(file);
     if file.extension().is_some_and(|kind| kind == "toml") {
         toml::from_str(&text).unwrap_or_default()

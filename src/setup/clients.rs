@@ -101,7 +101,7 @@ impl UserFolders {
 
     /// The top of the git checkout that the project is in, or else the project.
     pub(super) fn checkout(&self) -> &Path {
-        self.project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&self.project)
+        crate::project::checkout_of(&self.project).unwrap_or(&self.project)
     }
 
     /// The same, but for a worktree its main checkout. Both clients file a project under this folder.

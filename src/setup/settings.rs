@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use miette::miette;
@@ -14,7 +14,8 @@ use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::wrapping::{self, Form};
 use crate::config::{Document, decode, read_limited};
-use crate::host;
+use crate::file_cache::FileCache;
+use crate::host::real_or_given as real;
 
 /// Claude Code keeps its history among its settings, which can make them large.
 const MAX_SETTINGS_BYTES: u64 = 256 * 1024 * 1024;
@@ -29,7 +30,7 @@ pub(super) type Content = Option<Vec<u8>>;
 pub(crate) struct SettingsFiles {
     planned: BTreeMap<PathBuf, Content>,
     /// Claude Code's state file is large, and is looked at once for each project.
-    parsed: RefCell<BTreeMap<PathBuf, Rc<Value>>>,
+    parsed: RefCell<BTreeMap<PathBuf, Arc<Value>>>,
 }
 
 impl SettingsFiles {
@@ -51,12 +52,14 @@ impl SettingsFiles {
         self.shared_value(path).map(|value| Value::clone(&value))
     }
 
-    pub(super) fn shared_value(&self, path: &Path) -> miette::Result<Rc<Value>> {
+    pub(super) fn shared_value(&self, path: &Path) -> miette::Result<Arc<Value>> {
         if let Some(value) = self.parsed.borrow().get(path) {
-            return Ok(Rc::clone(value));
+            return Ok(Arc::clone(value));
         }
-        let value = Rc::new(parse(path, &self.content(path)?)?);
-        self.parsed.borrow_mut().insert(path.to_owned(), Rc::clone(&value));
+        static ON_DISK: FileCache<PathBuf, Arc<Value>> = FileCache::new();
+        let read = || parse(path, &self.content(path)?).map(Arc::new);
+        let value = if self.planned.is_empty() { ON_DISK.of_file(path, read)? } else { read()? };
+        self.parsed.borrow_mut().insert(path.to_owned(), Arc::clone(&value));
         Ok(value)
     }
 
@@ -78,10 +81,6 @@ impl SettingsFiles {
 }
 
 /// Settings are often links into a folder of dotfiles, and must stay so.
-fn real(path: &Path) -> PathBuf {
-    host::real_path(path).unwrap_or_else(|| path.to_owned())
-}
-
 pub(super) fn on_disk(path: &Path) -> miette::Result<Content> {
     match read_limited(path, MAX_SETTINGS_BYTES) {
         Ok(bytes) => Ok(Some(bytes)),

@@ -20,7 +20,7 @@ pub(super) fn untouchable(file: &Path) -> Option<Untouchable> {
     if file.metadata().ok()?.permissions().readonly() {
         return Some(Untouchable::ReadOnly);
     }
-    let checkout = file.ancestors().find(|folder| folder.join(".git").exists());
+    let checkout = crate::project::checkout_of(&file);
     let is_in_checkout = checkout.is_some_and(|folder| tracks(&folder.join(".git"), folder, &file));
     let home =
         host::user_home().and_then(|home| home.canonicalize().ok()).filter(|home| file.starts_with(home));

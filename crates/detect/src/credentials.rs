@@ -1,5 +1,7 @@
 //! The files that hold credentials, as `policies/detect/paths.toml` lists them. The gateway asks here too.
 
+use std::sync::LazyLock;
+
 use serde::Deserialize;
 
 use super::paths::{self, PathPattern, Subject};
@@ -30,7 +32,12 @@ pub enum CredentialPath {
 
 impl CredentialFiles {
     /// The list that is compiled in.
-    pub fn shipped() -> Self {
+    pub fn shipped() -> &'static Self {
+        static SHIPPED: LazyLock<CredentialFiles> = LazyLock::new(CredentialFiles::read_shipped);
+        &SHIPPED
+    }
+
+    fn read_shipped() -> Self {
         #[expect(
             clippy::expect_used,
             reason = "the file is compiled in, and every test of the gateway loads it"

@@ -191,6 +191,11 @@ impl FileWatch {
         Ok(remove(&self.record(&held.file.path, "held"))?)
     }
 
+    /// Whether a call is running, or may still be.
+    pub(crate) fn is_watching(&self) -> bool {
+        !host::lock(&self.running).files.is_empty()
+    }
+
     fn must_hash(&self, files: &[WatchedFile]) -> bool {
         files.iter().any(|file| self.versions.without_reading(file).is_none())
     }

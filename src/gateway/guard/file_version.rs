@@ -1,56 +1,19 @@
 //! Telling one version of a governing file from another.
 
 use std::collections::HashMap;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::protected::journal;
 use super::watched::{FileKind, WatchedFile};
+pub(super) use crate::file_cache::Stamp;
 use crate::host;
-
-/// A file that changed this recently could change again without its change time showing it.
-const CLOCK_TICK_MS: i64 = 20;
-const COARSE_CLOCK_TICK_MS: i64 = 2_000;
-
-/// What the file system says about a file. Any write, replacement or move changes it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
-    inode: u64,
-    /// Tells a new file from a deleted one whose inode it was given.
-    born_ns: Option<u64>,
-    length: u64,
-    /// No program can set this time, as it can the modification time.
-    changed: (i64, i64),
-}
-
-impl Stamp {
-    pub(super) fn of(path: &Path) -> Option<Self> {
-        path.metadata().ok().filter(Metadata::is_file).map(|file| {
-            let born = file.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok());
-            Self {
-                inode: file.ino(),
-                born_ns: born.and_then(|born| born.as_nanos().try_into().ok()),
-                length: file.len(),
-                changed: (file.ctime(), file.ctime_nsec()),
-            }
-        })
-    }
-
-    /// Whether the next change is sure to give the file another stamp.
-    pub(super) fn is_settled(&self) -> bool {
-        let (seconds, nanoseconds) = self.changed;
-        let changed_ms = seconds.saturating_mul(1000).saturating_add(nanoseconds / 1_000_000);
-        let tick_ms = if nanoseconds == 0 { COARSE_CLOCK_TICK_MS } else { CLOCK_TICK_MS };
-        host::now_ms().abs_diff(changed_ms) > tick_ms.unsigned_abs()
-    }
-}
 
 /// Equal versions govern the agent alike.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

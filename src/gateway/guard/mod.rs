@@ -83,7 +83,7 @@ const MAX_CALL_FOLDERS: usize = 32;
 pub(super) struct Guard {
     pub(super) watch: Arc<FileWatch>,
     protected: ProtectedFiles,
-    credentials: CredentialFiles,
+    credentials: &'static CredentialFiles,
     /// The folders from which a server might start a relative path.
     bases: Vec<PathBuf>,
     /// A last such folder, but not for a plain word: a mail folder called `Work` is not `~/work`.

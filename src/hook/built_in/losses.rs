@@ -62,7 +62,7 @@ impl Losses<'_> {
         let depth = if at_any_depth { usize::MAX } else { start.iter().count() + rest.len() };
         let may_hold_some = |folder: &Path| folder.iter().count() < depth || is_deleted(folder);
         let Some(mut files) = self.person_s_files(&start, &may_hold_some) else { return vec![start] };
-        let index = match root_of(&start).filter(|_| !rest.is_empty()) {
+        let index = match project::checkout_of(&start).filter(|_| !rest.is_empty()) {
             Some(root) => Index::within(root, &start),
             None => Index::of(&start),
         };
@@ -102,7 +102,7 @@ impl Losses<'_> {
                 .iter()
                 .any(|option| *option == long || !option.starts_with("--") && option.contains(letter))
         };
-        let root = root_of(&folder).unwrap_or(&folder);
+        let root = project::checkout_of(&folder).unwrap_or(&folder);
         // Only git can expand its own patterns, so one stands for the whole repository.
         let place = |operand: &&str| match operand.contains(['*', '?', ':', '\0']) {
             true => root.to_owned(),
@@ -156,7 +156,7 @@ impl Losses<'_> {
     pub(super) fn rewritten_by_git(&self, folder: &Path, arguments: &[String]) -> Vec<PathBuf> {
         let (folder, (subcommand, options, operands)) = (super::real(folder), parts_of_git(arguments));
         let uses_stash = subcommand == "stash" || options.contains(&"--autostash");
-        let Some(root) = root_of(&folder).filter(|_| uses_stash) else { return Vec::new() };
+        let Some(root) = project::checkout_of(&folder).filter(|_| uses_stash) else { return Vec::new() };
         match operands.first().copied() {
             Some("list" | "show" | "drop" | "clear") => return Vec::new(),
             Some("pop" | "apply" | "branch") => return self.in_person_s_stashes(root),
@@ -215,10 +215,6 @@ fn has_contents(metadata: &Metadata) -> bool {
     metadata.is_file() && metadata.len() > 0
 }
 
-fn root_of(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|folder| folder.join(".git").exists())
-}
-
 /// What a repository knows of the files at or below a path. Nothing, if git fails.
 #[derive(Default)]
 struct Index {
@@ -231,7 +227,7 @@ struct Index {
 impl Index {
     /// In the repository above the path: one at the path itself goes with it.
     fn of(path: &Path) -> Self {
-        path.parent().and_then(root_of).map(|root| Self::within(root, path)).unwrap_or_default()
+        path.parent().and_then(project::checkout_of).map(|root| Self::within(root, path)).unwrap_or_default()
     }
 
     fn within(root: &Path, path: &Path) -> Self {

@@ -16,6 +16,7 @@ pub(super) use tools::{TOOLS, is_other_file_tool, returns_content};
 use super::session::{self, Session};
 use crate::config::Config;
 use crate::decide::{Denial, DenialCode};
+use crate::host::{real_or_given as real, with_real_folder};
 use crate::json::Json;
 use crate::sandbox::{ProtectedPaths, Protection, ServerCredentials};
 use crate::text::excerpt;
@@ -51,7 +52,7 @@ pub(super) struct Description {
 pub(super) struct Places {
     project: Vec<PathBuf>,
     home: Option<PathBuf>,
-    kinds: CredentialFiles,
+    kinds: &'static CredentialFiles,
     protected: ProtectedPaths,
 }
 
@@ -63,8 +64,8 @@ impl Places {
         Self { project, home, kinds: CredentialFiles::shipped(), protected }
     }
 
-    /// Adds what only the clients' settings and git's can tell: servers' credentials, and the folder of git's hooks.
-    pub(super) fn add_configured(&mut self, config: &Config) {
+    /// Adds the files that the clients' settings show to hold servers' credentials.
+    pub(super) fn add_credentials(&mut self, config: &Config) {
         let found =
             host::client_homes().map(|homes| ServerCredentials::find(&homes, &config.path, &self.project));
         for file in found.unwrap_or_default().files {
@@ -72,6 +73,10 @@ impl Places {
                 self.protected.add(&file, Protection::Secret);
             }
         }
+    }
+
+    /// Adds the folder that git's settings name for its hooks.
+    pub(super) fn add_git_hooks(&mut self) {
         if let Some(folder) = self.project.last().and_then(|root| project::hooks_folder(root)) {
             self.protected.add(&folder, Protection::StartUp);
         }
@@ -365,18 +370,6 @@ impl Description {
 pub(super) fn with_member(input: &Json, name: &str, text: String) -> Json {
     let others = input.members().iter().filter(|(key, _)| key != name).cloned();
     Json::object(others.chain([(name.to_owned(), Json::String(text))]))
-}
-
-fn real(path: &Path) -> PathBuf {
-    host::real_path(path).unwrap_or_else(|| path.to_owned())
-}
-
-/// With the links before its last part followed.
-fn with_real_folder(path: &Path) -> PathBuf {
-    match path.parent().zip(path.file_name()) {
-        Some((folder, name)) => real(folder).join(name),
-        None => real(path),
-    }
 }
 
 /// Whether it leads to a process's environment, memory or open files, where the servers' credentials are. A link such

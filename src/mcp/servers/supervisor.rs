@@ -302,7 +302,15 @@ impl Supervisor {
             }
         };
         let keep_confined = async {
-            while link.confinement.get().is_some() && !link.end_if_sandbox_is_stale() {
+            while let Some(confinement) = link.confinement.get() {
+                let next_change = confinement.next_change();
+                if link.end_if_sandbox_is_stale() {
+                    return;
+                }
+                // A stale sandbox waits for the server's open calls.
+                if !confinement.is_stale() {
+                    next_change.await;
+                }
                 sleep(SANDBOX_POLL).await;
             }
         };

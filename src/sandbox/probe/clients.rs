@@ -79,7 +79,7 @@ impl Run<'_> {
             .filter_map(|&key| Some((key.into(), own.get(key)?.clone())))
             .collect();
         let is_trusted = claude::is_trusted(&self.plan.homes, self.project);
-        let top = self.project.ancestors().find(|it| it.join(".git").exists()).unwrap_or(self.project);
+        let top = crate::project::checkout_of(self.project).unwrap_or(self.project);
         let state = json!({"projects": {top.to_string_lossy(): {"hasTrustDialogAccepted": is_trusted}}});
         host::create_private_dir(&folder).map_err(failed)?;
         std::fs::write(folder.join("settings.json"), Value::from(copy).to_string()).map_err(failed)?;

@@ -15,9 +15,9 @@ use serde::Serialize;
 
 use super::Protection::{Credential, Governing, Secret, StartUp};
 use super::credentials::entries;
-use super::plan::real;
 use super::session::{listed, widenings};
 use super::{Plan, ProtectedPaths, Sandbox, check_start, claude, codex, settings};
+use crate::host::real_or_given as real;
 use crate::text::printable;
 use crate::{host, project};
 use inside::Probe;

@@ -2,6 +2,7 @@
 
 mod built_in;
 mod monitor;
+mod resident;
 mod servers;
 
 use std::cell::Cell;
@@ -39,11 +40,18 @@ struct Session {
     /// The key by which the client names a prompt, which tells the clients apart.
     prompt_key: &'static str,
     calls: Cell<u32>,
+    /// For the next run of the hook.
+    variables: Cell<Option<(&'static str, PathBuf)>>,
 }
 
 impl Session {
     fn of_claude() -> Self {
-        let session = Self { world: World::empty(), prompt_key: "prompt_id", calls: Cell::new(0) };
+        let session = Self {
+            world: World::empty(),
+            prompt_key: "prompt_id",
+            calls: Cell::new(0),
+            variables: Cell::default(),
+        };
         session.world.write("intentplane.toml", CONFIG);
         session.world.write("policy.cedar", "");
         session.write("shop/src/cart.rs", "fn total() {}\n");
@@ -88,6 +96,7 @@ impl Session {
         });
         payload.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         let mut hook = self.world.command(&["hook"]);
+        hook.envs(self.variables.take());
         let mut hook =
             hook.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         hook.stdin.take().unwrap().write_all(payload.to_string().as_bytes()).unwrap();
