@@ -13,7 +13,7 @@ use crate::config::{Period, Window};
 use crate::decide::{Mandate, Request};
 use crate::deployment::{Deployment, revoke_without_config};
 use crate::host;
-use crate::store::ALL_MANDATES;
+use crate::store::{ALL_MANDATES, folded_principal};
 use crate::text::{printable, timestamp};
 
 const STOPPED: &str = "revoked; no call runs, with a token or without, until `intentplane mandate renew`";
@@ -31,12 +31,22 @@ enum Command {
     /// Show the config's mandate and what it has spent
     Show,
     /// Replace it with a fresh one, which has its whole budget
-    Renew,
+    Renew {
+        /// Let a revoked person back in, and change nothing else
+        #[arg(long, value_name = "NAME", value_parser = name)]
+        principal: Option<String>,
+    },
     /// Stop every call under this config, with a token or without, until `renew`
     Revoke {
         /// Revoke only one token, for good: its id (`jti`), or the whole token
-        #[arg(long, value_name = "ID|TOKEN")]
+        #[arg(long, value_name = "ID|TOKEN", group = "whom")]
         id: Option<String>,
+        /// Stop only this person, whoever issues their tokens, until `renew --principal`
+        #[arg(long, value_name = "NAME", group = "whom", value_parser = name)]
+        principal: Option<String>,
+        /// Stop everyone; this is the default
+        #[arg(long, group = "whom")]
+        all: bool,
     },
     /// Print a token for a mandate of its own, on the config's terms unless told otherwise
     Issue(Issue),
@@ -72,27 +82,36 @@ fn claim(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
 }
 
+fn name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("the name is empty")
+}
+
 pub(super) fn run(Options { command, target }: &Options) -> miette::Result<ExitCode> {
     let deployment = match (target.open(), command) {
-        (Err(error), Command::Revoke { id: None })
-            if revoke_without_config(&target.config).unwrap_or(false) =>
+        (Err(error), Command::Revoke { id: None, principal, .. })
+            if revoke_without_config(&target.config, principal.as_deref()).unwrap_or(false) =>
         {
             note(format_args!("The config cannot be used: {}", printable(&error.to_string())));
-            return target.print(&json!({"state": "revoked"}), STOPPED);
+            let text = principal.as_deref().map_or_else(|| STOPPED.to_owned(), principal_stopped);
+            return target.print(&json!({"state": "revoked"}), text);
         }
         (opened, _) => opened?,
     };
     match command {
         Command::Show => deployment.check_nothing_lost()?,
-        Command::Renew if deployment.config.mandate.token_file.is_some() && !is_stopped(&deployment)? => {
+        Command::Renew { principal: Some(name) } => return renew_principal(&deployment, name, target),
+        Command::Renew { .. }
+            if deployment.config.mandate.token_file.is_some() && !is_stopped(&deployment)? =>
+        {
             bail!("this config takes its mandate from `token_file`; ask its issuer for a new token")
         }
-        Command::Renew => {
+        Command::Renew { .. } => {
             authorize::deployment(&deployment, "mandate renew", json!({}))?;
             deployment.renew_mandate()?;
         }
-        Command::Revoke { id: None } => return revoke_all(&deployment, target),
-        Command::Revoke { id: Some(given) } => return revoke_token(&deployment, given.trim(), target),
+        Command::Revoke { principal: Some(name), .. } => return revoke_principal(&deployment, name, target),
+        Command::Revoke { id: None, .. } => return revoke_all(&deployment, target),
+        Command::Revoke { id: Some(given), .. } => return revoke_token(&deployment, given.trim(), target),
         Command::Issue(terms) => return issue(&deployment, terms, target),
     }
     show(&deployment, target)
@@ -113,6 +132,68 @@ fn revoke_all(deployment: &Deployment, target: &Target) -> miette::Result<ExitCo
     show(deployment, target).or_else(|_| print_stopped())
 }
 
+fn principal_stopped(name: &str) -> String {
+    format!(
+        "Revoked {}: none of their calls runs, with any token, until `intentplane mandate renew --principal`.",
+        printable(name)
+    )
+}
+
+fn revoke_principal(deployment: &Deployment, name: &str, target: &Target) -> miette::Result<ExitCode> {
+    if name.starts_with("eyJ") && name.split('.').count() == 3 {
+        bail!("that is a token and not a name, so nothing was revoked; use `--id` for a token");
+    }
+    // Before the search, which may be slow. A person who has made no call yet must be stopped too.
+    deployment.revoke_principal(name).into_diagnostic().wrap_err("nothing was revoked")?;
+    let (known, folded) = (deployment.known_principals().into_diagnostic()?, folded_principal(name));
+    if known.contains(&folded) {
+        return target.print(&json!({"principal": name, "state": "revoked"}), principal_stopped(name));
+    }
+    let similar = similar_names(&folded, known.iter());
+    let text = format!(
+        "{}\nNo call under that name is on record, so check its spelling.{}",
+        principal_stopped(name),
+        did_you_mean(&similar)
+    );
+    target.print(&json!({"principal": name, "state": "unseen", "similar": similar}), text)
+}
+
+fn renew_principal(deployment: &Deployment, name: &str, target: &Target) -> miette::Result<ExitCode> {
+    if !deployment.is_principal_revoked(name).into_diagnostic()? {
+        let revoked = deployment.revoked_principals().into_diagnostic()?;
+        let similar = similar_names(&folded_principal(name), revoked.iter());
+        bail!(
+            "`{}` is not revoked; `intentplane mandate show` lists who is.{}",
+            printable(name),
+            did_you_mean(&similar)
+        );
+    }
+    // So that the revocation's receipt comes first.
+    deployment.try_recording_revocations();
+    authorize::deployment(deployment, "mandate renew", json!({"principal": name}))?;
+    deployment.renew_principal(name).into_diagnostic()?;
+    if is_stopped(deployment)? {
+        note("This config is revoked too, so nothing runs until `intentplane mandate renew`.");
+    }
+    let text = format!("{} may call again, also with earlier tokens that have not expired.", printable(name));
+    target.print(&json!({"principal": name, "state": "active"}), text)
+}
+
+/// A few names that contain `name`, and the one that is spelled most like it.
+fn similar_names<'a>(name: &str, names: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
+    let (longer, others): (Vec<_>, Vec<_>) =
+        names.map(String::as_str).partition(|other| other.contains(name));
+    longer.into_iter().take(3).chain(similar::get_close_matches(name, &others, 1, 0.75)).collect()
+}
+
+fn did_you_mean(names: &[&str]) -> String {
+    if names.is_empty() {
+        String::new()
+    } else {
+        format!(" Did you mean {}?", printable(&names.join(" or ")))
+    }
+}
+
 fn revoke_token(deployment: &Deployment, given: &str, target: &Target) -> miette::Result<ExitCode> {
     // A whole token taken for an id would stay valid, and be copied into a receipt.
     let token = given.split_whitespace().find(|word| word.starts_with("eyJ"));
@@ -131,7 +212,7 @@ fn revoke_token(deployment: &Deployment, given: &str, target: &Target) -> miette
     }
     let unknown = format!(
         "No mandate with the id `{shown}` is on record; a token with that `jti` would now be refused. \
-         A principal's name is not an id. To stop every call, run `intentplane mandate revoke` without `--id`."
+         A principal's name is not an id: use `--principal` for a person, or `--all` to stop every call."
     );
     // Only an outside issuer can have made a token that we have not seen.
     if deployment.config.mandate.issuers.is_empty() {
@@ -181,6 +262,11 @@ fn issue(deployment: &Deployment, terms: &Issue, target: &Target) -> miette::Res
     if is_stopped(deployment)? {
         note("This config is revoked, so the token works only after `intentplane mandate renew`.");
     }
+    if deployment.is_principal_revoked(&mandate.principal).into_diagnostic()? {
+        note(
+            "This person is revoked, so the token works only after `intentplane mandate renew --principal`.",
+        );
+    }
     if !target.json {
         note(format_args!("`intentplane mandate revoke --id {}` takes it back.", mandate.id));
     }
@@ -191,10 +277,12 @@ fn issue(deployment: &Deployment, terms: &Issue, target: &Target) -> miette::Res
 fn show(deployment: &Deployment, target: &Target) -> miette::Result<ExitCode> {
     let current = deployment.current_mandate()?;
     let terms = current.clone().unwrap_or_else(|| deployment.config.mandate(String::new(), 0, 0));
-    let usage = deployment.store.ledger().usage(&deployment.id, &terms.id).into_diagnostic()?;
+    let usage = deployment.store.ledger().usage_of(&deployment.id, &terms).into_diagnostic()?;
+    let revoked_principals = deployment.revoked_principals().into_diagnostic()?;
     let expires = current.as_ref().map(|mandate| timestamp(mandate.expires_ms()));
     let (state, in_words) = match &expires {
         _ if is_stopped(deployment)? => ("revoked", STOPPED.to_owned()),
+        _ if usage.is_principal_revoked => ("revoked", principal_stopped(&terms.principal)),
         Some(_) if usage.revoked && deployment.config.mandate.token_file.is_some() => {
             ("revoked", "revoked; put a new token in `token_file`".to_owned())
         }
@@ -228,6 +316,7 @@ fn show(deployment: &Deployment, target: &Target) -> miette::Result<ExitCode> {
     let text: Vec<_> = lines
         .into_iter()
         .chain(claims)
+        .chain(revoked_principals.iter().map(|name| ("revoked", name.clone())))
         .map(|(label, text)| format!("{label:<11}{}", printable(&text)))
         .collect();
     let report = json!({
@@ -243,6 +332,7 @@ fn show(deployment: &Deployment, target: &Target) -> miette::Result<ExitCode> {
         "spent_by_currency": spent,
         "max_calls": terms.max_calls,
         "calls": usage.calls,
+        "revoked_principals": revoked_principals,
     });
     target.print(&report, text.join("\n"))
 }

@@ -1,25 +1,30 @@
 //! Revoking mandates.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::{Deployment, copies};
 use crate::audit::Transaction;
 use crate::host;
 use crate::identity::{ReceiptBody, jti_of};
-use crate::store::{ALL_MANDATES, Durability, Result, Store};
+use crate::store::{
+    ALL_MANDATES, Durability, Result, Store, folded_principal, principal_stop, stopped_principal,
+};
 
 /// How many receipts that mention an id are read to find the mandate that has it.
 const MAX_MENTIONS: u32 = 1000;
 
-/// Stops every call of a config that no longer loads, since its gateways go on with the last good version.
+/// Stops every call, or every call of one principal, of a config that no longer loads, since its gateways go on with the last good version.
 ///
 /// Says whether the config is known. The next gateway or command writes the receipt.
-pub(crate) fn revoke_without_config(config: &Path) -> Result<bool> {
+pub(crate) fn revoke_without_config(config: &Path, principal: Option<&str>) -> Result<bool> {
     let (dir, real_path) = (host::state_dir()?, host::real_path(&std::path::absolute(config)?));
     let Some(deployment) = real_path.and_then(|path| copies::last_deployment(&dir, &path)) else {
         return Ok(false);
     };
-    Store::open(&dir)?.ledger().stop(&deployment, ALL_MANDATES)?;
+    Store::open(&dir)?
+        .ledger()
+        .stop(&deployment, principal.map(principal_stop).as_deref().unwrap_or(ALL_MANDATES))?;
     Ok(true)
 }
 
@@ -29,6 +34,36 @@ impl Deployment {
         self.store.ledger().stop(&self.id, id.unwrap_or(ALL_MANDATES))?;
         self.try_recording_revocations();
         Ok(())
+    }
+
+    /// Stops every call of this principal, in any letter case and tenant, whoever issues their token and whenever.
+    pub(crate) fn revoke_principal(&self, name: &str) -> Result<()> {
+        self.revoke_mandate(Some(&principal_stop(name)))
+    }
+
+    /// Lets a revoked principal back in. This loosens, so the caller has had `mandate renew` authorized.
+    pub(crate) fn renew_principal(&self, name: &str) -> Result<()> {
+        self.after_recording_revocations(|tx| tx.lift_stop(&principal_stop(name)))
+    }
+
+    /// Their names are in lower case.
+    pub(crate) fn revoked_principals(&self) -> Result<Vec<String>> {
+        let stops = self.store.ledger().stops(&self.id)?;
+        Ok(stops.iter().filter_map(|stop| stopped_principal(stop)).map(str::to_owned).collect())
+    }
+
+    pub(crate) fn is_principal_revoked(&self, name: &str) -> Result<bool> {
+        Ok(self.store.ledger().stops(&self.id)?.contains(&principal_stop(name)))
+    }
+
+    /// The config's own principal, and everyone whose calls are on record, in lower case.
+    pub(crate) fn known_principals(&self) -> Result<BTreeSet<String>> {
+        let callers = self.store.ledger().principals(&self.id)?;
+        Ok(callers
+            .iter()
+            .chain([&self.config.mandate.principal])
+            .map(|name| folded_principal(name))
+            .collect())
     }
 
     /// A revocation holds without its receipt, which the next gateway or command writes if this fails.
@@ -50,11 +85,12 @@ impl Deployment {
         let recorded = self.receipts.transact(&self.config.mandate.tenant, Durability::PowerLoss, |tx| {
             let mandates = tx.take_stops_without_receipt()?;
             for mandate in &mandates {
-                let id = Some(mandate.as_str()).filter(|id| *id != ALL_MANDATES);
-                if id.is_none() {
+                if mandate == ALL_MANDATES {
                     tx.revoke_config_mandates()?;
                 }
-                tx.record(ReceiptBody::Revocation { mandate: id })?;
+                let principal = stopped_principal(mandate);
+                let id = Some(mandate.as_str()).filter(|id| *id != ALL_MANDATES && principal.is_none());
+                tx.record(ReceiptBody::Revocation { mandate: id, principal })?;
             }
             change(tx).map(|()| mandates)
         })?;

@@ -98,7 +98,7 @@ impl RecordedState {
         deployment.import_format_1().into_diagnostic()?;
         let mut state = Self { reads_store: true, ..Self::fresh(config, host::now_ms()) };
         state.mandate = deployment.current_mandate()?.unwrap_or(state.mandate);
-        state.ledger.revoked = store.ledger().usage(id, &state.mandate.id).into_diagnostic()?.revoked;
+        state.ledger.revoked = store.ledger().usage_of(id, &state.mandate).into_diagnostic()?.revoked;
         state.private = Vault::of(deployment, &state.mandate).values().into_diagnostic()?;
         Ok(state)
     }

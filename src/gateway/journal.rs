@@ -15,7 +15,7 @@ use crate::deployment::Deployment;
 use crate::event::{Event, Kind, Observer};
 use crate::event_writer::{Overflow, Sink, Writer};
 use crate::json::{Json, Members};
-use crate::store::{self, ObservedEvent, Result};
+use crate::store::{self, MadeBy, ObservedEvent, Result};
 use crate::{host, text};
 use intentplane_readers::redact;
 
@@ -29,6 +29,10 @@ pub(super) struct CallContext {
     /// Where the call is filed if no observer knows its session, and whether one might.
     own_session: String,
     is_joinable: bool,
+    /// The tenant and the principal.
+    caller: Option<(String, String)>,
+    /// A token's holder can choose the call's id, and may have used it before.
+    may_reuse_id: bool,
     /// Whether its result is in the index of origins already.
     pub(super) is_indexed: AtomicBool,
     _open: Open,
@@ -43,6 +47,7 @@ impl CallContext {
         open: Open,
     ) -> Self {
         let caller = &call.caller;
+        let names = mandate.map(|it| (it.tenant.clone(), it.principal.clone()));
         let mandate = mandate.map_or_else(String::new, |it| {
             store::mandate_hash(&it.tenant, &it.principal, it.conversation_or_id())
         });
@@ -65,6 +70,8 @@ impl CallContext {
             _open: open,
             is_indexed: AtomicBool::new(false),
             is_joinable: is_local && caller.call_id.is_some(),
+            caller: names,
+            may_reuse_id: !is_local,
         }
     }
 
@@ -208,6 +215,7 @@ impl Destination {
         match pending {
             Pending::Judged(sighting) => *sighting,
             Pending::Noted(note) => {
+                let context = Arc::clone(&note.context);
                 let mut event = self.event(note);
                 if event.kind == Kind::ToolCall && self.deployment.config.wrapping.is_some() {
                     let caught_up = watch.catch_up(&self.deployment.store, &event);
@@ -216,6 +224,15 @@ impl Destination {
                 }
                 let findings = watch.observe(&mut event);
                 let mut sighting = ObservedEvent::new(event, Observer::Gateway).with_findings(findings);
+                sighting.made_by = context.caller.clone().map(|(tenant, principal)| MadeBy {
+                    deployment: self.deployment.id.clone(),
+                    tenant,
+                    principal,
+                });
+                // The log keeps one event of each identity, so a reused id would hide a call.
+                if context.may_reuse_id {
+                    sighting.identity = format!("{}:{}", sighting.identity, sighting.event.event_id);
+                }
                 // Cut to size now, since a copy is kept until the store has taken it.
                 store::scrub(&mut sighting.event);
                 sighting

@@ -69,7 +69,7 @@ pub(super) fn read(
     now_ms: i64,
 ) -> Result<LedgerState> {
     let (mandate, contracts, key) = (call.mandate(), deployment.contracts(), deployment.concealing_key());
-    let usage = ledger.usage(&mandate.id)?;
+    let usage = ledger.usage_of(mandate)?;
     let mut state = LedgerState {
         revoked: usage.revoked,
         spent: usage.spent,

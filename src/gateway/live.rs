@@ -59,8 +59,10 @@ impl<'a> Live<'a> {
     /// Logs the call.
     pub(super) async fn begin(gateway: &'a Gateway, call: &'a Call, answer: Option<Answer>) -> Self {
         let live = Self::new(gateway, call, answer).await;
-        // The monitor logs such a call as the agent made it.
-        if call.caller.via != Via::HookAsDescribed {
+        // The log cannot tell by its id that a token's call is the one that was asked about.
+        let is_logged = call.caller.token.is_some() && live.answer.is_some() && live.rule.is_some();
+        // The monitor logs a described call as the agent made it.
+        if !is_logged && call.caller.via != Via::HookAsDescribed {
             gateway.journal.note(&live.context, CallEvent::Call(live.logged_arguments()));
         }
         live

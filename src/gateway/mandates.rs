@@ -81,9 +81,13 @@ impl Mandates {
     }
 
     async fn in_force(&self, mandate: VerifiedMandate) -> Result<VerifiedMandate, Denial> {
-        let (store, deployment, id) =
-            (self.deployment.store.clone(), self.deployment.id.clone(), mandate.id.clone());
-        let usage = blocking(move || store.ledger().usage(&deployment, &id)).await.map_err(store_failed)?;
+        let (store, deployment, terms) =
+            (self.deployment.store.clone(), self.deployment.id.clone(), mandate.terms());
+        let usage =
+            blocking(move || store.ledger().usage_of(&deployment, &terms)).await.map_err(store_failed)?;
+        if usage.is_principal_revoked {
+            return Err(mandate.principal_revoked());
+        }
         mandate.check_in_force(usage.revoked, host::now_ms())?;
         Ok(mandate)
     }
@@ -156,7 +160,7 @@ impl Deployment {
         // Under `session` nobody holds this one: it lifts a revocation, and each process then takes its own.
         let mandates = Mandates::new(self, RENEWAL)?;
         let renew = |tx: &Transaction| {
-            tx.lift_stop()?;
+            tx.lift_stop(crate::store::ALL_MANDATES)?;
             tx.revoke_config_mandates()?;
             mandates.issue(tx, &mandates.holder).map(drop)
         };

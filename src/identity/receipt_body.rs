@@ -42,9 +42,10 @@ pub(crate) enum ReceiptBody<'a> {
         outcome: &'a str,
         by: Option<&'a str>,
     },
-    /// With no mandate, all of the deployment's were revoked.
+    /// With neither a mandate nor a principal, all of the deployment's were revoked.
     Revocation {
         mandate: Option<&'a str>,
+        principal: Option<&'a str>,
     },
     /// An edited config came into use.
     Reload {

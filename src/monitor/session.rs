@@ -177,7 +177,7 @@ impl Session {
         }
         let findings =
             Vec::from_iter(alert.map(|(name, severity, why)| Finding::new(name, severity, &event, why)));
-        Some(ObservedEvent { event, observer, identity, findings })
+        Some(ObservedEvent { event, observer, identity, findings, made_by: None })
     }
 
     /// Runs the detectors, adds what they find to the sighting, and says whether it is worth logging.

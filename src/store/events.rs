@@ -39,6 +39,16 @@ pub(crate) struct ObservedEvent {
     pub(crate) identity: String,
     /// What the detectors made of it. Each is kept once, however many observers report it.
     pub(crate) findings: Vec<Finding>,
+    /// Only a gateway knows it.
+    pub(crate) made_by: Option<MadeBy>,
+}
+
+/// Whose call an event is about.
+#[derive(Clone, Debug)]
+pub(crate) struct MadeBy {
+    pub(crate) deployment: String,
+    pub(crate) tenant: String,
+    pub(crate) principal: String,
 }
 
 impl ObservedEvent {
@@ -48,7 +58,7 @@ impl ObservedEvent {
             (Kind::ToolCall | Kind::ToolResult, Some(call)) => format!("{}:{call}", event.kind),
             _ => event.event_id.clone(),
         };
-        Self { event, observer, identity, findings: Vec::new() }
+        Self { event, observer, identity, findings: Vec::new(), made_by: None }
     }
 
     pub(crate) fn with_findings(self, findings: Vec<Finding>) -> Self {

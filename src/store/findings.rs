@@ -46,6 +46,7 @@ impl StoredFinding {
             observer,
             identity: fingerprint(&self.finding, &self.about),
             findings: Vec::new(),
+            made_by: None,
         })
     }
 }

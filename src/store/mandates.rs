@@ -3,13 +3,16 @@
 use serde::Serialize;
 
 use super::sql::{Row, Sql, params};
-use super::{ALL_MANDATES, Ledger, LedgerStore, Result, Store, check_version};
+use super::{ALL_MANDATES, Ledger, LedgerStore, Result, Store, check_version, principal_stop};
 use crate::decide::Mandate;
 use crate::identity::jti_of;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Usage {
     pub(crate) revoked: bool,
+    /// Whether that is because its principal is.
+    #[serde(skip)]
+    pub(crate) is_principal_revoked: bool,
     pub(crate) spent: i64,
     pub(crate) calls: i64,
 }
@@ -30,8 +33,20 @@ pub(crate) enum Issued {
 }
 
 impl LedgerStore<'_> {
+    /// By the id alone, so it does not know whether the mandate's principal is revoked.
     pub(crate) fn usage(&self, deployment: &str, mandate: &str) -> Result<Usage> {
-        self.store.read(|sql| usage(self.store, sql, deployment, mandate))
+        self.store.read(|sql| usage(self.store, sql, deployment, mandate, None))
+    }
+
+    pub(crate) fn usage_of(&self, deployment: &str, mandate: &Mandate) -> Result<Usage> {
+        self.store.read(|sql| usage(self.store, sql, deployment, &mandate.id, Some(&mandate.principal)))
+    }
+
+    /// Everyone who has made a call that the event log still holds.
+    pub(crate) fn principals(&self, deployment: &str) -> Result<Vec<String>> {
+        let query = "SELECT DISTINCT principal FROM events
+                     WHERE deployment = ? AND kind = 'tool_call' AND principal IS NOT NULL";
+        self.store.read_slowly(|sql| sql.all(query, params![deployment], |row| row.get(0)))
     }
 
     /// `holder` is the process that asks, if it may have a mandate of its own, else empty.
@@ -62,22 +77,25 @@ impl LedgerStore<'_> {
 }
 
 /// Every call reads this, so it is also where a process learns that the schema has moved on.
-fn usage(store: &Store, sql: Sql, deployment: &str, mandate: &str) -> Result<Usage> {
-    let jti = jti_of(mandate);
+fn usage(store: &Store, sql: Sql, deployment: &str, mandate: &str, principal: Option<&str>) -> Result<Usage> {
+    let (jti, principal) = (jti_of(mandate), principal.map(principal_stop));
     // A stop's file is removed after its row is committed, so the file is looked for first.
-    let has_stop_file = store.ledger().has_stop_file(deployment, &[ALL_MANDATES, mandate, jti])?;
+    let stops = [principal.as_deref(), Some(ALL_MANDATES), Some(mandate), Some(jti)];
+    let stop_file = store.ledger().first_stop_file(deployment, stops.into_iter().flatten())?;
     let query = format!(
         "SELECT {}, EXISTS (SELECT 1 FROM stops WHERE deployment = ?1 AND mandate IN ('', ?2, ?3)),
                 coalesce(max(is_revoked), 0),
                 CAST(coalesce(sum(spent) FILTER (WHERE id = ?2 OR is_shared_by_jti = 1), 0) AS BIGINT),
-                CAST(coalesce(sum(calls) FILTER (WHERE id = ?2 OR is_shared_by_jti = 1), 0) AS BIGINT)
+                CAST(coalesce(sum(calls) FILTER (WHERE id = ?2 OR is_shared_by_jti = 1), 0) AS BIGINT),
+                EXISTS (SELECT 1 FROM stops WHERE deployment = ?1 AND mandate = ?4)
          FROM mandates WHERE deployment = ?1 AND id IN (?2, ?3)",
         sql.version()
     );
-    sql.one(&query, params![deployment, mandate, jti], |row| {
+    sql.one(&query, params![deployment, mandate, jti, principal], |row| {
         check_version(row.get(0)?)?;
-        let revoked = has_stop_file || row.get(1)? || row.get(2)?;
-        Ok(Usage { revoked, spent: row.get(3)?, calls: row.get(4)? })
+        let is_principal_revoked = row.get(5)? || (stop_file.is_some() && stop_file == principal.as_deref());
+        let revoked = is_principal_revoked || stop_file.is_some() || row.get(1)? || row.get(2)?;
+        Ok(Usage { revoked, is_principal_revoked, spent: row.get(3)?, calls: row.get(4)? })
     })
 }
 
@@ -108,7 +126,11 @@ fn issued(sql: Sql, deployment: &str, holder: &str, now_ms: i64) -> Result<Issue
 
 impl Ledger<'_> {
     pub(crate) fn usage(&self, mandate: &str) -> Result<Usage> {
-        usage(self.store, self.sql, self.account.deployment, mandate)
+        usage(self.store, self.sql, self.account.deployment, mandate, None)
+    }
+
+    pub(crate) fn usage_of(&self, mandate: &Mandate) -> Result<Usage> {
+        usage(self.store, self.sql, self.account.deployment, &mandate.id, Some(&mandate.principal))
     }
 
     pub(crate) fn issued(&self, holder: &str, now_ms: i64) -> Result<Issued> {

@@ -48,7 +48,7 @@ pub(crate) use approvals::{RequestRow, RequestState};
 pub(crate) use controls::{Control, ControlKind, Reach};
 pub(crate) use erasure::StoredText;
 pub(crate) use erasure::mandate_hash;
-pub(crate) use events::{ObservedEvent, Position, StoredEvent, scrub};
+pub(crate) use events::{MadeBy, ObservedEvent, Position, StoredEvent, scrub};
 pub(crate) use findings::StoredFinding;
 pub(crate) use heads::{HEADS_FOLDER, NotedHead};
 pub(crate) use holds::StoredHold;
@@ -61,7 +61,7 @@ pub(crate) use pins::{Pin, PinningMode};
 pub(crate) use scores::Scored;
 pub(crate) use session_state::Sealed;
 pub(crate) use sessions::{BlockState, Fidelity, SessionRecord, State};
-pub(crate) use stops::{ALL_MANDATES, STOPS_FOLDER};
+pub(crate) use stops::{ALL_MANDATES, STOPS_FOLDER, folded_principal, principal_stop, stopped_principal};
 
 /// The one way from async code into the store: runs `work` on a thread where it holds up no other task.
 pub(crate) async fn blocking<T: Send + 'static>(

@@ -6,6 +6,8 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::sql::{Sql, params};
 use super::{Backend, Durability, Ledger, LedgerStore, Result};
 use crate::event::short_hash;
@@ -15,6 +17,24 @@ use crate::{atomic_file, host};
 pub(crate) const ALL_MANDATES: &str = "";
 /// In the state folder.
 pub(crate) const STOPS_FOLDER: &str = "stops";
+
+/// Before a name, in place of a mandate's id: every mandate of that principal, in every tenant.
+const PRINCIPAL: &str = "principal\t";
+
+/// The same for all spellings of a name that differ only in letter case, composition or surrounding space.
+pub(crate) fn folded_principal(name: &str) -> String {
+    name.trim().to_lowercase().nfc().collect()
+}
+
+/// What stands for a principal among the stops.
+pub(crate) fn principal_stop(name: &str) -> String {
+    format!("{PRINCIPAL}{}", super::key(&folded_principal(name)))
+}
+
+/// The principal that a stop is for, if it is for one.
+pub(crate) fn stopped_principal(stop: &str) -> Option<&str> {
+    stop.strip_prefix(PRINCIPAL)
+}
 
 const WITHOUT_RECEIPT: &str = "SELECT mandate FROM stops WHERE deployment = ? AND has_receipt = 0";
 
@@ -35,6 +55,16 @@ impl LedgerStore<'_> {
         add_file().or_else(|_| add_row())
     }
 
+    /// Every stop that is in force, in order.
+    pub(crate) fn stops(&self, deployment: &str) -> Result<Vec<String>> {
+        let mut stops = self.stop_files(deployment)?;
+        let query = "SELECT mandate FROM stops WHERE deployment = ?";
+        stops.extend(self.store.read(|sql| sql.all(query, params![deployment], |row| row.get::<String>(0)))?);
+        stops.sort();
+        stops.dedup();
+        Ok(stops)
+    }
+
     pub(crate) fn has_stops_without_receipt(&self, deployment: &str) -> Result<bool> {
         Ok(!self.stop_files(deployment)?.is_empty()
             || self.store.read(|sql| sql.exists(WITHOUT_RECEIPT, params![deployment]))?)
@@ -49,17 +79,22 @@ impl LedgerStore<'_> {
         Ok(())
     }
 
-    pub(super) fn has_stop_file(&self, deployment: &str, mandates: &[&str]) -> Result<bool> {
-        let Some(folder) = self.stops_folder(deployment) else { return Ok(false) };
+    /// The first of these stops that has a file.
+    pub(super) fn first_stop_file<'a>(
+        &self,
+        deployment: &str,
+        mandates: impl Iterator<Item = &'a str>,
+    ) -> Result<Option<&'a str>> {
+        let Some(folder) = self.stops_folder(deployment) else { return Ok(None) };
         if !folder.try_exists()? {
-            return Ok(false);
+            return Ok(None);
         }
         for mandate in mandates {
             if folder.join(file_name(mandate)).try_exists()? {
-                return Ok(true);
+                return Ok(Some(mandate));
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     pub(super) fn stop_files(&self, deployment: &str) -> Result<Vec<String>> {
@@ -94,10 +129,10 @@ impl Ledger<'_> {
         Ok(mandates)
     }
 
-    /// Lifts the stop on all mandates. Those that were revoked by id stay revoked.
-    pub(crate) fn lift_stop(&self) -> Result<()> {
+    /// Lifts the stop on all mandates, or on a principal. Every other stop stays.
+    pub(crate) fn lift_stop(&self, stop: &str) -> Result<()> {
         let delete = "DELETE FROM stops WHERE deployment = ? AND mandate = ? AND has_receipt = 1";
-        self.run(delete, params![self.account.deployment, ALL_MANDATES]).map(drop)
+        self.run(delete, params![self.account.deployment, stop]).map(drop)
     }
 }
 

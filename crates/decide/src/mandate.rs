@@ -71,6 +71,14 @@ impl Mandate {
         self.claims.get(name).map(Vec::as_slice).unwrap_or_default()
     }
 
+    /// The refusal for any mandate of a principal who has been revoked.
+    pub fn principal_revoked(&self) -> Denial {
+        let name = text::excerpt(&self.principal, 200);
+        let reason =
+            format!("the access of `{name}` was revoked; nothing runs until an administrator renews it");
+        Denial::new(DenialCode::MandateRevoked, reason)
+    }
+
     pub fn check_in_force(&self, revoked: bool, now_ms: i64) -> Result<(), Denial> {
         if revoked {
             let reason = "the mandate was revoked; nothing runs until the person renews it";

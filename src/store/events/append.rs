@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use super::{CALL_JOIN_WINDOW_MS, ObservedEvent, RESULT_LIFETIME_MS};
+use super::{CALL_JOIN_WINDOW_MS, MadeBy, ObservedEvent, RESULT_LIFETIME_MS};
 use crate::event::{Event, Finding, Kind, Observer};
 use crate::store::sessions::{self, Seen};
 use crate::store::sql::{Param, Sql, Value, params};
@@ -19,6 +19,8 @@ struct PendingEvent {
     identity: String,
     findings: Vec<Finding>,
     call_id: Option<String>,
+    /// The deployment, the tenant and the principal.
+    made_by: [Option<String>; 3],
     /// The session that its observer named, which need not be the one that it is filed under.
     logged_under: String,
     /// Its row, once it has one. A repeated sighting gets none.
@@ -26,11 +28,14 @@ struct PendingEvent {
 }
 
 impl PendingEvent {
-    fn new(ObservedEvent { mut event, observer, identity, findings }: ObservedEvent) -> Self {
+    fn new(ObservedEvent { mut event, observer, identity, findings, made_by }: ObservedEvent) -> Self {
         event.session_id = key(&event.session_id).into_owned();
         let call_id = event.call_id().map(|id| key(id).into_owned());
         let (identity, logged_under) = (key(&identity).into_owned(), event.session_id.clone());
-        Self { event, observer, identity, findings, call_id, logged_under, seq: None }
+        let made_by = made_by.map_or_else(Default::default, |MadeBy { deployment, tenant, principal }| {
+            [deployment, tenant, principal].map(|name| Some(key(&name).into_owned()))
+        });
+        Self { event, observer, identity, findings, call_id, made_by, logged_under, seq: None }
     }
 
     fn is_unjoined(&self) -> bool {
@@ -178,8 +183,9 @@ fn insert(sql: Sql, mut new: Vec<&mut PendingEvent>, now_ms: i64) -> Result<()> 
         contents.push((event.kind == Kind::ToolResult).then(|| event.body.shift_remove("content")).flatten());
         bodies.push(serde_json::to_string(&event.body)?);
     }
-    let events =
-        new.iter().zip(&bodies).map(|(PendingEvent { event, observer, identity, call_id, .. }, body)| {
+    let events = new.iter().zip(&bodies).map(
+        |(PendingEvent { event, observer, identity, call_id, made_by, .. }, body)| {
+            let [deployment, tenant, principal] = made_by;
             [
                 event.event_id.value(),
                 event.session_id.value(),
@@ -192,11 +198,15 @@ fn insert(sql: Sql, mut new: Vec<&mut PendingEvent>, now_ms: i64) -> Result<()> 
                 call_id.value(),
                 identity.value(),
                 body.value(),
+                deployment.value(),
+                tenant.value(),
+                principal.value(),
             ]
-        });
+        },
+    );
     let mut seqs: Vec<i64> = sql.over(
         "INSERT INTO events (event_id, session_id, time_ms, parent_id, zone, content_hash, kind, observer,
-                             call_id, identity, body)
+                             call_id, identity, body, deployment, tenant, principal)
          VALUES ... RETURNING seq",
         events,
         |row| row.get(0),
@@ -212,7 +222,10 @@ fn insert(sql: Sql, mut new: Vec<&mut PendingEvent>, now_ms: i64) -> Result<()> 
 }
 
 /// Gives a repeated sighting the id and time of the first, and remembers the id that it came with.
-fn merge_into_first(sql: Sql, PendingEvent { event, identity, .. }: &mut PendingEvent) -> Result<()> {
+fn merge_into_first(
+    sql: Sql,
+    PendingEvent { event, identity, made_by, .. }: &mut PendingEvent,
+) -> Result<()> {
     let (seq, event_id, time_ms): (i64, String, i64) = sql.one(
         "SELECT seq, event_id, time_ms FROM events WHERE session_id = ? AND identity = ?",
         params![event.session_id, *identity],
@@ -222,6 +235,12 @@ fn merge_into_first(sql: Sql, PendingEvent { event, identity, .. }: &mut Pending
         sql.queue(
             "INSERT INTO event_aliases (seq, alias) VALUES (?, ?) ON CONFLICT DO NOTHING",
             params![seq, event.event_id],
+        )?;
+    }
+    if let [deployment, tenant, Some(principal)] = made_by {
+        sql.queue(
+            "UPDATE events SET deployment = ?, tenant = ?, principal = ? WHERE seq = ? AND principal IS NULL",
+            params![*deployment, *tenant, *principal, seq],
         )?;
     }
     (event.event_id, event.timestamp_ms) = (event_id, time_ms);

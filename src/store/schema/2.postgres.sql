@@ -56,11 +56,20 @@ UPDATE mandates SET is_shared_by_jti = 1 WHERE holder IS NULL;
 -- Revocations. They are added without the ledger's lock, and get their receipt afterwards.
 CREATE TABLE stops (
     deployment  TEXT COLLATE "C" NOT NULL,
-    -- A mandate's id or a token's `jti`; empty for all of the deployment's mandates.
+    -- A mandate's id or a token's `jti`; empty for all of the deployment's mandates; or `principal`, a tab and a name.
     mandate     TEXT COLLATE "C" NOT NULL,
     has_receipt BIGINT NOT NULL,
     PRIMARY KEY (deployment, mandate)
 );
+
+-- Who made the call that a gateway's event is about. Null in other observers' events, and in those of format 1.
+ALTER TABLE events ADD COLUMN deployment TEXT COLLATE "C";
+ALTER TABLE events ADD COLUMN tenant TEXT COLLATE "C";
+ALTER TABLE events ADD COLUMN principal TEXT COLLATE "C";
+CREATE INDEX calls_by_time ON events (deployment, tenant, time_ms) WHERE kind = 'tool_call' AND principal IS NOT NULL;
+CREATE INDEX events_by_age ON events (deployment, time_ms) WHERE deployment IS NOT NULL;
+CREATE TRIGGER events_keep_their_caller BEFORE UPDATE OF deployment, tenant, principal ON events
+FOR EACH ROW WHEN (old.principal IS NOT NULL) EXECUTE FUNCTION refuse_change();
 
 -- The hash of each withheld definition as it was last shown to the person.
 CREATE TABLE tool_reviews (
