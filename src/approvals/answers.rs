@@ -139,9 +139,12 @@ impl ApprovalQueue {
     }
 
     /// Forgets a no. It approves nothing: the call or value is decided afresh when it comes again.
-    ///
-    /// This loosens, so the caller has it authorized first.
-    pub(crate) fn lift(&self, Liftable { id, tenant, .. }: &Liftable) -> miette::Result<()> {
+    pub(crate) fn lift(
+        &self,
+        Liftable { id, tenant, title }: &Liftable,
+        authorize: impl FnOnce(&str, serde_json::Value) -> miette::Result<()>,
+    ) -> miette::Result<()> {
+        authorize("approvals lift", serde_json::json!({"id": id, "about": title}))?;
         let lift = |tx: &Transaction| {
             if let Some(filed) = self.request_in(tx, id)? {
                 for other in self.requests_for_same_value(tx, &filed.request, true)? {

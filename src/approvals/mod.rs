@@ -7,9 +7,11 @@ pub(crate) mod additions;
 mod answers;
 mod background;
 mod codes;
+mod commands;
 mod configs;
 mod enrolment;
 mod roster;
+mod status;
 mod view;
 mod webhook;
 
@@ -20,6 +22,7 @@ use miette::{IntoDiagnostic, bail, miette};
 
 pub(crate) use background::Background;
 pub(crate) use enrolment::NewKey;
+pub(crate) use status::Status;
 pub(crate) use view::{RequestView, Row};
 
 use crate::audit::{ReceiptWriter, Transaction};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{ApprovalQueue, StoredRequest};
+use super::{ApprovalQueue, Status, StoredRequest};
 use crate::decide::{Level, Operation};
 use crate::identity::{Addition, Change, Grant, RequestKind, Subject};
 use crate::json::Json;
@@ -20,7 +20,7 @@ const HIDDEN: [&str; 2] = ["[secret ", WHOLE_TEXT];
 pub(crate) struct RequestView {
     pub(crate) id: String,
     pub(crate) kind: RequestKind,
-    pub(crate) state: RequestState,
+    pub(crate) state: Status,
     pub(crate) title: String,
     pub(crate) tenant: String,
     pub(crate) principal: Option<String>,
@@ -38,7 +38,7 @@ pub(crate) struct RequestView {
     /// What the agent wrote.
     pub(crate) untrusted: Vec<Row>,
     pub(crate) facts: Vec<Row>,
-    /// A config against the version that was signed last, as a unified diff.
+    /// As a unified diff: a config against the version that was signed last, or what a command would accept.
     pub(crate) changes: Vec<String>,
     /// What the signature covers.
     pub(crate) hash: String,
@@ -76,16 +76,14 @@ fn shown(text: &str) -> String {
 }
 
 impl ApprovalQueue {
-    pub(crate) fn view(
-        &self,
-        StoredRequest { request, state, proof }: &StoredRequest,
-    ) -> Result<RequestView> {
+    pub(crate) fn view(&self, filed: &StoredRequest) -> Result<RequestView> {
+        let StoredRequest { request, state, proof } = filed;
         let hash = request.subject.hash();
         let item = proof.as_ref().and_then(|proof| proof.item(&request.id, &hash));
         let mut view = RequestView {
             id: request.id.clone(),
             kind: request.subject.kind(),
-            state: *state,
+            state: filed.status(),
             title: String::new(),
             tenant: shown(&request.tenant),
             principal: None,
@@ -130,7 +128,7 @@ impl ApprovalQueue {
                     )
                 }));
             }
-            Subject::Command { details, .. } => view.trusted = Row::flattened("", details),
+            Subject::Command { details, .. } => view.show_details("", details),
             Subject::Roster { change: Change::Enrol(new), .. } => {
                 let lines = [("terms", new.terms.to_string()), (new.key.channel(), new.key.id())];
                 view.trusted = lines.map(|(name, text)| Row::new(name, &text.into())).into();
@@ -161,6 +159,30 @@ impl RequestView {
                 true => self.trusted.push(Row { origin: Some(shown(&value.origin)), ..row }),
                 false => self.untrusted.push(row),
             }
+        }
+    }
+
+    /// A row for each leaf of a command's details. A member named `diff` is shown as one, under its sibling `name`.
+    fn show_details(&mut self, path: &str, details: &Json) {
+        match details {
+            Json::Object(members) => {
+                let dot = if path.is_empty() { "" } else { "." };
+                for (name, member) in members {
+                    let Some(diff) = member.as_str().filter(|_| name == "diff") else {
+                        self.show_details(&format!("{path}{dot}{name}"), member);
+                        continue;
+                    };
+                    let heading = details.get("name").and_then(Json::as_str).unwrap_or(path);
+                    self.changes.push(format!("# {}", shown(heading)));
+                    self.changes.extend(diff.lines().skip_while(|line| !line.starts_with("@@")).map(shown));
+                }
+            }
+            Json::List(items) if items.iter().any(|item| matches!(item, Json::Object(_))) => {
+                for (at, item) in items.iter().enumerate() {
+                    self.show_details(&format!("{path}[{at}]"), item);
+                }
+            }
+            leaf => self.trusted.push(Row::new(path, leaf)),
         }
     }
 

@@ -117,13 +117,9 @@ pub(super) fn run(Options { command, signer, target }: &Options) -> miette::Resu
         }
         Command::Lift { id } => {
             let no = commands.queue.liftable(id)?;
-            authorize::deployment_as(
-                &commands.deployment,
-                signer,
-                "approvals lift",
-                json!({"id": no.id, "about": no.title}),
-            )?;
-            commands.queue.lift(&no)?;
+            commands.queue.lift(&no, |act, details| {
+                authorize::deployment_as(&commands.deployment, signer, act, details)
+            })?;
             target.print(
                 &json!({"id": no.id, "state": "lifted"}),
                 "Lifted. It is decided afresh when it comes again.",
@@ -145,7 +141,10 @@ pub(super) fn run(Options { command, signer, target }: &Options) -> miette::Resu
 impl Commands<'_> {
     fn shown(&self, filed: &StoredRequest) -> miette::Result<RequestReport> {
         let background = block_on(self.deployment.background(&filed.request))?;
-        Ok(RequestReport { view: self.queue.view(filed).into_diagnostic()?, background })
+        let roster = self.queue.roster().into_diagnostic()?;
+        let view =
+            self.queue.checked_view(filed, &roster, Some(&self.deployment.config)).into_diagnostic()?;
+        Ok(RequestReport { view, background })
     }
 
     fn present(&self, filed: &StoredRequest) -> miette::Result<()> {
@@ -158,7 +157,10 @@ impl Commands<'_> {
 
     fn list(&self, all: bool) -> miette::Result<ExitCode> {
         let requests = self.queue.all_requests((!all).then_some(RequestState::Pending))?;
-        let sheets = requests.iter().map(|(queue, filed)| queue.view(filed).into_diagnostic());
+        let (roster, config) = (self.queue.roster().into_diagnostic()?, &*self.deployment.config);
+        let sheets = requests
+            .iter()
+            .map(|(queue, filed)| queue.checked_view(filed, &roster, Some(config)).into_diagnostic());
         let sheets = sheets.collect::<miette::Result<Vec<_>>>()?;
         let lines: Vec<_> = sheets.iter().map(request_view::line).collect();
         self.target.print(

@@ -9,8 +9,6 @@ use serde_json::Value;
 use super::signer::Signer;
 use crate::approvals::ApprovalQueue;
 use crate::deployment::{Deployment, Loss};
-use crate::identity::Subject;
-use crate::json::Json;
 
 pub(super) use crate::approvals::DEFAULT_TENANT;
 pub(super) use crate::approvals::MONITOR;
@@ -64,9 +62,6 @@ fn record(
     act: &str,
     details: &Value,
 ) -> miette::Result<()> {
-    let subject = Subject::Command { act: act.to_owned(), details: Json::from(details) };
-    let request = queue.draft(tenant, subject).into_diagnostic()?;
-    let is_guarded = queue.roster().into_diagnostic()?.is_guarded();
-    let proof = is_guarded.then(|| signer.obtain(queue, &request)).transpose()?;
-    queue.record_command(&request, proof.as_ref())
+    let request = queue.command_request(tenant, act, details)?;
+    queue.authorize(&request, || signer.obtain(queue, &request))
 }

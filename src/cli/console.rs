@@ -1,5 +1,6 @@
 //! `intentplane console`.
 
+use std::io::IsTerminal;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
 
@@ -67,10 +68,11 @@ async fn serve(
             "The console is at {origin}. Approvers sign in there with their passkey."
         )),
     }
-    let show_link: ShowLink = Box::new(move |link| match as_json {
+    let show = Box::new(move |link: &str| match as_json {
         true => output::say(json!({"link": link})),
-        false => output::say(format_args!("To look without one, open this link. It works once:\n  {link}")),
+        false => output::say(format_args!("Without one, open this link. It works once:\n  {link}")),
     });
+    let show_link = ShowLink { show, is_on_terminal: std::io::stdout().is_terminal() };
     let console =
         Console::new(queue, deployment, origin.to_owned(), &aliases, (!options.no_link).then_some(show_link));
     let service = TowerToHyperService::new(console.into_diagnostic()?.router());

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use crate::approvals::Background;
 use crate::approvals::RequestView;
 use crate::approvals::Row;
+use crate::identity::RequestKind;
 
 /// Its line in a list.
 pub(super) fn line(view: &RequestView) -> String {
@@ -29,7 +30,9 @@ pub(super) fn body(view: &RequestView) -> String {
     section(&mut text, "Written by the agent, from no trusted source:", "> ", &view.untrusted);
     section(&mut text, "On record:", "", &view.facts);
     if !view.changes.is_empty() {
-        let _ = writeln!(text, "\nChanges since it was last signed:\n{}", view.changes.join("\n"));
+        let heading =
+            if view.kind == RequestKind::Config { "Changes since it was last signed" } else { "Changes" };
+        let _ = writeln!(text, "\n{heading}:\n{}", view.changes.join("\n"));
     }
     text
 }

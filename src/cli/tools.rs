@@ -40,12 +40,20 @@ enum Command {
         #[arg(long, value_name = "CODE")]
         shown: Option<String>,
     },
+    /// Refuse the new definition of one tool, or of all of a server's: it stays withheld, with no further notice
+    Refuse {
+        /// The server's name in the config
+        server: String,
+        /// The server's own name for the tool
+        tool: Option<String>,
+    },
 }
 
 pub(super) fn run(Options { command, target }: &Options) -> Result<ExitCode> {
     match command {
         Command::List { server } => list(target, server.as_deref()),
         Command::Accept { server, tool, shown } => accept(target, server, tool.as_deref(), shown.as_deref()),
+        Command::Refuse { server, tool } => refuse(target, server, tool.as_deref()),
     }
 }
 
@@ -96,12 +104,8 @@ fn accept(target: &Target, server: &str, tool: Option<&str>, shown: Option<&str>
             }
             Review::NeverShown | Review::Shown => {}
         }
-        super::authorize::deployment(
-            &deployment,
-            "tools accept",
-            json!({"server": server.name, "tools": tools}),
-        )?;
-        changes.accept(&deployment)?;
+        changes
+            .accept(&deployment, |act, details| super::authorize::deployment(&deployment, act, details))?;
     }
     match (target.json, tools.len()) {
         (true, _) => output::json(&json!({"server": server.name, "accepted": tools}))?,
@@ -109,6 +113,21 @@ fn accept(target: &Target, server: &str, tool: Option<&str>, shown: Option<&str>
         (false, _) => say("Accepted. Running gateways use the new definitions within a second."),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn refuse(target: &Target, server: &str, tool: Option<&str>) -> Result<ExitCode> {
+    let deployment = target.open()?;
+    let changes = Changes::on_record(&deployment, &server_named(&deployment, server)?.name, tool, None)?;
+    changes.refuse(&deployment, None)?;
+    let names: Vec<_> = changes.report.tools.iter().map(|tool| tool.name.as_str()).collect();
+    let text = match names.is_empty() {
+        true => "No change is waiting.".to_owned(),
+        false => format!(
+            "Refused: {}. To accept one after all, name it to `tools accept`.",
+            printable(&names.join(", "))
+        ),
+    };
+    target.print(&json!({"server": server, "refused": names}), text)
 }
 
 fn confirm() -> Result<bool> {

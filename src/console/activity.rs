@@ -1,46 +1,32 @@
-//! Sessions and their timelines.
+//! The pulse, and the timelines of sessions.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::sign_in::Viewer;
-use super::{Console, Reply, requests};
+use super::{ApiError, Console, Reply, acts, findings, outcomes, requests, sessions};
+use crate::event::Kind;
 use crate::store::{Position, RequestState, StoredEvent};
 use crate::text;
 
 const PAGE: u32 = 100;
-/// How much of each text and list in an event goes to the page.
+/// How much of each text and list in an event goes into a timeline. The page asks for the rest when the row is opened.
 const MAX_TEXT_BYTES: usize = 4096;
 const MAX_ITEMS: usize = 64;
 
-/// What the page asks every few seconds, to learn whether anything has changed.
+/// What the page asks every few seconds: who the viewer is now, and what waits for them.
 pub(super) fn pulse(console: &Console, viewer: &Viewer, _: IgnoredAny) -> Reply {
     let waiting = requests::visible(console, viewer, Some(RequestState::Pending))?;
     let (store, deployment) = (&console.queue.store, console.deployment.as_ref());
     Ok(json!({
         "name": viewer.approver.as_ref().map(|approver| &approver.terms.name),
         "sees_all": viewer.sees_all(),
+        "cannot_loosen": acts::obstacle(console, viewer)?,
         "config": deployment.map(|deployment| &deployment.id),
         "waiting": waiting.iter().map(|(_, filed)| &filed.request.id).collect::<Vec<_>>(),
         "latest_event": viewer.sees_all().then(|| store.events().latest_seq()).transpose()?,
     }))
-}
-
-#[derive(Deserialize)]
-pub(super) struct SessionsPage {
-    before: Option<(i64, String)>,
-}
-
-pub(super) fn sessions(console: &Console, viewer: &Viewer, SessionsPage { before }: SessionsPage) -> Reply {
-    viewer.must_see_all()?;
-    let sessions = console
-        .queue
-        .store
-        .sessions()
-        .page(before.as_ref().map(|(time_ms, id)| (*time_ms, id.as_str())), PAGE)?;
-    let next = sessions.get(PAGE as usize - 1).map(|last| (last.last_ms, &last.session_id));
-    Ok(json!({"items": sessions, "next": next}))
 }
 
 #[derive(Deserialize)]
@@ -59,28 +45,58 @@ pub(super) fn timeline(
     let entries = store.events().entries_before(session.as_deref(), before, PAGE)?;
     let next = entries.get(PAGE as usize - 1).map(|last| last.position);
     let record = session.map(|id| store.sessions().get(&id)).transpose()?.flatten();
-    Ok(json!({"session": record, "items": entries.into_iter().map(shown).collect::<Vec<_>>(), "next": next}))
+    let record = record.map(|record| sessions::outline(store, &record)).transpose()?;
+    let outcomes = outcomes::of_unanswered(console, entries.iter())?;
+    let items = entries.into_iter().map(|mut entry| {
+        let is_cut = entry.event.body.values_mut().fold(false, |is_cut, member| shorten(member) | is_cut);
+        let outcome = entry.event.call_id().and_then(|call| outcomes.get(call));
+        shown(entry, is_cut, outcome.map(String::as_str))
+    });
+    Ok(json!({"session": record, "items": Vec::from_iter(items), "next": next}))
+}
+
+#[derive(Deserialize)]
+pub(super) struct EventNumber {
+    seq: i64,
+}
+
+pub(super) fn event(console: &Console, viewer: &Viewer, EventNumber { seq }: EventNumber) -> Reply {
+    viewer.must_see_all()?;
+    let entry = console.queue.store.events().entry(seq)?;
+    entry.map(whole).ok_or_else(|| ApiError::missing("The event log no longer holds this event."))
+}
+
+pub(super) fn whole(entry: StoredEvent) -> Value {
+    shown(entry, false, None)
 }
 
 /// The whole body goes along, so a field that a detector adds shows without a change here.
-pub(super) fn shown(StoredEvent { position, observer, mut event, .. }: StoredEvent) -> Value {
-    event.body.values_mut().for_each(shorten);
-    json!({"seq": position.seq, "observer": observer, "event": event})
+fn shown(
+    StoredEvent { position, observer, event, .. }: StoredEvent,
+    is_cut: bool,
+    outcome: Option<&str>,
+) -> Value {
+    let title = (event.kind == Kind::Finding).then(|| findings::title(&event));
+    let outcome = outcome.or(event.text("outcome"));
+    json!({"seq": position.seq, "observer": observer, "event": event, "title": title, "is_cut": is_cut, "outcome": outcome})
 }
 
-fn shorten(value: &mut Value) {
+/// Says whether it left anything out.
+fn shorten(value: &mut Value) -> bool {
     match value {
         Value::String(whole) if whole.len() > MAX_TEXT_BYTES => {
             *whole = format!("{}… [{} bytes in all]", text::head(whole, MAX_TEXT_BYTES), whole.len());
+            true
         }
         Value::Array(items) => {
-            if items.len() > MAX_ITEMS {
+            let is_long = items.len() > MAX_ITEMS;
+            if is_long {
                 let note = format!("… [{} items in all]", items.len());
                 items.splice(MAX_ITEMS.., [note.into()]);
             }
-            items.iter_mut().for_each(shorten);
+            items.iter_mut().fold(is_long, |is_cut, item| shorten(item) | is_cut)
         }
-        Value::Object(members) => members.values_mut().for_each(shorten),
-        _ => {}
+        Value::Object(members) => members.values_mut().fold(false, |is_cut, member| shorten(member) | is_cut),
+        _ => false,
     }
 }

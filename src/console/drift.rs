@@ -4,8 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::sign_in::Viewer;
-use super::{Console, Reply, activity};
-use crate::event::Kind;
+use super::{Console, Reply};
 use crate::monitor::controls::ActiveControls;
 use crate::monitor::files::project_of;
 use crate::monitor::settings::Setting;
@@ -16,22 +15,11 @@ const LATEST_CALLS: u32 = 400;
 #[derive(Deserialize)]
 pub(super) struct SessionQuery {
     session: String,
-    call: Option<String>,
 }
 
-/// The scores, or with `call` that call and its findings.
-pub(super) fn show(
-    console: &Console,
-    viewer: &Viewer,
-    SessionQuery { session, call }: SessionQuery,
-) -> Reply {
+pub(super) fn show(console: &Console, viewer: &Viewer, SessionQuery { session }: SessionQuery) -> Reply {
     viewer.must_see_all()?;
     let store = &console.queue.store;
-    if let Some(call) = call {
-        let entries = store.events().entries_of_call(&session, &call)?.into_iter();
-        let telling = entries.filter(|entry| matches!(entry.event.kind, Kind::ToolCall | Kind::Finding));
-        return Ok(Value::from_iter(telling.map(activity::shown)));
-    }
     let project =
         store.sessions().get(&session)?.and_then(|record| record.cwd).map(|cwd| project_of(cwd.as_ref()));
     let in_force = ActiveControls::new(store.monitor().controls_for(&session, project.as_deref())?);

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::sign_in::Viewer;
-use super::{Console, Reply, activity};
+use super::{Console, Reply, outcomes};
 use crate::event::{Event, Kind, Severity};
 use crate::store::{Position, Result, Store, StoredEvent};
 use crate::text::head;
 
-/// The graph has this many of the latest events, and this many older calls that have findings.
+/// The graph has this many of the latest events, and this many older calls that have findings or were blocked.
 const LATEST_EVENTS: u32 = 300;
 const FLAGGED_CALLS: u32 = 20;
 const MAX_LABEL_BYTES: usize = 120;
@@ -28,7 +28,13 @@ struct Node<'a> {
     /// For a call: `allow`, `ask`, `deny`, or `unapproved` if all that it lacked was an approval.
     decision: Option<&'a str>,
     severity: Option<Severity>,
-    entry: serde_json::Value,
+    /// What became of a call that got no answer.
+    outcome: Option<&'a str>,
+    call: Option<&'a str>,
+    #[serde(flatten)]
+    position: Position,
+    /// How many steps just before it are not among the nodes.
+    omitted: i64,
 }
 
 #[derive(Deserialize)]
@@ -38,19 +44,39 @@ pub(super) struct SessionQuery {
 
 pub(super) fn draw(console: &Console, viewer: &Viewer, SessionQuery { session }: SessionQuery) -> Reply {
     viewer.must_see_all()?;
-    let entries = gather(&console.queue.store, &session)?;
-    Ok(json!({"nodes": nodes(&entries)}))
+    let store = &console.queue.store;
+    let (entries, whole_from) = gather(store, &session)?;
+    let outcomes = outcomes::of_unanswered(console, entries.values())?;
+    let mut nodes = nodes(&entries, &outcomes);
+    if let Some(whole_from) = whole_from {
+        let mut previous = None;
+        for node in nodes.iter_mut().filter(|node| node.kind != Kind::ToolResult) {
+            node.omitted = store.events().steps_between(&session, previous, node.position)?;
+            if node.position >= whole_from {
+                break;
+            }
+            previous = Some(node.position);
+        }
+    }
+    Ok(json!({"nodes": nodes}))
 }
 
 type Entries = BTreeMap<Position, StoredEvent>;
 
-fn gather(store: &Store, session: &str) -> Result<Entries> {
+/// With the place from which on no event is missing, if any is before it.
+fn gather(store: &Store, session: &str) -> Result<(Entries, Option<Position>)> {
     let keyed = |entries: Vec<StoredEvent>| entries.into_iter().map(|entry| (entry.position, entry));
-    let mut entries: Entries =
-        keyed(store.events().entries_before(Some(session), None, LATEST_EVENTS)?).collect();
-    for call in store.events().flagged_calls(session, FLAGGED_CALLS)? {
+    let latest = store.events().entries_before(Some(session), None, LATEST_EVENTS)?;
+    let whole_from = latest.get(LATEST_EVENTS as usize - 1).map(|oldest| oldest.position);
+    let mut entries: Entries = keyed(latest).collect();
+    let mut calls = store.events().flagged_calls(session, FLAGGED_CALLS)?;
+    calls.extend(store.events().blocked_calls(session, FLAGGED_CALLS)?);
+    // The latest events may begin in the middle of a call.
+    calls.extend(entries.values().next().and_then(|oldest| oldest.event.call_id()).map(str::to_owned));
+    for call in calls {
         entries.extend(keyed(store.events().entries_of_call(session, &call)?));
     }
+    entries.extend(keyed(Vec::from_iter(store.events().first_prompt(session)?)));
     let events = || entries.values().map(|entry| &entry.event);
     let mut known: BTreeSet<_> = events().map(|event| event.event_id.as_str()).collect();
     let missing: Vec<_> = (events().rev())
@@ -69,11 +95,11 @@ fn gather(store: &Store, session: &str) -> Result<Entries> {
         ));
         entries.insert(source.position, source);
     }
-    Ok(entries)
+    Ok((entries, whole_from))
 }
 
 /// Decisions, findings and interventions are not steps: they mark the step that they are about.
-fn nodes(entries: &Entries) -> Vec<Node<'_>> {
+fn nodes<'a>(entries: &'a Entries, outcomes: &'a HashMap<String, String>) -> Vec<Node<'a>> {
     let events = || entries.values().map(|entry| &entry.event);
     let calls: HashMap<_, &Event> = events()
         .filter(|event| event.kind == Kind::ToolCall)
@@ -100,7 +126,10 @@ fn nodes(entries: &Entries) -> Vec<Node<'_>> {
                 sources: BTreeSet::new(),
                 decision: None,
                 severity: None,
-                entry: activity::shown(entry.clone()),
+                outcome: event.call_id().and_then(|call| outcomes.get(call)).map(String::as_str),
+                call: event.call_id(),
+                position: entry.position,
+                omitted: 0,
             }
         })
         .collect();

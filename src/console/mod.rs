@@ -1,12 +1,21 @@
-//! The web page on which people approve requests and see what happened. `docs/guide/approvals.md` describes it.
+//! The web page on which people approve requests and see what happened. `docs/guide/console.md` describes it.
 
 mod activity;
+mod acts;
+mod answered;
 mod drift;
+mod findings;
 mod graph;
+mod history;
+mod on_file;
+mod outcomes;
 mod records;
 mod requests;
 mod routes;
+mod sessions;
 mod sign_in;
+mod step;
+mod tools;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -33,7 +42,11 @@ pub(crate) struct Console {
 }
 
 /// Hands a fresh sign-in link to whoever started the console.
-pub(crate) type ShowLink = Box<dyn Fn(&str) + Send + Sync>;
+pub(crate) struct ShowLink {
+    pub(crate) show: Box<dyn Fn(&str) + Send + Sync>,
+    /// Otherwise the links may end up in a log, which an agent could read.
+    pub(crate) is_on_terminal: bool,
+}
 
 impl Console {
     /// `aliases` are other origins of the same socket, under which a proxy may address it.
@@ -61,9 +74,7 @@ impl Console {
 
     /// The deployment under its config as that is now, or as it was at the start while an edit is broken.
     fn deployment(&self) -> Result<Deployment, ApiError> {
-        let missing = || {
-            ApiError(StatusCode::NOT_FOUND, "Start the console with --config FILE to see this.".to_owned())
-        };
+        let missing = || ApiError::missing("Start the console with --config FILE to see this.");
         let deployment = self.deployment.clone().ok_or_else(missing)?;
         let config = Config::load(&deployment.config.path).map_or(deployment.config, Arc::new);
         Ok(Deployment { config, ..deployment })
@@ -87,6 +98,10 @@ type Reply = Result<Value, ApiError>;
 impl ApiError {
     fn refused(reason: impl ToString) -> Self {
         Self(StatusCode::FORBIDDEN, reason.to_string())
+    }
+
+    fn missing(reason: &str) -> Self {
+        Self(StatusCode::NOT_FOUND, reason.to_owned())
     }
 }
 

@@ -1,7 +1,6 @@
 //! Budgets, receipts and changed tools.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::sign_in::Viewer;
@@ -148,26 +147,4 @@ pub(super) fn chain(console: &Console, viewer: &Viewer, query: Query) -> Reply {
     Ok(
         json!({"verified": verified, "done": is_done || fault.is_some(), "fault": fault, "started_ms": started_ms, "head": head}),
     )
-}
-
-pub(super) fn tools(console: &Console, viewer: &Viewer, _: IgnoredAny) -> Reply {
-    viewer.must_see_all()?;
-    let deployment = console.deployment()?;
-    let report = |server: &crate::config::server::ServerConfig| {
-        let pins = deployment.store.pins().of_server(&deployment.id, &server.name)?;
-        // The page refreshes by itself, so only what it showed first counts as reviewed.
-        if deployment.store.pins().reviewed(&deployment.id, &server.name)?.is_empty() {
-            deployment.store.pins().note_reviewed(&deployment.id, &server.name, &pins)?;
-        }
-        let shown = crate::store::Pin::digest_of_all(&pins);
-        let changed = pins.iter().filter_map(|pin| {
-            Some(json!({"tool": pin.tool, "is_new": pin.pinned.is_none(), "diff": pin.diff()?}))
-        });
-        let unchanged =
-            pins.iter().filter(|pin| pin.offered.is_none() && !pin.tool.is_empty()).map(|pin| &pin.tool);
-        Ok(
-            json!({"server": server.name, "shown": shown, "changed": changed.collect::<Vec<_>>(), "unchanged": unchanged.collect::<Vec<_>>()}),
-        )
-    };
-    deployment.config.servers.iter().map(report).collect()
 }

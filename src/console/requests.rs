@@ -1,23 +1,25 @@
 //! Showing requests, and taking a passkey's signature on them.
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::json;
+use std::sync::Arc;
 
+use serde::Deserialize;
+use serde_json::{Map, json};
+
+use super::acts::Authorizer;
 use super::sign_in::{Answer, Viewer};
-use super::{ApiError, Console, Reply};
-use crate::approvals::ApprovalQueue;
-use crate::approvals::Background;
-use crate::approvals::StoredRequest;
+use super::{ApiError, Console, Reply, history, on_file};
+use crate::approvals::{ApprovalQueue, Background, RequestView, StoredRequest};
+use crate::config::Config;
 use crate::host;
-use crate::identity::{Approver, Credential, Grant, Proof, Request, RequestKind, Statement, Subject};
-use crate::store::RequestState;
+use crate::identity::{Approver, Grant, Proof, Request, RequestKind, Roster, Statement, Subject};
+use crate::store::{RequestState, StoreError};
 
 /// How many calls one passkey signature may cover. Each one's receipt holds the whole statement.
 const MAX_SIGNED_AT_ONCE: usize = 50;
-const MAX_ANSWERED_SHOWN: usize = 200;
+/// For how many of the cards that it still shows the page may ask what became of them.
+const MAX_FOLLOWED: usize = 200;
 
-fn is_visible(viewer: &Viewer, request: &Request) -> bool {
+pub(super) fn is_visible(viewer: &Viewer, request: &Request) -> bool {
     viewer.sees_all()
         || (viewer.sees(&request.tenant) && matches!(request.subject, Subject::Call(_) | Subject::Value(_)))
 }
@@ -40,30 +42,119 @@ fn find(console: &Console, viewer: &Viewer, id: &str) -> Result<(ApprovalQueue, 
     found.ok_or_else(|| ApiError::refused("This request is for other approvers."))
 }
 
-fn card(viewer: &Viewer, (queue, filed): &(ApprovalQueue, StoredRequest)) -> Reply {
-    let obstacle = viewer.approver.as_ref().and_then(|approver| approver.terms.obstacle(&filed.request));
-    Ok(json!({"view": queue.view(filed)?, "obstacle": obstacle}))
+/// What decides whether a yes still counts, read once for many requests.
+pub(super) struct Checker {
+    roster: Roster,
+    config: Option<Arc<Config>>,
 }
 
-pub(super) fn list(console: &Console, viewer: &Viewer, _: IgnoredAny) -> Reply {
-    let mut waiting = visible(console, viewer, Some(RequestState::Pending))?;
-    let count = waiting.len();
+impl Checker {
+    pub(super) fn new(console: &Console) -> Result<Self, StoreError> {
+        Ok(Self { roster: console.queue.roster()?, config: console.deployment().ok().map(|it| it.config) })
+    }
+
+    pub(super) fn view(
+        &self,
+        queue: &ApprovalQueue,
+        filed: &StoredRequest,
+    ) -> Result<RequestView, StoreError> {
+        queue.checked_view(filed, &self.roster, self.config.as_deref())
+    }
+
+    fn card(&self, viewer: &Viewer, (queue, filed): &(ApprovalQueue, StoredRequest)) -> Reply {
+        let obstacle = viewer.approver.as_ref().and_then(|approver| approver.terms.obstacle(&filed.request));
+        let view = self.view(queue, filed)?;
+        Ok(
+            json!({"view": view, "obstacle": obstacle, "names": on_file::names(&view), "differing": on_file::differing(&view)}),
+        )
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Followed {
+    #[serde(default)]
+    followed: Vec<String>,
+}
+
+/// The requests that wait, and the states of those on the page that no longer do.
+pub(super) fn list(console: &Console, viewer: &Viewer, Followed { followed }: Followed) -> Reply {
+    let (checker, mut waiting) =
+        (Checker::new(console)?, visible(console, viewer, Some(RequestState::Pending))?);
     // The agent can cause any number of refused values, so they must not push calls off the page.
     waiting.sort_by_key(|(_, filed)| filed.request.subject.kind() == RequestKind::Value);
-    let mut answered = visible(console, viewer, None)?;
-    answered.retain(|(_, filed)| filed.state != RequestState::Pending);
-    answered.sort_by_key(|(_, filed)| std::cmp::Reverse(filed.request.created_ms));
-    let line = |(queue, filed): &(ApprovalQueue, StoredRequest)| {
-        let view = queue.view(filed)?;
-        Ok(
-            json!({"id": view.id, "title": view.title, "value": view.value, "state": view.state, "grant": view.grant, "approver": view.approver, "created": view.created}),
-        )
+    let cards = waiting.iter().take(MAX_SIGNED_AT_ONCE).map(|each| checker.card(viewer, each));
+    let mut states = Map::new();
+    let is_waiting = |id: &String| waiting.iter().any(|(_, filed)| filed.request.id == *id);
+    for id in followed.into_iter().rev().filter(|id| !is_waiting(id)).take(MAX_FOLLOWED) {
+        let kept = console.queue.find_kept(&id)?.filter(|(_, filed)| is_visible(viewer, &filed.request));
+        let view = kept.map(|(queue, filed)| checker.view(&queue, &filed)).transpose()?;
+        states.insert(id, view.map_or("closed", |view| view.state.name()).into());
+    }
+    Ok(json!({"count": waiting.len(), "waiting": cards.collect::<Result<Vec<_>, _>>()?, "states": states}))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Lookup {
+    id: String,
+    /// Only the card, which is quick to make.
+    #[serde(default)]
+    brief: bool,
+}
+
+/// A request that the store no longer keeps has no card, but it has a history.
+pub(super) fn show(console: &Console, viewer: &Viewer, Lookup { id, brief }: Lookup) -> Reply {
+    let kept = console.queue.find_kept(&id)?;
+    let request = kept.as_ref().map(|(_, filed)| &filed.request);
+    if request.is_some_and(|request| !is_visible(viewer, request)) {
+        return Err(ApiError::refused("This request is for other approvers."));
+    }
+    let checker = Checker::new(console)?;
+    let card = kept.as_ref().map(|kept| checker.card(viewer, kept)).transpose()?;
+    if brief {
+        return Ok(json!({"card": card}));
+    }
+    let history = history::of(console, viewer, &id, request)?;
+    if card.is_none() && history.is_empty() {
+        return Err(ApiError::missing(
+            "No request with this id is on record here. Check the link, and whether it belongs to another config or tenant.",
+        ));
+    }
+    let background = match console.deployment().ok().zip(request) {
+        Some((deployment, request)) => {
+            tokio::runtime::Handle::current().block_on(deployment.background(request))
+        }
+        None => Background::default(),
     };
-    Ok(json!({
-        "count": count,
-        "waiting": waiting.iter().take(MAX_SIGNED_AT_ONCE).map(|each| card(viewer, each)).collect::<Result<Vec<_>, _>>()?,
-        "answered": answered.iter().take(MAX_ANSWERED_SHOWN).map(line).collect::<Result<Vec<_>, ApiError>>()?,
-    }))
+    let files = match request.map(|request| &request.subject) {
+        Some(Subject::Config { files, .. }) => Some(files),
+        _ => None,
+    };
+    Ok(json!({"card": card, "background": background, "history": history, "files": files}))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Rejection {
+    id: String,
+    /// The person has been told that taking back a config's signature stops its gateways.
+    #[serde(default)]
+    stops_gateways: bool,
+}
+
+pub(super) fn reject(
+    console: &Console,
+    viewer: &Viewer,
+    Rejection { id, stops_gateways }: Rejection,
+) -> Reply {
+    let (queue, filed) = find(console, viewer, &id)?;
+    let is_signed_config =
+        filed.request.subject.kind() == RequestKind::Config && filed.state == RequestState::Approved;
+    if is_signed_config && !stops_gateways {
+        let signed = "This config is signed, and taking that back stops its gateways. That is done on the request's own page.";
+        return Err(miette::miette!("{signed}").into());
+    }
+    let others = queue
+        .reject(&filed.request, viewer.approver.as_ref().map(|approver| approver.terms.name.as_str()))?;
+    Ok(json!({"others": others}))
 }
 
 #[derive(Deserialize)]
@@ -71,18 +162,10 @@ pub(super) struct RequestId {
     id: String,
 }
 
-pub(super) fn show(console: &Console, viewer: &Viewer, RequestId { id }: RequestId) -> Reply {
-    let found = find(console, viewer, &id)?;
-    let background = match console.deployment() {
-        Ok(deployment) => tokio::runtime::Handle::current().block_on(deployment.background(&found.1.request)),
-        Err(_) => Background::default(),
-    };
-    Ok(json!({"card": card(viewer, &found)?, "background": background}))
-}
-
-pub(super) fn reject(console: &Console, viewer: &Viewer, RequestId { id }: RequestId) -> Reply {
-    let (queue, filed) = find(console, viewer, &id)?;
-    queue.reject(&filed.request, viewer.approver.as_ref().map(|approver| approver.terms.name.as_str()))?;
+pub(super) fn lift(console: &Console, authorizer: &Authorizer, RequestId { id }: RequestId) -> Reply {
+    let deployment = console.deployment()?;
+    let no = console.queue.liftable(&id)?;
+    console.queue.lift(&no, |act, details| authorizer.deployment(&deployment, act, details))?;
     Ok(json!({}))
 }
 
@@ -101,7 +184,8 @@ fn signer(viewer: &Viewer) -> Result<&Approver, ApiError> {
 }
 
 pub(super) fn prepare(console: &Console, viewer: &Viewer, choices: Vec<Choice>) -> Reply {
-    let (Approver { terms, key }, time_ms) = (signer(viewer)?, host::now_ms());
+    let (approver, time_ms) = (signer(viewer)?, host::now_ms());
+    let terms = &approver.terms;
     if !(1..=MAX_SIGNED_AT_ONCE).contains(&choices.len()) {
         return Err(ApiError::refused(format!("Choose between 1 and {MAX_SIGNED_AT_ONCE} requests.")));
     }
@@ -129,10 +213,7 @@ pub(super) fn prepare(console: &Console, viewer: &Viewer, choices: Vec<Choice>) 
         }
     };
     let items = choices.iter().map(item).collect::<Result<_, _>>()?;
-    let challenge =
-        console.sign_ins.expect(viewer, Statement { approver: terms.name.clone(), time_ms, items });
-    let credential = if let Credential::Passkey(passkey) = key { Some(&passkey.id) } else { None };
-    Ok(json!({"challenge": challenge, "credential": credential}))
+    Ok(console.challenge_for(viewer, approver, Statement { approver: terms.name.clone(), time_ms, items }))
 }
 
 /// A request that was answered meanwhile does not stop the others from being signed.

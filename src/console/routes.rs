@@ -17,7 +17,10 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::sign_in::Viewer;
-use super::{ApiError, Console, Reply, activity, drift, graph, records, requests, sign_in};
+use super::{
+    ApiError, Console, Reply, activity, acts, answered, drift, graph, records, requests, sessions, sign_in,
+    step, tools,
+};
 
 static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/console/page");
 const MAX_BODY_BYTES: usize = 256 * 1024;
@@ -50,14 +53,21 @@ impl Console {
             .route("/api/requests/prepare", private(requests::prepare))
             .route("/api/requests/sign", private(requests::sign))
             .route("/api/requests/reject", private(requests::reject))
-            .route("/api/sessions", private(activity::sessions))
+            .route("/api/requests/lift", loosening(requests::lift))
+            .route("/api/answered", private(answered::page))
+            .route("/api/tools", private(tools::list))
+            .route("/api/tools/accept", loosening(tools::accept))
+            .route("/api/tools/refuse", private(tools::refuse))
+            .route("/api/sessions", private(sessions::list))
+            .route("/api/sessions/resume", loosening(sessions::resume))
+            .route("/api/step", private(step::show))
+            .route("/api/event", private(activity::event))
             .route("/api/timeline", private(activity::timeline))
             .route("/api/drift", private(drift::show))
             .route("/api/graph", private(graph::draw))
             .route("/api/budgets", private(records::budgets))
             .route("/api/receipts", private(records::receipts))
             .route("/api/chain", private(records::chain))
-            .route("/api/tools", private(records::tools))
             .fallback(get(file))
             .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
             .layer(middleware::from_fn_with_state(Arc::clone(&self), guard))
@@ -105,13 +115,23 @@ fn private<Input: DeserializeOwned + Send + 'static>(
     handle: fn(&Console, &Viewer, Input) -> Reply,
 ) -> MethodRouter<Arc<Console>> {
     post(move |State(console): State<Arc<Console>>, headers: HeaderMap, Json(input): Json<Input>| {
-        blocking(move || {
-            let token = headers
-                .get(header::AUTHORIZATION)
-                .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-            handle(&console, &console.viewer(token.unwrap_or_default())?, input)
-        })
+        blocking(move || handle(&console, &console.viewer(bearer_token(&headers))?, input))
     })
+}
+
+/// A route for an act that loosens something.
+fn loosening<Input: DeserializeOwned + Send + 'static>(
+    handle: acts::Handler<Input>,
+) -> MethodRouter<Arc<Console>> {
+    post(move |State(console): State<Arc<Console>>, headers: HeaderMap, Json(act): Json<acts::Act<Input>>| {
+        blocking(move || acts::run(&console, &console.viewer(bearer_token(&headers))?, act, handle))
+    })
+}
+
+fn bearer_token(headers: &HeaderMap) -> &str {
+    let token =
+        headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    token.unwrap_or_default()
 }
 
 async fn blocking(work: impl FnOnce() -> Reply + Send + 'static) -> Response {

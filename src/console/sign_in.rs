@@ -16,6 +16,8 @@ use crate::identity::{Approver, Assertion, Credential, Passkey, Registration, St
 const SESSION_MS: i64 = 12 * 60 * 60 * 1000;
 /// How long a person has to touch their passkey.
 const CEREMONY_MS: i64 = 5 * 60 * 1000;
+/// For how long after the start a link that was not printed on a terminal shows who started the console.
+const STARTER_LINK_MS: i64 = 10 * 60 * 1000;
 /// How many sessions, and how many passkey ceremonies, are kept. Past that the oldest is dropped.
 const MAX_TOKENS: usize = 4096;
 
@@ -48,13 +50,19 @@ impl<T: Clone> ExpiringTokens<T> {
     }
 }
 
+#[derive(Clone)]
+enum SignedIn {
+    Link { started_console: bool },
+    Passkey(Credential),
+}
+
 pub(super) struct SignIns {
     origin: String,
     show_link: Option<ShowLink>,
-    links: ExpiringTokens<()>,
+    /// With the time until which each shows who started the console.
+    links: ExpiringTokens<i64>,
     challenges: ExpiringTokens<()>,
-    /// With the passkey that signed in, if one did.
-    sessions: ExpiringTokens<Option<Credential>>,
+    sessions: ExpiringTokens<SignedIn>,
     /// What each session's passkey is being asked to sign.
     statements: ExpiringTokens<Statement>,
 }
@@ -63,6 +71,8 @@ pub(super) struct Viewer {
     token: String,
     /// None for whoever started the console, who reads everything and signs nothing.
     pub(super) approver: Option<Approver>,
+    /// They could run any command, so while nobody is enrolled they may do here what a command may.
+    pub(super) started_console: bool,
 }
 
 impl Viewer {
@@ -85,18 +95,19 @@ impl SignIns {
         let (links, challenges, sessions, statements) =
             (ExpiringTokens::new(), ExpiringTokens::new(), ExpiringTokens::new(), ExpiringTokens::new());
         let sign_ins = Self { origin: origin.to_owned(), show_link, links, challenges, sessions, statements };
-        sign_ins.renew_link().map(|()| sign_ins)
+        sign_ins.renew_link(host::now_ms() + STARTER_LINK_MS).map(|()| sign_ins)
     }
 
-    fn renew_link(&self) -> std::io::Result<()> {
-        if let Some(show) = &self.show_link {
-            show(&format!("{}/#/sign-in/{}", self.origin, self.links.issue(i64::MAX, ())?));
+    fn renew_link(&self, starter_until_ms: i64) -> std::io::Result<()> {
+        if let Some(ShowLink { show, is_on_terminal }) = &self.show_link {
+            let until_ms = if *is_on_terminal { i64::MAX } else { starter_until_ms };
+            show(&format!("{}/#/sign-in/{}", self.origin, self.links.issue(i64::MAX, until_ms)?));
         }
         Ok(())
     }
 
-    fn admit(&self, key: Option<Credential>) -> Reply {
-        Ok(json!({"token": self.sessions.issue(SESSION_MS, key)?}))
+    fn admit(&self, signed_in: SignedIn) -> Reply {
+        Ok(json!({"token": self.sessions.issue(SESSION_MS, signed_in)?}))
     }
 
     /// Remembers what a viewer is about to sign, and gives the challenge that stands for it.
@@ -115,18 +126,15 @@ impl Console {
     /// Removing an approver also signs them out.
     pub(super) fn viewer(&self, token: &str) -> Result<Viewer, ApiError> {
         let unknown = || ApiError(StatusCode::UNAUTHORIZED, "Sign in first.".to_owned());
-        let approver = match self.sign_ins.sessions.find(token, false).ok_or_else(unknown)? {
-            Some(key) => Some(
-                self.queue
-                    .roster()?
-                    .members
-                    .into_iter()
-                    .find(|member| member.key == key)
-                    .ok_or_else(unknown)?,
-            ),
-            None => None,
-        };
-        Ok(Viewer { token: token.to_owned(), approver })
+        let (approver, started_console) =
+            match self.sign_ins.sessions.find(token, false).ok_or_else(unknown)? {
+                SignedIn::Passkey(key) => {
+                    let member = self.queue.roster()?.members.into_iter().find(|member| member.key == key);
+                    (Some(member.ok_or_else(unknown)?), false)
+                }
+                SignedIn::Link { started_console } => (None, started_console),
+            };
+        Ok(Viewer { token: token.to_owned(), approver, started_console })
     }
 }
 
@@ -137,9 +145,9 @@ pub(super) struct Code {
 
 pub(super) fn by_link(console: &Console, Code { code }: Code) -> Reply {
     let used = || ApiError::refused("This link has been used. The console's terminal shows a fresh one.");
-    console.sign_ins.links.find(&code, true).ok_or_else(used)?;
-    console.sign_ins.renew_link()?;
-    console.sign_ins.admit(None)
+    let starter_until_ms = console.sign_ins.links.find(&code, true).ok_or_else(used)?;
+    console.sign_ins.renew_link(i64::MIN)?;
+    console.sign_ins.admit(SignedIn::Link { started_console: host::now_ms() < starter_until_ms })
 }
 
 pub(super) fn challenge(console: &Console, _: IgnoredAny) -> Reply {
@@ -166,7 +174,7 @@ pub(super) fn by_passkey(console: &Console, answer: Answer) -> Reply {
             && passkey.id == answer.credential
         {
             match passkey.verify(&answer.assertion, &challenge) {
-                Ok(()) => return console.sign_ins.admit(Some(key)),
+                Ok(()) => return console.sign_ins.admit(SignedIn::Passkey(key)),
                 Err(cause) => fault = cause,
             }
         }
@@ -198,7 +206,7 @@ pub(super) fn accept_invitation(console: &Console, Acceptance { code, registrati
         Passkey::register(registration, &console.origin, &Sha256::digest(code)).map_err(ApiError::refused)?;
     console.queue.accept_invitation(&invitation, passkey.clone())?;
     console.offer_config();
-    console.sign_ins.admit(Some(Credential::Passkey(passkey)))
+    console.sign_ins.admit(SignedIn::Passkey(Credential::Passkey(passkey)))
 }
 
 #[cfg(test)]

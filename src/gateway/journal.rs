@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::admission::Open;
 use super::detectors::{self, Watch};
@@ -250,6 +250,11 @@ impl Destination {
             CallEvent::Decision(decision) => (Kind::GatewayDecision, decision),
             CallEvent::Result(outcome, secrets) => {
                 let is_error = !matches!(outcome, Outcome::Done(_));
+                let unanswered = match outcome {
+                    Outcome::Unknown(_) => Some("unknown"),
+                    Outcome::NotSent(_) => Some("not_sent"),
+                    Outcome::Done(_) | Outcome::Failed(_) | Outcome::HandedOver => None,
+                };
                 let text = match outcome {
                     Outcome::Done(result) | Outcome::Failed(result) => result_text(&result.text()),
                     Outcome::NotSent(cause) | Outcome::Unknown(cause) => cause,
@@ -260,7 +265,9 @@ impl Destination {
                 if !context.is_indexed.load(Ordering::Relaxed) {
                     super::origins::index_values(&self.deployment, &context, &content);
                 }
-                (Kind::ToolResult, json!({"content": content, "is_error": is_error}))
+                let members = [("content", Value::from(content)), ("is_error", is_error.into())];
+                let outcome = unanswered.map(|outcome| ("outcome", outcome.into()));
+                (Kind::ToolResult, Value::from_iter(members.into_iter().chain(outcome)))
             }
         };
         if let Some(body) = body.as_object_mut() {

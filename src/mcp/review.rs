@@ -2,13 +2,15 @@
 
 use miette::{IntoDiagnostic, Result, bail};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::servers::{INSTRUCTIONS, ServerError, survey, takes_the_same_calls};
 use crate::config::Route;
 use crate::config::server::ServerConfig;
 use crate::deployment::Deployment;
+use crate::identity::ReceiptBody;
 use crate::json::Json;
-use crate::store::Pin;
+use crate::store::{Durability, Pin};
 use crate::text::{excerpt, printable};
 
 /// How many of a server's withheld tools a notice names.
@@ -86,46 +88,79 @@ impl Changes {
         tool: Option<&str>,
         shown: Option<&str>,
     ) -> Result<Self> {
-        let Deployment { store, id, .. } = deployment;
-        let is_meant = |pin: &Pin| tool.is_none_or(|tool| pin.tool == tool);
-        let mut pins = store.pins().of_server(id, &server.name).into_diagnostic()?;
+        let pins = deployment.store.pins().of_server(&deployment.id, &server.name).into_diagnostic()?;
+        let is_changed = |pin: &Pin| tool.is_none_or(|tool| pin.tool == tool) && pin.offered.is_some();
         // What is on record is what the person could review, so the server is asked only when nothing is.
-        if server.is_reachable() && !pins.iter().any(|pin| is_meant(pin) && pin.offered.is_some()) {
-            if let Some(Err(cause)) = survey(deployment, &[server]).await.pop() {
-                bail!("the server `{}` is not available: {cause}", server.name);
-            }
-            pins = store.pins().of_server(id, &server.name).into_diagnostic()?;
+        if server.is_reachable()
+            && !pins.iter().any(is_changed)
+            && let Some(Err(cause)) = survey(deployment, &[server]).await.pop()
+        {
+            bail!("the server `{}` is not available: {cause}", server.name);
         }
+        Self::on_record(deployment, &server.name, tool, shown)
+    }
+
+    /// The same without asking the server. A refused definition is among them only if its tool is named.
+    pub(crate) fn on_record(
+        deployment: &Deployment,
+        server: &str,
+        tool: Option<&str>,
+        shown: Option<&str>,
+    ) -> Result<Self> {
+        let Deployment { store, id, .. } = deployment;
+        let mut pins = store.pins().of_server(id, server).into_diagnostic()?;
         let digest = Pin::digest_of_all(&pins);
-        pins.retain(is_meant);
+        pins.retain(|pin| tool.map_or(!pin.is_refused, |tool| pin.tool == tool));
         if let Some(tool) = tool.filter(|_| pins.is_empty()) {
-            bail!("the server `{}` has no tool `{tool}`", server.name);
+            bail!("the server `{server}` has no tool `{tool}`");
         }
         pins.retain(|pin| pin.offered.is_some());
-        let reviewed = store.pins().reviewed(id, &server.name).into_diagnostic()?;
+        let reviewed = store.pins().reviewed(id, server).into_diagnostic()?;
         let review = match shown {
             Some(shown) if shown == digest => Review::Shown,
             None if reviewed.is_empty() => Review::NeverShown,
             None if pins.iter().all(|pin| reviewed.get(&pin.tool) == Some(&pin.digest())) => Review::Shown,
             _ => Review::ChangedSince,
         };
-        let tools = pins.iter().map(|pin| report(deployment, &server.name, pin)).collect();
-        let report = ServerReport { name: server.name.clone(), error: None, tools, shown: digest };
+        let tools = pins.iter().map(|pin| report(deployment, server, pin)).collect();
+        let report = ServerReport { name: server.to_owned(), error: None, tools, shown: digest };
         Ok(Self { report, review, pins, is_whole_server: tool.is_none() })
     }
 
     /// Pins these definitions, whatever the server has offered since.
-    pub(crate) fn accept(&self, deployment: &Deployment) -> Result<()> {
+    pub(crate) fn accept(
+        &self,
+        deployment: &Deployment,
+        authorize: impl FnOnce(&str, Value) -> Result<()>,
+    ) -> Result<()> {
         let (Deployment { store, id, .. }, server) = (deployment, &self.report.name);
+        authorize("tools accept", json!({"server": server, "tools": self.report.tools}))?;
         store.pins().accept(id, server, &self.pins).into_diagnostic()?;
         if self.is_whole_server {
             store.pins().forget_reviews(id, server).into_diagnostic()?;
         }
         Ok(())
     }
+
+    /// Keeps these definitions from the agent, and stops asking about them. That only tightens, so it needs no signature.
+    pub(crate) fn refuse(&self, deployment: &Deployment, by: Option<&str>) -> Result<()> {
+        let server = &self.report.name;
+        let record = |tx: &crate::audit::Transaction| {
+            self.pins.iter().try_for_each(|pin| {
+                let (request, subject) = (&format!("{server}.{}", excerpt(&pin.tool, 200)), pin.digest());
+                tx.record(ReceiptBody::Rejection { act: "tool", request, subject, outcome: "rejected", by })
+                    .map(drop)
+            })
+        };
+        deployment
+            .receipts
+            .transact(&deployment.config.mandate.tenant, Durability::PowerLoss, record)
+            .into_diagnostic()?;
+        deployment.store.pins().refuse(&deployment.id, server, &self.pins).into_diagnostic()
+    }
 }
 
-fn report(deployment: &Deployment, server: &str, pin: &Pin) -> ToolReport {
+pub(crate) fn report(deployment: &Deployment, server: &str, pin: &Pin) -> ToolReport {
     let (name, route) = match deployment.config.route(server, &pin.tool) {
         _ if pin.tool == INSTRUCTIONS => ("(instructions)", "passthrough"),
         Route::Decided => (pin.tool.as_str(), "decided"),
@@ -134,6 +169,7 @@ fn report(deployment: &Deployment, server: &str, pin: &Pin) -> ToolReport {
     };
     let status = match (&pin.pinned, &pin.offered) {
         (_, None) => "pinned",
+        _ if pin.is_refused => "refused",
         (Some(_), Some(_)) => "changed",
         (None, Some(_)) => "new",
     };
@@ -153,7 +189,10 @@ impl Deployment {
         let mut notices = Vec::new();
         for ServerConfig { name, .. } in &self.config.servers {
             let pins = self.store.pins().of_server(&self.id, name).into_diagnostic()?;
-            let changed = pins.iter().filter(|pin| pin.offered.is_some()).map(|pin| report(self, name, pin));
+            let changed = pins
+                .iter()
+                .filter(|pin| pin.offered.is_some() && !pin.is_refused)
+                .map(|pin| report(self, name, pin));
             let tools: Vec<_> = changed.filter(|tool| tool.withheld && tool.route != "hidden").collect();
             let mut named: Vec<_> =
                 tools.iter().take(MAX_NAMED).map(|tool| excerpt(&tool.name, 60)).collect();

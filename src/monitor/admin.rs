@@ -32,6 +32,16 @@ pub(crate) struct Admin<'a> {
     authorize: Authorize,
 }
 
+/// Lets a paused or ended session go on. The console calls this too.
+pub(crate) fn resume(
+    store: &Store,
+    session: &SessionRecord,
+    authorize: impl FnOnce(&str, Value) -> Result<()>,
+) -> Result<()> {
+    authorize("resume", json!({"session": session.session_id}))?;
+    store.sessions().resume(&session.session_id).into_diagnostic()
+}
+
 impl<'a> Admin<'a> {
     pub(crate) fn open(folders: &'a Folders, authorize: Authorize) -> Result<Self> {
         Ok(Self { store: Store::open(&folders.store).into_diagnostic()?, folders, authorize })
@@ -119,8 +129,7 @@ impl<'a> Admin<'a> {
     }
 
     pub(crate) fn resume(&self, session: &SessionRecord) -> Result<()> {
-        self.authorize("resume", json!({"session": session.session_id}))?;
-        self.store.sessions().resume(&session.session_id).into_diagnostic().map(drop)
+        resume(&self.store, session, |act, details| self.authorize(act, details))
     }
 
     pub(crate) fn add_boundary(&self, boundary: &Control) -> Result<()> {

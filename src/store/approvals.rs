@@ -7,6 +7,8 @@ use intentplane_readers::named_enum;
 
 /// How many requests are listed at once.
 const MAX_LISTED: u32 = 10_000;
+/// How long an answered request can still be read after it has expired.
+const ANSWERED_KEPT_MS: i64 = 30 * 24 * 60 * 60 * 1000;
 
 named_enum! {
     RequestState {
@@ -32,12 +34,16 @@ pub(super) const UNUSED: &str =
 
 /// Those of a deployment's unexpired requests that meet a condition on `?3`, oldest first.
 fn select(sql: Sql, deployment: &str, now_ms: i64, condition: &str, value: &str) -> Result<Vec<RequestRow>> {
+    let rest = format!("expires_ms > ?2 AND {condition} ORDER BY created_ms, id LIMIT {MAX_LISTED}");
+    rows(sql, &rest, params![deployment, now_ms, value])
+}
+
+fn rows(sql: Sql, rest: &str, values: &[super::sql::Value]) -> Result<Vec<RequestRow>> {
     let query = format!(
         "SELECT id, body, seal, CASE WHEN state <> 'approved' OR {UNUSED} THEN state ELSE 'used' END, proof
-         FROM requests WHERE deployment = ?1 AND expires_ms > ?2 AND {condition}
-         ORDER BY created_ms, id LIMIT {MAX_LISTED}"
+         FROM requests WHERE deployment = ?1 AND {rest}"
     );
-    sql.all(&query, params![deployment, now_ms, value], |row| {
+    sql.all(&query, values, |row| {
         let state = row.get::<String>(3)?.parse().map_err(StoreError::Damaged)?;
         Ok(RequestRow { id: row.get(0)?, body: row.get(1)?, seal: row.get(2)?, state, proof: row.get(4)? })
     })
@@ -62,6 +68,18 @@ impl ApprovalStore<'_> {
 
     pub(crate) fn request(&self, deployment: &str, id: &str, now_ms: i64) -> Result<Option<RequestRow>> {
         self.store.read(|sql| Ok(select(sql, deployment, now_ms, "id = ?3", id)?.pop()))
+    }
+
+    /// The answered requests before a time and id, expired or not, the latest first.
+    pub(crate) fn answered_before(
+        &self,
+        deployment: &str,
+        (time_ms, id): (i64, &str),
+        limit: u32,
+    ) -> Result<Vec<RequestRow>> {
+        let rest =
+            "state <> 'pending' AND (created_ms, id) < (?2, ?3) ORDER BY created_ms DESC, id DESC LIMIT ?4";
+        self.store.read(|sql| rows(sql, rest, params![deployment, time_ms, id, limit]))
     }
 
     pub(crate) fn approved_about(
@@ -168,8 +186,10 @@ impl Ledger<'_> {
 
     pub(crate) fn drop_expired_requests(&self, now_ms: i64) -> Result<()> {
         let Account { deployment, tenant } = self.account;
-        let delete = "DELETE FROM requests WHERE deployment = ? AND tenant = ? AND expires_ms <= ?";
-        self.sql.execute(delete, params![deployment, tenant, now_ms]).map(drop)
+        let unanswered = "DELETE FROM requests WHERE deployment = ? AND state = 'pending' AND tenant || '' = ? AND expires_ms <= ?";
+        self.sql.queue(unanswered, params![deployment, tenant, now_ms])?;
+        let answered = "DELETE FROM requests WHERE deployment = ? AND tenant = ? AND expires_ms <= ?";
+        self.sql.execute(answered, params![deployment, tenant, now_ms - ANSWERED_KEPT_MS]).map(drop)
     }
 
     /// Drops the requests under `lookup` but for one, and but for those in the state to be `spared`.

@@ -2,6 +2,7 @@
 
 mod append;
 mod latest;
+mod outline;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -87,6 +87,10 @@ impl LedgerStore<'_> {
         })
     }
 
+    pub(crate) fn call(&self, deployment: &str, id: &str) -> Result<Option<CallRecord>> {
+        self.store.read(|sql| Ok(calls(sql, "id = ? AND deployment = ?", params![id, deployment])?.pop()))
+    }
+
     /// The call with this id, if it is under way or of unknown outcome.
     pub(crate) fn open_call(&self, deployment: &str, id: &str) -> Result<Option<CallRecord>> {
         let condition = "id = ? AND deployment = ? AND state IN ('sent', 'unknown')";

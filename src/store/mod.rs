@@ -18,6 +18,7 @@ mod interfaces;
 mod ledger;
 mod locks;
 mod mandates;
+mod mentions;
 mod open;
 mod origins;
 mod pins;

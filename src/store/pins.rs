@@ -14,6 +14,8 @@ pub(crate) struct Pin {
     pub(crate) pinned: Option<String>,
     /// A different definition that waits to be accepted.
     pub(crate) offered: Option<String>,
+    /// The person has read that very definition, and refused it.
+    pub(crate) is_refused: bool,
 }
 
 impl Pin {
@@ -114,6 +116,16 @@ impl PinStore<'_> {
             .write(Durability::Crash, |sql| sql.execute(statement, params![deployment, server]).map(drop))
     }
 
+    /// Notes that the person refused these definitions. Any other that the server offers is put before them again.
+    pub(crate) fn refuse(&self, deployment: &str, server: &str, reviewed: &[Pin]) -> Result<()> {
+        let update = "UPDATE pins SET refused = ? WHERE deployment = ? AND server = ? AND tool = ?";
+        self.store.write(Durability::PowerLoss, |sql| {
+            reviewed
+                .iter()
+                .try_for_each(|pin| sql.queue(update, params![pin.offered, deployment, server, pin.tool]))
+        })
+    }
+
     /// Pins the definitions that the person was shown, whatever has been offered since.
     pub(crate) fn accept(&self, deployment: &str, server: &str, reviewed: &[Pin]) -> Result<()> {
         self.store.write(Durability::PowerLoss, |sql| {
@@ -121,7 +133,7 @@ impl PinStore<'_> {
                 sql.execute(
                     "INSERT INTO pins (deployment, server, tool, pinned) VALUES (?1, ?2, ?3, ?4)
                      ON CONFLICT (deployment, server, tool)
-                     DO UPDATE SET pinned = excluded.pinned, offered = nullif(pins.offered, excluded.pinned)",
+                     DO UPDATE SET pinned = excluded.pinned, refused = NULL, offered = nullif(pins.offered, excluded.pinned)",
                     params![deployment, server, pin.tool, pin.offered],
                 )?;
                 sql.execute(
@@ -136,9 +148,12 @@ impl PinStore<'_> {
 
 fn select(sql: Sql, deployment: &str, server: &str) -> Result<Vec<Pin>> {
     let mut pins = sql.all(
-        "SELECT tool, pinned, offered FROM pins WHERE deployment = ? AND server = ?",
+        "SELECT tool, pinned, offered, CASE WHEN offered = refused THEN 1 ELSE 0 END FROM pins
+         WHERE deployment = ? AND server = ?",
         params![deployment, server],
-        |row| Ok(Pin { tool: row.get(0)?, pinned: row.get(1)?, offered: row.get(2)? }),
+        |row| {
+            Ok(Pin { tool: row.get(0)?, pinned: row.get(1)?, offered: row.get(2)?, is_refused: row.get(3)? })
+        },
     )?;
     // By bytes, whatever the database's collation.
     pins.sort_unstable_by(|a, b| a.tool.cmp(&b.tool));
@@ -158,9 +173,9 @@ fn differences(known: &[Pin], offered: &[(String, String)], mode: PinningMode) -
     changed.extend(offered.into_iter().map(|(tool, definition)| {
         let (tool, definition) = (tool.clone(), Some(definition.clone()));
         if known.is_empty() {
-            Pin { tool, pinned: definition, offered: None }
+            Pin { tool, pinned: definition, offered: None, is_refused: false }
         } else {
-            Pin { tool, pinned: None, offered: definition }
+            Pin { tool, pinned: None, offered: definition, is_refused: false }
         }
     }));
     changed
@@ -185,7 +200,12 @@ mod tests {
         let reviewed = see("second");
         see("third");
         store.pins().accept("d", "s", &reviewed).unwrap();
-        let expected = Pin { tool: "t".into(), pinned: Some("second".into()), offered: Some("third".into()) };
+        let expected = Pin {
+            tool: "t".into(),
+            pinned: Some("second".into()),
+            offered: Some("third".into()),
+            is_refused: false,
+        };
         assert_eq!(store.pins().of_server("d", "s").unwrap(), [expected]);
         assert_eq!(store.pins().of_server("other", "s").unwrap(), []);
     }

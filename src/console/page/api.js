@@ -1,17 +1,22 @@
 // Talking to the console, and to the person's passkey.
 
 const TOKEN = "intentplane-token";
+const WAIT_MS = 60_000;
 // ES256, EdDSA and RS256, by their COSE numbers.
 const ALGORITHMS = [-7, -8, -257];
 
 export class SignedOut extends Error {}
 
-export async function api(path, input = {}) {
+// Without `waitMs`, a connection that has gone silent would hold the request for minutes.
+export async function api(path, input = {}, waitMs = WAIT_MS) {
   const headers = { "content-type": "application/json", authorization: `Bearer ${localStorage.getItem(TOKEN)}` };
-  const response = await fetch(`/api/${path}`, { method: "POST", headers, body: JSON.stringify(input) }).catch(() => {
+  const request = { method: "POST", headers, body: JSON.stringify(input), signal: AbortSignal.timeout(waitMs) };
+  const response = await fetch(`/api/${path}`, request).catch(() => {
     throw new Error("The console cannot be reached. Is `intentplane console` still running?");
   });
-  const reply = await response.json().catch(() => ({ error: `The console answered ${response.status}.` }));
+  const reply = await response.json().catch(() => {
+    throw new Error(`The console's answer (status ${response.status}) cannot be read.`);
+  });
   if (response.status === 401) throw new SignedOut(reply.error);
   if (!response.ok) throw new Error(reply.error);
   return reply;
@@ -29,7 +34,7 @@ async function ceremony(name, publicKey) {
   });
 }
 
-async function answer({ challenge, credential }) {
+export async function answer({ challenge, credential }) {
   const { id, response } = await ceremony("get", {
     challenge: fromHex(challenge),
     allowCredentials: credential ? [{ type: "public-key", id: fromBase64(credential) }] : [],

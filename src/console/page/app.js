@@ -1,15 +1,21 @@
 // Which view is shown, who is signed in, and keeping both up to date.
 //
-// A view is an async function of the pulse and the rest of the address. It gives its `content`, and
-// perhaps a `refresh` that is called when something has happened.
+// A view is an async function of the pulse, the rest of the address, `show` and the address's query. It gives its
+// `content` and a `refresh`. That is called on every beat, with the new pulse: time alone changes what a page should
+// say, so no sign of news could be relied on.
 
 import { SignedOut, acceptInvitation, api, signInByLink, signInByPasskey, signOut } from "./api.js";
-import { activity, sessions } from "./activity.js";
-import { budgets, receipts, tools } from "./records.js";
-import { button, el, fill, notify, redrawer } from "./dom.js";
+import { activity } from "./activity.js";
+import { budgets, receipts } from "./records.js";
+import { button, el, fill, notify, redrawer, time } from "./dom.js";
+import { forgetPlaces, keptHere, leave, place } from "./places.js";
 import { requests } from "./requests.js";
+import { sessions } from "./sessions.js";
+import { tools } from "./tools.js";
 
-const PULSE_MS = 2000;
+const [BEAT_MS, PULSE_WAIT_MS] = [2000, 8000];
+// A slow view rests for this many times as long as its refresh took.
+const REST_FACTOR = 4;
 const SECTIONS = [
   { path: "requests", title: "Approvals", view: requests },
   { path: "sessions", title: "Sessions", view: sessions, needs: ["sees_all"] },
@@ -44,7 +50,7 @@ const signInView = () =>
   signInCard("Sign in",
     el("p", "Approvers sign in with their passkey."),
     button("primary", "Sign in with a passkey", () => signInByPasskey().then(show)),
-    el("p.note", "To look without one, open the link that ", el("code", "intentplane console"), " printed."));
+    el("p.note", "Without one, open the link that ", el("code", "intentplane console"), " printed."));
 
 // A code must not stay in the address bar or the history.
 const forgetCode = () => history.replaceState(null, "", "#/requests");
@@ -58,7 +64,8 @@ async function invitationView(code) {
 }
 
 async function load() {
-  const [, path, rest = ""] = location.hash.split("/");
+  const [address, query] = location.hash.split(/\?(.*)/s);
+  const [, path, rest = ""] = address.split("/");
   if (path === "join") return invitationView(rest);
   if (path === "sign-in") {
     forgetCode();
@@ -66,36 +73,94 @@ async function load() {
     return load();
   }
   const [section, pulse] = [SECTIONS.find((each) => each.path === path) ?? SECTIONS[0], await api("pulse")];
-  const view = await section.view(pulse, decodeURIComponent(rest), show).catch(failureView);
-  return { ...view, section, pulse };
+  const opening = async () => section.view(pulse, decodeURIComponent(rest), show, new URLSearchParams(query));
+  return { ...(await opening().then((view) => ({ ...view, place: place() }), failureView)), section, pulse };
 }
 
-const failureView = (error) =>
-  error instanceof SignedOut ? signInView() : signInCard("That cannot be shown", el("p", error.message));
+function failureView(error) {
+  if (!(error instanceof SignedOut)) return { ...signInCard("That cannot be shown", el("p", error.message)), fault: error.message };
+  forgetPlaces();
+  return signInView();
+}
 
-async function show() {
-  const turn = (current = {});
-  const view = await load().catch(failureView);
-  if (turn !== current) return;
+const drawStale = redrawer(document.getElementById("stale"), (stale) =>
+  stale && el("p.banner.bad", "Not up to date: this page is as it was at ", time(stale.since), `. ${stale.cause}`));
+
+function markStale(cause) {
+  drawStale(cause && { since: current.readAt, cause });
+  document.body.classList.toggle("stale", Boolean(cause));
+}
+
+function present(view) {
   current = view;
+  markStale(null);
   drawHeader(view.pulse, view.section);
   fill(main, view.content);
   main.focus({ preventScroll: true });
 }
 
-async function beat() {
-  const view = current;
-  if (!view.pulse || document.hidden) return;
-  const pulse = await api("pulse");
-  if (view !== current || JSON.stringify(pulse) === JSON.stringify(view.pulse)) return;
-  drawHeader(pulse, view.section);
-  await view.refresh?.();
-  view.pulse = pulse;
+async function show() {
+  const turn = (current = {});
+  const view = await load().catch(failureView);
+  if (turn === current) present({ ...view, readAt: Date.now() });
 }
 
-addEventListener("hashchange", () => show().then(() => scrollTo(0, 0)));
+async function navigate() {
+  document.querySelector("dialog")?.close();
+  leave(current);
+  const kept = keptHere();
+  if (!kept) return show().then(() => scrollTo(0, 0));
+  present(kept.view);
+  scrollTo(0, kept.top);
+  kept.focused?.focus({ preventScroll: true });
+  wake();
+}
+
+// What decides which parts and buttons a view has.
+const rights = ({ name, sees_all: seesAll, cannot_loosen: obstacle }) => JSON.stringify([name, seesAll, obstacle]);
+
+async function beat(view) {
+  if (view.fault) {
+    const again = await load().catch(failureView);
+    if (view === current && again.fault !== view.fault) present({ ...again, readAt: Date.now() });
+    return;
+  }
+  if (!view.pulse) return;
+  const pulse = await api("pulse", {}, PULSE_WAIT_MS);
+  if (view !== current) return;
+  if (rights(pulse) !== rights(view.pulse)) {
+    forgetPlaces();
+    return show();
+  }
+  drawHeader(pulse, view.section);
+  await view.refresh?.(pulse);
+  Object.assign(view, { pulse, readAt: Date.now() });
+  if (view === current) markStale(null);
+}
+
+let [isDue, endRest] = [false, () => {}];
+
+function wake() {
+  isDue = true;
+  endRest();
+}
+
+addEventListener("hashchange", navigate);
+addEventListener("acted", wake);
+addEventListener("online", wake);
+document.addEventListener("visibilitychange", wake);
 await show();
-for (;;) {
-  await new Promise((resolve) => setTimeout(resolve, PULSE_MS));
-  await beat().catch((error) => (error instanceof SignedOut ? show() : notify(error.message, true)));
+for (let tookMs = 0; ; ) {
+  if (!isDue) await new Promise((resolve) => setTimeout((endRest = resolve), Math.max(BEAT_MS, REST_FACTOR * tookMs)));
+  [isDue, tookMs] = [false, 0];
+  if (document.hidden) continue;
+  const [view, start] = [current, performance.now()];
+  try {
+    await beat(view);
+    tookMs = Math.min(performance.now() - start, PULSE_WAIT_MS);
+  } catch (error) {
+    if (view !== current) continue;
+    if (error instanceof SignedOut) await show();
+    else markStale(error.message);
+  }
 }

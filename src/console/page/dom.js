@@ -31,11 +31,14 @@ export const el = (name, ...rest) => build("http://www.w3.org/1999/xhtml", name,
 export const svg = (name, ...rest) => build("http://www.w3.org/2000/svg", name, rest);
 
 const TONES = {
-  good: ["allow", "approved", "approval", "done", "full_fidelity", "used"],
-  warn: ["ask", "pending", "unapproved", "medium", "unknown", "paused", "changed", "new"],
-  bad: ["deny", "rejected", "rejection", "withdrawn", "high", "critical", "failed", "error", "ended"],
+  good: ["allow", "approved", "approval", "done", "full_fidelity", "used", "happened", "active"],
+  warn: ["ask", "pending", "unapproved", "medium", "unknown", "paused", "changed", "new", "void", "not_carried_out"],
+  bad: ["deny", "rejected", "rejection", "withdrawn", "high", "critical", "failed", "error", "ended", "refused", "revoked"],
 };
-const WORDS = { allow: "allowed", deny: "blocked", ask: "asked", pending: "waiting", unapproved: "needs approval" };
+const WORDS = {
+  allow: "allowed", deny: "blocked", ask: "asked", pending: "waiting", unapproved: "needs approval",
+  unknown: "outcome unknown", withdrawn: "taken back", void: "no longer counts",
+};
 
 export const tone = (name) => Object.keys(TONES).find((key) => TONES[key].includes(name)) ?? "plain";
 export const words = (name) => (Object.hasOwn(WORDS, name) ? WORDS[name] : String(name).replaceAll("_", " "));
@@ -44,6 +47,8 @@ export const count = (number, noun) => `${number.toLocaleString()} ${noun}${numb
 export const empty = (text) => el("p.empty", text);
 export const toolName = (name) => String(name ?? "").replace(/^mcp__(.+?)__/, "$1.");
 export const sessionLink = (id) => `#/sessions/${encodeURIComponent(id)}`;
+export const stepLink = (session, call) => `${sessionLink(session)}?${new URLSearchParams({ call })}`;
+export const requestLink = (id) => `#/requests/${encodeURIComponent(id)}`;
 
 export function time(moment) {
   const date = new Date(moment);
@@ -53,10 +58,9 @@ export function time(moment) {
   return el("time", { datetime: date.toISOString() }, date.toLocaleString([], { ...style, hourCycle: "h23" }));
 }
 
-export function diff(lines) {
-  const kinds = { "+": "added", "-": "removed", "@": "place", "#": "place" };
-  return el("pre.diff", lines.map((line) => el(`span.${kinds[line[0]] ?? ""}`, line || " ")));
-}
+export const values = (rows) =>
+  el("dl.values", rows.map(({ name, value, origin }) =>
+    [el("dt", name), el("dd", el("code", value), origin && el("span.origin", origin))]));
 
 const NOTICE_MS = 8000;
 let noticeTimer;
@@ -68,7 +72,7 @@ export function notify(text, isError = false) {
   noticeTimer = setTimeout(() => fill(notice), NOTICE_MS);
 }
 
-// A button that cannot be pressed twice at once, and whose failure the person sees.
+// A button that cannot be pressed twice at once, and whose failure the person sees. The page is refreshed after it.
 export function button(name, label, act) {
   const node = el(`button.${name}`, { type: "button" }, label);
   node.addEventListener("click", async () => {
@@ -80,46 +84,66 @@ export function button(name, label, act) {
       notify(error.message, true);
     } finally {
       node.ariaBusy = "false";
+      dispatchEvent(new Event("acted"));
     }
   });
   return node;
 }
 
-// Draws a part anew only if its data differs, so that focus and typing survive a poll.
+const labelOf = (node) => `${node.tagName} ${node.getAttribute("href") ?? node.ariaLabel ?? node.textContent}`;
+
+// Redrawing replaces nodes. What was open or had the focus is found again by its label, if only one node has that.
+function keepingPlace(root, redraw) {
+  const focused = root.contains(document.activeElement) && document.activeElement;
+  const opened = [...root.querySelectorAll("details[open] > summary")];
+  redraw();
+  const twinOf = (old) => {
+    const alike = [...root.querySelectorAll(old.tagName)].filter((node) => labelOf(node) === labelOf(old));
+    return alike.length === 1 ? alike[0] : null;
+  };
+  opened.filter((old) => !old.isConnected).forEach((old) => twinOf(old)?.parentNode.toggleAttribute("open", true));
+  if (focused && focused !== document.activeElement) twinOf(focused)?.focus({ preventScroll: true });
+}
+
+// Draws a part anew only if its data differs, so that selections and typing survive a poll.
 export function redrawer(node, draw) {
   let drawn;
   return (data) => {
     const text = JSON.stringify(data);
-    if (text !== drawn) fill(node, draw(data));
+    if (text !== drawn) keepingPlace(node, () => fill(node, draw(data)));
     drawn = text;
   };
 }
 
-// A list that is read from its newest end. `refresh` adds what is new; a button fetches older pages.
+// A list that is read from its newest end, a page at a time. `refresh` reads every page that is shown again,
+// so a row that has changed or gone never stays. It takes the first page if the caller has that already.
 export function feed(list, { fetch, key, draw, nothing }) {
-  const rows = new Map();
-  let next;
-  const older = button("quiet", "Show older", async () => append(await fetch(next)));
+  let [rows, pages, turn] = [new Map(), [], 0];
+  const older = button("quiet", "Show older", async () => {
+    const page = await fetch(pages.at(-1).next);
+    turn += 1;
+    show([...pages, page]);
+  });
   const none = empty(nothing);
+  older.hidden = none.hidden = true;
   const rowOf = (item) => {
     const [known, text] = [rows.get(key(item)), JSON.stringify(item)];
-    if (known?.text === text) return known.node;
-    known?.node.remove();
-    rows.set(key(item), { text, node: draw(item) });
-    return rows.get(key(item)).node;
+    return [key(item), known?.text === text ? known : { text, node: draw(item) }];
   };
-  const append = (page) => {
-    list.append(...page.items.map(rowOf));
-    next = page.next;
-    [older.hidden, none.hidden] = [next == null, rows.size > 0];
+  const show = (read) => {
+    [pages, rows] = [read, new Map(read.flatMap((page) => page.items).map(rowOf))];
+    const nodes = new Set([...rows.values()].map((row) => row.node));
+    keepingPlace(list, () => {
+      [...list.children].filter((node) => !nodes.has(node)).forEach((node) => node.remove());
+      [...nodes].forEach((node, at) => list.children[at] === node || list.insertBefore(node, list.children[at]));
+    });
+    [older.hidden, none.hidden] = [pages.at(-1).next == null, rows.size > 0];
   };
-  const refresh = (page) => {
-    if (!page.items.some((item) => rows.has(key(item)))) {
-      rows.clear();
-      fill(list);
-      return append(page);
-    }
-    page.items.map(rowOf).forEach((row, at) => list.children[at] === row || list.insertBefore(row, list.children[at]));
+  const refresh = async (first) => {
+    const mine = (turn += 1);
+    const read = [first ?? (await fetch())];
+    while (read.length < pages.length && read.at(-1).next != null) read.push(await fetch(read.at(-1).next));
+    if (mine === turn && older.ariaBusy !== "true") show(read);
   };
   return { refresh, footer: [none, older] };
 }

@@ -8,32 +8,34 @@ const MAX_LABEL = 24;
 const RECENT_ROWS = 8;
 
 const isAction = (node) => ["tool_call", "subagent_invocation"].includes(node.kind);
-const isNotable = (node) => node.kind === "user_prompt" || tone(node.decision) === "bad" || (node.severity ?? "low") !== "low";
+const isNotable = (node) => node.kind === "user_prompt" || tone(node.decision) === "bad" || node.outcome === "unknown" || (node.severity ?? "low") !== "low";
 
-// A call shares a row with its result, if that came next.
+// A row is one step. A call shares it with its result.
 function rowsOf(nodes) {
-  const rows = [];
+  const rows = new Map();
   for (const node of nodes) {
-    const last = rows.at(-1);
-    if (node.kind === "tool_result" && last?.length === 1 && last[0].id === node.parent) last.push(node);
-    else rows.push([node]);
+    const row = node.kind === "tool_result" && rows.get(node.parent);
+    if (row?.length === 1 && isAction(row[0])) row.push(node);
+    else rows.set(node.id, [node]);
   }
-  return rows;
+  return [...rows.values()];
 }
 
-// Gives each node that is drawn a place, and each run of folded rows a line.
+// Gives each node that is drawn a place, and each run of steps that are not a line.
 function layOut(nodes, matters) {
   const [places, folds, rows] = [new Map(), [], rowsOf(nodes)];
   let y = MARGIN;
+  const fold = (steps, isQuiet) => {
+    if (steps === 0) return;
+    if (folds.at(-1)?.end !== y) folds.push({ steps: 0, isQuiet, y, end: (y += ROW / 2) });
+    folds.at(-1).steps += steps;
+    folds.at(-1).isQuiet &&= isQuiet;
+  };
   rows.forEach((row, at) => {
-    if (at >= rows.length - RECENT_ROWS || row.some(matters)) {
-      row.forEach((node) => places.set(node.id, { x: isAction(node) ? MARGIN : WIDTH - MARGIN - BOX_WIDTH, y }));
-      y += ROW;
-    } else if (folds.at(-1)?.end === y) {
-      folds.at(-1).steps += 1;
-    } else {
-      folds.push({ steps: 1, y, end: (y += ROW / 2) });
-    }
+    fold(row[0].omitted, false);
+    if (at < rows.length - RECENT_ROWS && !row.some(matters)) return fold(row[0].kind === "tool_result" ? 0 : 1, true);
+    row.forEach((node) => places.set(node.id, { x: isAction(node) ? MARGIN : WIDTH - MARGIN - BOX_WIDTH, y }));
+    y += ROW;
   });
   return { places, folds, height: y - ROW + BOX_HEIGHT + MARGIN };
 }
@@ -50,9 +52,10 @@ function edge(from, to, name) {
 
 function box(node, { x, y }, isSource, pick) {
   const kind = { tool_call: "call", tool_result: "result", user_prompt: "prompt" }[node.kind] ?? words(node.kind);
-  const caption = [kind, isSource && "the source", node.decision && words(node.decision), node.severity].filter(Boolean).join(" · ");
+  const mark = node.outcome ?? node.decision;
+  const caption = [kind, isSource && "the source", mark && words(mark), node.severity].filter(Boolean).join(" · ");
   const label = [...visible(toolName(node.label))];
-  const colour = isSource || node.sources.length > 0 ? "bad" : tone(node.decision ?? node.severity);
+  const colour = isSource || node.sources.length > 0 ? "bad" : tone(tone(node.severity) === "bad" ? node.severity : (mark ?? node.severity));
   const onkeydown = (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), pick(node));
   return svg(`g.node.${colour}`, { transform: `translate(${x} ${y})`, tabindex: 0, role: "button", onclick: () => pick(node), onkeydown },
     svg("title", `${caption}: ${node.label}`),
@@ -75,10 +78,12 @@ export function drawGraph(nodes, pick) {
   return [
     [...new Set(flows.map(story))].slice(-3).map((text) => el("p.banner.bad", text)),
     el("div.card", svg("svg.graph", { viewBox: `0 0 ${WIDTH} ${height}`, role: "group", "aria-label": "The session's steps" },
-      folds.map(({ steps, y }) => svg("text.fold", { x: MARGIN + 10, y: y + 10 }, `⋮  ${count(steps, "quiet step")}`)),
+      folds.map(({ steps, isQuiet, y }) =>
+        svg("text.fold", { x: MARGIN + 10, y: y + 10 }, isQuiet ? `⋮  ${count(steps, "quiet step")}` : `⋮  ${count(steps, "step")}, not drawn`)),
       drawn.filter((node) => places.has(node.parent) && !node.sources.includes(node.parent))
         .map((node) => edge(places.get(node.parent), places.get(node.id), "")),
       flows.map(([source, call]) => edge(places.get(source.id), places.get(call.id), "poisoned")),
       drawn.map((node) => box(node, places.get(node.id), sources.has(node), pick)))),
+    el("p.note", "A call and its result are one step. The timeline has every step, and what the agent said."),
   ];
 }

@@ -1,7 +1,7 @@
 // Budgets, receipts and changed tools.
 
 import { api } from "./api.js";
-import { button, chip, count, diff, el, empty, feed, fill, notify, redrawer, time } from "./dom.js";
+import { button, chip, count, el, empty, feed, fill, notify, redrawer, time } from "./dom.js";
 
 const tenantLinks = (path, { tenant, tenants }) =>
   tenants.length > 1 && el("p.tenants", "Tenant: ", tenants.map((each) =>
@@ -110,24 +110,4 @@ export async function receipts(_, asked) {
   chain.verify();
   const search = el("form.search", { role: "search", onsubmit }, input, el("button", "Search"));
   return { content: [el("h1", "Receipts"), tenantLinks("receipts", first), chain.banner, search, results], refresh };
-}
-
-export async function tools() {
-  const content = el("div.narrow");
-  const draw = redrawer(content, (servers) => [
-    el("h1", "Tools"),
-    servers.length === 0 && empty("The config names no server."),
-    servers.map(({ server, shown, changed, unchanged }) =>
-      el("section.card", el("h2", server),
-        changed.map(({ tool, is_new: isNew, diff: text }) => [
-          el("div.heading", el("h3", tool || "Its instructions"), chip(isNew ? "new" : "changed"), el("span.note", "withheld from the agent")),
-          diff(text.trimEnd().split("\n").slice(2)),
-        ]),
-        // A tool's name is the server's to choose, so it stays out of a command that people will paste.
-        changed.length > 0 && el("p.note", "To accept: ", el("code", `intentplane tools accept ${server} --shown ${shown} [TOOL]`)),
-        el("p.note", unchanged.length > 0 ? `As first seen or last accepted: ${unchanged.join(", ")}.` : "No tool is pinned."))),
-  ]);
-  const refresh = async () => draw(await api("tools"));
-  await refresh();
-  return { content, refresh };
 }

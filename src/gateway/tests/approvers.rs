@@ -161,7 +161,7 @@ fn a_no_stands_and_a_yes_can_be_taken_back() {
     queue.reject(&request, None).unwrap();
     assert_holds(agent.pay(9500), "an approver rejected this call");
     assert_holds(queue.sign(&request, Grant::FourEyes, &ada).unwrap_err().to_string(), "it was rejected");
-    queue.lift(&queue.liftable(&request.id).unwrap()).unwrap();
+    queue.lift(&queue.liftable(&request.id).unwrap(), |_, _| Ok(())).unwrap();
     assert_holds(agent.pay(9500), "is waiting");
     let request = only_request(&queue);
     queue.sign(&request, Grant::FourEyes, &ada).unwrap();

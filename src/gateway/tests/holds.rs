@@ -66,7 +66,7 @@ fn a_rejected_call_stays_rejected_until_it_is_lifted() {
         assert_holds(colleague.call("bank.pay", &call), "an approver rejected this call");
     }
     assert_holds(agent.pay(2001), "sent");
-    queue.lift(&queue.liftable(&request.id).unwrap()).unwrap();
+    queue.lift(&queue.liftable(&request.id).unwrap(), |_, _| Ok(())).unwrap();
     assert_holds(agent.pay(2000), "sent");
 }
 
@@ -228,7 +228,7 @@ fn a_no_to_a_value_is_not_overruled_through_another_request() {
     }
     let pay = || site.start().call("bank.pay", &payment(5).replace(ACME, MALLORY));
     assert_holds(pay(), "An approver refused");
-    queue.lift(&queue.liftable(&second.id).unwrap()).unwrap();
+    queue.lift(&queue.liftable(&second.id).unwrap(), |_, _| Ok(())).unwrap();
     assert_holds(pay(), "It is waiting");
 }
 

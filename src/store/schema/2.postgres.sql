@@ -107,3 +107,15 @@ CREATE TABLE origin_sessions (
     expires_ms BIGINT NOT NULL
 );
 CREATE INDEX origin_sessions_by_expiry ON origin_sessions (expires_ms);
+
+-- The offered definition that the person has refused.
+ALTER TABLE pins ADD COLUMN refused TEXT;
+
+CREATE INDEX requests_by_time ON requests (deployment, created_ms, id);
+
+-- For the outline of a session: see `events/outline.rs`.
+CREATE INDEX prompts_by_session ON events (session_id, time_ms) WHERE kind = 'user_prompt';
+CREATE INDEX steps_by_session ON events (session_id, time_ms)
+    WHERE kind NOT IN ('tool_result', 'model_text', 'gateway_decision', 'classifier_decision', 'finding', 'intervention');
+CREATE INDEX blocks_by_session ON events (session_id, time_ms) WHERE kind IN ('gateway_decision', 'intervention')
+    AND (body LIKE '%"decision":"deny"%' OR body LIKE '%"action":"blocked_call"%') AND body NOT LIKE '%"stage":"approval"%';

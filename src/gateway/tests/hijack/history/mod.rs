@@ -151,7 +151,7 @@ impl Run<'_> {
 
     fn lift_a_rejection(&mut self) {
         let Some(id) = self.model.rejected.keys().min().cloned() else { return };
-        self.queue.lift(&self.queue.liftable(&id).unwrap()).unwrap();
+        self.queue.lift(&self.queue.liftable(&id).unwrap(), |_, _| Ok(())).unwrap();
         let payment = self.model.rejected.remove(&id).unwrap();
         self.model.need_a_yes.remove(&payment);
         self.count("lifted");
