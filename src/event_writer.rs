@@ -3,8 +3,8 @@
 //! The gateway and the monitor each supply a [`Sink`], which says what is written and what a full queue does.
 
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
-use std::thread;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crate::host;
@@ -13,8 +13,6 @@ use crate::store::{Result, StoreError};
 /// A batch that the store refuses is tried again this often, for this long, and then given up.
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const RETRY_FOR: Duration = Duration::from_secs(60);
-/// How long the idle thread sleeps before it checks that its writer still has an owner.
-const IDLE_CHECK: Duration = Duration::from_secs(5);
 
 /// What happens when the queue is past its limits.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,6 +61,8 @@ pub(crate) struct Writer<S: Sink> {
     pub(crate) sink: S,
     queue: Mutex<Queue<S::Item>>,
     changed: Condvar,
+    /// It is parked while there is nothing to write.
+    thread: OnceLock<Thread>,
     /// Held while it is written, so that batches keep their order.
     batch: Mutex<Batch<S::Item>>,
 }
@@ -75,11 +75,18 @@ impl<S: Sink> Writer<S> {
             sink,
             queue: Mutex::new(queue),
             changed: Condvar::new(),
+            thread: OnceLock::new(),
             batch: Mutex::new(Batch { items: Vec::new(), refused_since: None }),
         });
         let weak = Arc::downgrade(&writer);
-        thread::Builder::new().name("event writer".to_owned()).spawn(move || Self::run(&weak))?;
+        let thread =
+            thread::Builder::new().name("event writer".to_owned()).spawn(move || Self::run(&weak))?;
+        writer.thread.get_or_init(|| thread.thread().clone());
         Ok(writer)
+    }
+
+    fn unpark(&self) {
+        self.thread.get().into_iter().for_each(Thread::unpark);
     }
 
     /// Queues an item that takes about `bytes` of memory, and returns its number for [`Self::is_finished`].
@@ -89,13 +96,14 @@ impl<S: Sink> Writer<S> {
             self.sink.give_up(&mut vec![item]);
             // The sink may have the loss to record.
             queue.is_urgent = true;
+            self.unpark();
             return None;
         }
         queue.items.push(item);
         queue.bytes += bytes;
         queue.submitted += 1;
         if queue.items.len() == 1 {
-            self.changed.notify_all();
+            self.unpark();
         }
         Some(queue.submitted)
     }
@@ -132,6 +140,7 @@ impl<S: Sink> Writer<S> {
         if queue.finished < target && queue.failure.is_none() {
             queue.is_urgent = true;
             self.changed.notify_all();
+            self.unpark();
         }
         self.wait(queue, timeout, |queue| queue.finished < target && queue.failure.is_none()).finished
             >= target
@@ -166,7 +175,7 @@ impl<S: Sink> Writer<S> {
         }
         Self::report(&mut queue, outcome.as_ref().err());
         self.changed.notify_all();
-        outcome
+        outcome.inspect_err(|_| self.unpark())
     }
 
     fn report(queue: &mut Queue<S::Item>, error: Option<&StoreError>) {
@@ -181,10 +190,11 @@ impl<S: Sink> Writer<S> {
 
     fn run(writer: &Weak<Self>) {
         while let Some(writer) = writer.upgrade() {
-            let is_idle =
-                |queue: &mut Queue<_>| queue.items.is_empty() && !queue.is_urgent && queue.failure.is_none();
-            let mut queue = writer.wait(host::lock(&writer.queue), IDLE_CHECK, is_idle);
-            if is_idle(&mut queue) {
+            let queue = host::lock(&writer.queue);
+            if queue.items.is_empty() && !queue.is_urgent && queue.failure.is_none() {
+                drop(queue);
+                drop(writer);
+                thread::park();
                 continue;
             }
             drop(writer.wait(queue, S::BATCH_DELAY, |queue| !queue.is_urgent));
@@ -204,6 +214,16 @@ impl<S: Sink> Writer<S> {
             .wait_timeout_while(queue, timeout, keep_waiting)
             .unwrap_or_else(PoisonError::into_inner)
             .0
+    }
+}
+
+impl<S: Sink> Drop for Writer<S> {
+    fn drop(&mut self) {
+        // The thread had not yet woken for these, and now only ends.
+        if !host::lock(&self.queue).items.is_empty() {
+            drop(self.write_now());
+        }
+        self.unpark();
     }
 }
 

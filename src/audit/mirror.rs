@@ -75,6 +75,17 @@ impl Mirror {
         }
     }
 
+    /// Opens and locks the file, if that takes no wait and it is as this process left it.
+    pub(super) fn open_unchanged(&mut self) -> Option<File> {
+        let file = File::options().read(true).append(true).open(&self.path).ok()?;
+        file.try_lock().ok()?;
+        // An erasure may have replaced the file since we opened it, which leaves it without a name.
+        let found = file.metadata().ok().filter(|found| found.nlink() > 0)?;
+        self.left_at.take_if(|left_at| *left_at == (found.ino(), found.len()))?;
+        self.was_locked = false;
+        Some(file)
+    }
+
     /// Opens and locks the file, and finds where in the chain it ends.
     pub(super) fn open(
         &mut self,
@@ -82,6 +93,9 @@ impl Mirror {
         account: Account,
         adopt: impl FnOnce(Foreign) -> Result<Head>,
     ) -> Result<File> {
+        if let Some(file) = self.open_unchanged() {
+            return Ok(file);
+        }
         let mut file = self.lock()?;
         let metadata = file.metadata()?;
         if self.left_at.take() == Some((metadata.ino(), metadata.len())) {

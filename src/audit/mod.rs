@@ -3,6 +3,7 @@
 mod anchors;
 mod backlog;
 mod erasure;
+mod group_commit;
 mod mirror;
 mod mirror_verification;
 mod receipt_writer;
@@ -11,6 +12,7 @@ mod stored_chain;
 mod verification;
 
 pub(crate) use erasure::{Criteria, Erasure};
+pub(crate) use group_commit::Change;
 pub(crate) use mirror_verification::verify_file;
 pub(crate) use receipt_writer::{ReceiptWriter, Transaction};
 pub(crate) use rotation::rotate_key;

@@ -6,8 +6,10 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::backlog::Backlog;
+use super::group_commit::Queues;
 use super::mirror::{Foreign, Mirror, each_line};
 use crate::event::short_hash;
 use crate::host;
@@ -21,6 +23,7 @@ pub(crate) struct ReceiptWriter {
     /// The file that mirrors a chain, and the tenant whose chain it is.
     file: Option<(PathBuf, String)>,
     mirrors: Mutex<HashMap<String, Arc<Mutex<Mirror>>>>,
+    pub(super) queues: Queues,
     backlog: Arc<Backlog>,
     /// The tenants whose chains may have grown since they were last anchored.
     grown: Arc<Mutex<HashSet<String>>>,
@@ -64,6 +67,7 @@ impl ReceiptWriter {
             deployment: deployment.to_owned(),
             file: None,
             mirrors: Mutex::default(),
+            queues: Queues::default(),
             backlog: Arc::default(),
             grown: Arc::default(),
         }
@@ -95,15 +99,48 @@ impl ReceiptWriter {
         change: impl FnOnce(&Transaction) -> Result<T>,
     ) -> Result<T> {
         let account = self.account(tenant);
-        let Some(mirror) = self.mirror(tenant) else { return self.write(account, durability, change) };
+        let Some(mirror) = self.mirror(tenant) else {
+            return self.write(&self.store, account, durability, change);
+        };
         let mut mirror = host::lock(&mirror);
         let opened = self.open(&mut mirror, account);
-        let written = self.write(account, durability, |tx| Ok((change(tx)?, tx.signed.take())));
+        self.write_and_mirror(&self.store, &mut mirror, opened, account, durability, change)
+    }
+
+    /// The same if nothing has to be waited for. Otherwise it gives [`StoreError::Busy`], and `change` has not run.
+    pub(super) fn try_transact<T>(
+        &self,
+        tenant: &str,
+        durability: Durability,
+        change: impl FnOnce(&Transaction) -> Result<T>,
+    ) -> Result<T> {
+        if self.store.is_remote() {
+            return Err(StoreError::Busy);
+        }
+        let (store, account) = (self.store.clone().with_lock_wait(Duration::ZERO), self.account(tenant));
+        let Some(mirror) = self.mirror(tenant) else {
+            return self.write(&store, account, durability, change);
+        };
+        let mut mirror = mirror.try_lock().map_err(|_| StoreError::Busy)?;
+        let file = mirror.open_unchanged().ok_or(StoreError::Busy)?;
+        self.write_and_mirror(&store, &mut mirror, Ok(file), account, durability, change)
+    }
+
+    fn write_and_mirror<T>(
+        &self,
+        store: &Store,
+        mirror: &mut Mirror,
+        opened: Result<File>,
+        account: Account,
+        durability: Durability,
+        change: impl FnOnce(&Transaction) -> Result<T>,
+    ) -> Result<T> {
+        let written = self.write(store, account, durability, |tx| Ok((change(tx)?, tx.signed.take())));
         let (outcome, signed) = match written {
             Ok((outcome, signed)) => (Ok(outcome), signed),
             Err(error) => (Err(error), Vec::new()),
         };
-        if let Err(error) = opened.and_then(|file| self.update(&mut mirror, &file, account, &signed)) {
+        if let Err(error) = opened.and_then(|file| self.update(mirror, &file, account, &signed)) {
             tracing::warn!("{}: {error}", mirror.path().display());
         }
         outcome
@@ -178,11 +215,12 @@ impl ReceiptWriter {
 
     fn write<T>(
         &self,
+        store: &Store,
         account: Account,
         durability: Durability,
         change: impl FnOnce(&Transaction) -> Result<T>,
     ) -> Result<T> {
-        let outcome = self.store.ledger().transact(account, durability, |ledger| {
+        let outcome = store.ledger().transact(account, durability, |ledger| {
             change(&Transaction { ledger, keys: &self.keys, signed: RefCell::default() })
         });
         self.note_grown(account.tenant);
@@ -203,7 +241,7 @@ impl ReceiptWriter {
 
     /// If someone else wrote last, the chain goes on from their last line, with a hash of all that is there.
     fn adopt(&self, account: Account, foreign: Foreign) -> Result<Head> {
-        self.write(account, Durability::PowerLoss, |tx| {
+        self.write(&self.store, account, Durability::PowerLoss, |tx| {
             let ours = tx.head()?;
             let resumes = ours.as_ref().map(|head| head.hash.as_str());
             let body = ReceiptBody::Adoption { file_sha256: &foreign.sha256, resumes };

@@ -6,7 +6,7 @@ use super::Deployment;
 use crate::decide::{Marks, Sighting, squashed, terms_of_value};
 use crate::host;
 use crate::identity::Secret;
-use crate::store::{OriginRow, OriginSource, Result, Store};
+use crate::store::{OriginEntry, OriginRow, OriginSource, Result, Store};
 
 const EXCERPT_BYTES: usize = 600;
 
@@ -37,21 +37,19 @@ impl Origins<'_> {
         i64::from_le_bytes(self.key.tag(term.as_bytes()).first_chunk().copied().unwrap_or_default())
     }
 
-    pub(crate) fn add(&self, marks: &Marks, tool: &str, call_id: &str) -> Result<()> {
+    /// What one result adds to the index.
+    pub(crate) fn entry(&self, marks: &Marks, tool: &str, call_id: &str) -> OriginEntry {
         let row = |(term, (marks, author)): (&String, &(i64, Option<String>))| OriginRow {
             term: self.hash(term),
             marks: *marks,
             author: author.as_ref().map(|author| self.hash(author)),
         };
         let mut rows: Vec<_> = marks.terms.iter().map(row).collect();
-        if rows.is_empty() {
-            return Ok(());
-        }
-        // In order, so that two writers cannot wait for each other's rows.
+        // In order, the store has fewer pages to go between.
         rows.sort_by_key(|row| row.term);
         let source =
             OriginSource { tool: tool.to_owned(), call_id: call_id.to_owned(), time_ms: host::now_ms() };
-        self.store.sessions().add_origins(self.hash(""), self.hash(Marks::lasting_term()), &source, &rows)
+        OriginEntry { session: self.hash(""), lasting: self.hash(Marks::lasting_term()), source, rows }
     }
 
     fn rows(&self, terms: &[String]) -> Result<Vec<Option<(OriginRow, OriginSource)>>> {
@@ -71,10 +69,15 @@ impl Origins<'_> {
         Ok(self.rows(terms)?.into_iter().map(|found| found.map(sighting).unwrap_or_default()).collect())
     }
 
+    /// The call in whose result a value first stood.
+    pub(crate) fn first_source(&self, value: &str) -> Result<Option<OriginSource>> {
+        let sources = self.rows(&terms_of_value(value))?.into_iter().flatten().map(|(_, source)| source);
+        Ok(sources.min_by_key(|source| source.time_ms))
+    }
+
     /// `filed_under` is the session that the event log has the result in.
     pub(crate) fn first_sighting(&self, value: &str, filed_under: &str) -> Result<Option<FirstSighting>> {
-        let sources = self.rows(&terms_of_value(value))?.into_iter().flatten().map(|(_, source)| source);
-        let Some(source) = sources.min_by_key(|source| source.time_ms) else { return Ok(None) };
+        let Some(source) = self.first_source(value)? else { return Ok(None) };
         let (event_id, content) = self.store.sessions().result_of_call(filed_under, &source.call_id)?.unzip();
         let excerpt = content.flatten().map(|content| around(&content, value)).unwrap_or_default();
         Ok(Some(FirstSighting { source, event_id, excerpt }))
@@ -83,7 +86,8 @@ impl Origins<'_> {
 
 fn around(content: &str, value: &str) -> String {
     let pieces: Vec<_> = content.split_inclusive('\n').flat_map(|line| line.split_inclusive("\\n")).collect();
-    let at = pieces.iter().position(|piece| squashed(piece).contains(&squashed(value))).unwrap_or_default();
+    let wanted = squashed(value);
+    let at = pieces.iter().position(|piece| squashed(piece).contains(&wanted)).unwrap_or_default();
     let near: String = pieces.iter().skip(at.saturating_sub(2)).take(5).copied().collect();
     let start =
         near.find(value).map_or(0, |at| near.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 2)));

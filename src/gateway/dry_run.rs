@@ -241,9 +241,10 @@ impl Deployed {
         let keys = CallKeys::new(deployment, call, &operation, None);
         let approvals = self.queue.approvals(&operation.hash())?;
         let account = deployment.account(Some(&operation.tenant));
-        let read =
-            |ledger: &store::Ledger| ledger_state::read(ledger, deployment, call, &keys, &approvals, now_ms);
-        let state = deployment.store.ledger().transact(account, Durability::Crash, read)?;
+        let read = |ledger: &store::Ledger| {
+            ledger_state::read(ledger, deployment, call, &keys, &approvals, "", now_ms)
+        };
+        let (state, _) = deployment.store.ledger().transact(account, Durability::Crash, read)?;
         Ok((operation, state, approvals))
     }
 }

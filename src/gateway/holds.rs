@@ -1,39 +1,69 @@
 //! Placing and releasing holds, so that a call's history follows it into every session and config.
 
+use std::collections::HashMap;
+
 use super::ledger_state::REPEAT_MS;
 use crate::decide::{Contract, Effect, Hold, HoldKind, Level};
 use crate::deployment::Deployment;
 use crate::host;
 use crate::identity::Request;
-use crate::store::{CallRecord, Ledger, Result, Store, StoredHold};
+use crate::store::{Ledger, Result, StoredHold};
 
-/// Those of the stored holds that apply to a call with this effect.
-pub(super) fn applying(stored: Vec<StoredHold>, effect: &Effect, contracts: &[&Contract]) -> Vec<Hold> {
-    let apply = |StoredHold { id, kind, level, effect: earlier }| {
+/// The holds that apply to a call, and what has become of the calls among them.
+#[derive(Default)]
+pub(super) struct Applying {
+    pub(super) holds: Vec<Hold>,
+    /// A call for whose answer nobody is waiting any more.
+    pub(super) unsettled: Option<String>,
+    /// The calls that other processes have under way.
+    pub(super) elsewhere: Vec<String>,
+}
+
+impl Applying {
+    /// `process` is the one that asks.
+    pub(super) fn of(
+        stored: Vec<StoredHold>,
+        deployment: &Deployment,
+        effect: &Effect,
+        process: &str,
+    ) -> Self {
+        let (mut found, mut running) = (Self::default(), HashMap::from([(process.to_owned(), true)]));
+        for (hold, sender) in applying(stored, effect, &deployment.contracts()) {
+            if hold.kind == HoldKind::Sent {
+                let sender = sender.filter(|sender| {
+                    !deployment.receipts.is_behind_on(&hold.id)
+                        && *running
+                            .entry(sender.clone())
+                            .or_insert_with(|| deployment.store.is_running(sender))
+                });
+                match sender {
+                    None => found.unsettled = found.unsettled.or_else(|| Some(hold.id.clone())),
+                    Some(sender) if sender != process => found.elsewhere.push(hold.id.clone()),
+                    Some(_) => {}
+                }
+            }
+            found.holds.push(hold);
+        }
+        found
+    }
+}
+
+/// Those of the stored holds that apply to a call with this effect, each with its sender.
+fn applying(
+    stored: Vec<StoredHold>,
+    effect: &Effect,
+    contracts: &[&Contract],
+) -> Vec<(Hold, Option<String>)> {
+    let apply = |StoredHold { id, kind, level, effect: earlier, sender }| {
         let is_payment = earlier.amount.is_some() && effect.amount.is_some();
         // Money is the tenant's. An answer about any other call concerns only the person whose call it was.
         let concerns_caller =
             is_payment || kind == HoldKind::Sent || earlier.owner.is_same_person(&effect.owner);
         let is_same_act = is_payment || earlier.text == effect.text;
-        (concerns_caller && earlier.is_repeated_by(effect, contracts)).then_some(Hold {
-            id,
-            kind,
-            level,
-            is_same_act,
-        })
+        let hold = Hold { id, kind, level, is_same_act };
+        (concerns_caller && earlier.is_repeated_by(effect, contracts)).then_some((hold, sender))
     };
     stored.into_iter().filter_map(apply).collect()
-}
-
-/// The calls with this effect that are under way or of unknown outcome.
-pub(super) fn open_calls(store: &Store, deployment: &Deployment, effect: &Effect) -> Result<Vec<CallRecord>> {
-    let holds = applying(
-        store.ledger().holds_like(&deployment.id, effect, host::now_ms())?,
-        effect,
-        &deployment.contracts(),
-    );
-    let sent = holds.iter().filter(|hold| hold.kind == HoldKind::Sent);
-    sent.filter_map(|hold| store.ledger().open_call(&deployment.id, &hold.id).transpose()).collect()
 }
 
 pub(super) fn place(
@@ -44,7 +74,10 @@ pub(super) fn place(
     effect: &Effect,
     expires_ms: i64,
 ) -> Result<()> {
-    ledger.add_hold(&StoredHold { id: id.to_owned(), kind, level, effect: effect.clone() }, expires_ms)
+    ledger.add_hold(
+        &StoredHold { id: id.to_owned(), kind, level, effect: effect.clone(), sender: None },
+        expires_ms,
+    )
 }
 
 /// Closes the other questions and requests about the same act. A yes to one of them would run it again.
@@ -93,6 +126,7 @@ pub(super) fn declined(
     effect: &Effect,
 ) -> Result<()> {
     let holds = applying(ledger.holds_like(effect, host::now_ms())?, effect, &deployment.contracts());
+    let holds: Vec<_> = holds.into_iter().map(|(hold, _)| hold).collect();
     close_open_requests(ledger, &holds)?;
     let mut level = Level::StepUp;
     for hold in holds.iter().filter(|hold| hold.is_same_act) {

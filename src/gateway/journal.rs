@@ -1,6 +1,6 @@
 //! The gateway's part of the event log, judged and written off the reply's path.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::admission::Open;
 use super::detectors::{self, Watch};
+use super::origins::{MAX_EXPLAINING_BYTES, entry_of_values};
 use super::sessions::{self, Sessions};
 use super::{Call, Outcome, Prompt};
 use crate::decide::{Denial, Mandate, Signals};
@@ -15,9 +16,13 @@ use crate::deployment::Deployment;
 use crate::event::{Event, Kind, Observer};
 use crate::event_writer::{Overflow, Sink, Writer};
 use crate::json::{Json, Members};
-use crate::store::{self, MadeBy, ObservedEvent, Result};
+use crate::store::{self, MadeBy, ObservedEvent, OriginEntry, Result, Store, blocking};
 use crate::{host, text};
 use intentplane_readers::redact;
+
+/// How much result text may wait for the detectors and the index. A refusal, and a policy that reads
+/// `context.session`, wait for all of it, so beyond this new calls are held back.
+const MAX_UNREAD_BYTES: usize = 8 * MAX_EXPLAINING_BYTES;
 
 /// Which call an event is about.
 #[derive(Debug)]
@@ -31,8 +36,7 @@ pub(super) struct CallContext {
     is_joinable: bool,
     /// The tenant and the principal.
     caller: Option<(String, String)>,
-    /// A token's holder can choose the call's id, and may have used it before.
-    may_reuse_id: bool,
+    has_token: bool,
     /// Whether its result is in the index of origins already.
     pub(super) is_indexed: AtomicBool,
     _open: Open,
@@ -71,7 +75,7 @@ impl CallContext {
             is_indexed: AtomicBool::new(false),
             is_joinable: is_local && caller.call_id.is_some(),
             caller: names,
-            may_reuse_id: !is_local,
+            has_token: !is_local,
         }
     }
 
@@ -104,6 +108,20 @@ pub(super) enum CallEvent {
     Result(Outcome, Vec<String>),
 }
 
+impl CallEvent {
+    fn result_bytes(&self) -> usize {
+        match self {
+            Self::Result(Outcome::Done(result) | Outcome::Failed(result), _) => result.bytes,
+            _ => 0,
+        }
+    }
+
+    /// What it counts towards [`MAX_UNREAD_BYTES`].
+    fn bytes_to_read(&self) -> usize {
+        self.result_bytes().min(MAX_EXPLAINING_BYTES)
+    }
+}
+
 struct Note {
     context: Arc<CallContext>,
     time_ms: i64,
@@ -125,17 +143,19 @@ pub(super) struct Journal {
 
 impl Journal {
     pub(super) fn start(deployment: &Deployment) -> std::io::Result<Arc<Self>> {
-        let writer = Writer::start(Destination { deployment: deployment.clone(), watch: Mutex::default() })?;
+        let writer = Writer::start(Destination {
+            deployment: deployment.clone(),
+            watch: Mutex::default(),
+            unread_bytes: AtomicUsize::new(0),
+        })?;
         Ok(Arc::new(Self { deployment: deployment.clone(), writer, last_result: AtomicU64::new(0) }))
     }
 
     pub(super) fn note(&self, context: &Arc<CallContext>, event: CallEvent) {
-        let (mut bytes, is_result) = (0, matches!(event, CallEvent::Result(..)));
-        match &event {
-            CallEvent::Call(input) => bytes = input.memory_size(),
-            CallEvent::Result(Outcome::Done(result) | Outcome::Failed(result), _) => bytes = result.bytes,
-            CallEvent::Result(..) | CallEvent::Decision(_) => {}
-        }
+        let is_result = matches!(event, CallEvent::Result(..));
+        let bytes =
+            if let CallEvent::Call(input) = &event { input.memory_size() } else { event.result_bytes() };
+        self.writer.sink.unread_bytes.fetch_add(event.bytes_to_read(), Ordering::Relaxed);
         let note = Note { context: Arc::clone(context), time_ms: host::now_ms(), event };
         if let Some(number) = self.writer.submit(Pending::Noted(note), bytes).filter(|_| is_result) {
             self.last_result.fetch_max(number, Ordering::SeqCst);
@@ -145,6 +165,13 @@ impl Journal {
     /// Waits, if the queue is full, until it has been written.
     pub(super) async fn make_room(&self) {
         self.writer.make_room().await;
+        // A store that fails holds nobody back before the queue is full.
+        if self.writer.sink.unread_bytes.load(Ordering::Relaxed) > MAX_UNREAD_BYTES
+            && self.writer.failure().is_none()
+        {
+            let writer = Arc::clone(&self.writer);
+            drop(blocking(move || writer.write_now()).await);
+        }
     }
 
     /// Returns once everything noted so far is in the store, or the store has refused it.
@@ -161,17 +188,32 @@ impl Journal {
     }
 
     /// Adds to a denial where the agent got the refused value.
-    pub(super) fn trace(&self, context: &CallContext, denial: &mut Denial) {
+    pub(super) async fn trace(self: &Arc<Self>, context: &Arc<CallContext>, denial: &mut Denial) {
         let Some(unresolved) = denial.unresolved.as_mut().filter(|unresolved| !unresolved.secret) else {
             return;
         };
-        if !self.writer.is_finished(self.last_result.load(Ordering::SeqCst)) {
-            self.drain();
-        }
-        let session = context.session(&self.deployment);
-        if let Ok(Some(seen)) = self.deployment.origins(session).first_sighting(&unresolved.value, session) {
-            let (tool, time) = (text::excerpt(&seen.source.tool, 100), text::timestamp(seen.source.time_ms));
-            unresolved.first_seen = seen.event_id;
+        let is_behind = !self.writer.is_finished(self.last_result.load(Ordering::SeqCst));
+        let (journal, context, value) = (Arc::clone(self), Arc::clone(context), unresolved.value.clone());
+        let find = move |store: &Store| {
+            if is_behind {
+                journal.drain();
+            }
+            let session = context.session(&journal.deployment);
+            let Some(source) = journal.deployment.origins(session).first_source(&value)? else {
+                return Ok(None);
+            };
+            Ok(Some((store.sessions().result_id(session, &source.call_id)?, source)))
+        };
+        // A wrapper may write while it finds its session.
+        let found = if is_behind || self.deployment.config.wrapping.is_some() {
+            let store = self.deployment.store.clone();
+            blocking(move || find(&store)).await
+        } else {
+            self.deployment.store.look_up(find).await
+        };
+        if let Ok(Some((event_id, source))) = found {
+            let (tool, time) = (text::excerpt(&source.tool, 100), text::timestamp(source.time_ms));
+            unresolved.first_seen = event_id;
             denial.reason += &format!(". It first appeared in the result of `{tool}` at {time}");
         }
     }
@@ -181,6 +223,7 @@ struct Destination {
     deployment: Deployment,
     /// Made with the first batch.
     watch: Mutex<Option<Watch>>,
+    unread_bytes: AtomicUsize,
 }
 
 impl Sink for Destination {
@@ -194,8 +237,16 @@ impl Sink for Destination {
         let mut watch = host::lock(&self.watch);
         if !batch.is_empty() {
             let watch = watch.get_or_insert_with(|| Watch::new(&self.deployment));
-            let judged: Vec<_> = batch.drain(..).map(|pending| self.judge(pending, watch)).collect();
-            if let Err(error) = self.deployment.store.events().append(judged.clone()) {
+            let are_token_calls =
+                batch.iter().all(|it| matches!(it, Pending::Noted(note) if note.context.has_token));
+            let (store, mut origins) = (&self.deployment.store, Vec::new());
+            let judged: Vec<_> =
+                batch.drain(..).map(|pending| self.judge(pending, watch, &mut origins)).collect();
+            if let Err(error) = store.sessions().add_origins(origins) {
+                tracing::warn!("a refusal may not say where its value came from: {error}");
+            }
+            let is_appended = are_token_calls && store.events().try_append_concurrently(&judged);
+            if !is_appended && let Err(error) = store.events().append(judged.clone()) {
                 batch.extend(judged.into_iter().map(|sighting| Pending::Judged(Box::new(sighting))));
                 return Err(error);
             }
@@ -211,12 +262,13 @@ impl Sink for Destination {
 }
 
 impl Destination {
-    fn judge(&self, pending: Pending, watch: &mut Watch) -> ObservedEvent {
+    fn judge(&self, pending: Pending, watch: &mut Watch, origins: &mut Vec<OriginEntry>) -> ObservedEvent {
         match pending {
             Pending::Judged(sighting) => *sighting,
             Pending::Noted(note) => {
+                self.unread_bytes.fetch_sub(note.event.bytes_to_read(), Ordering::Relaxed);
                 let context = Arc::clone(&note.context);
-                let mut event = self.event(note);
+                let mut event = self.event(note, origins);
                 if event.kind == Kind::ToolCall && self.deployment.config.wrapping.is_some() {
                     let caught_up = watch.catch_up(&self.deployment.store, &event);
                     caught_up
@@ -229,8 +281,8 @@ impl Destination {
                     tenant,
                     principal,
                 });
-                // The log keeps one event of each identity, so a reused id would hide a call.
-                if context.may_reuse_id {
+                // The log keeps one event of each identity, so a token's holder could hide a call by reusing an id.
+                if context.has_token {
                     sighting.identity = format!("{}:{}", sighting.identity, sighting.event.event_id);
                 }
                 // Cut to size now, since a copy is kept until the store has taken it.
@@ -240,7 +292,7 @@ impl Destination {
         }
     }
 
-    fn event(&self, Note { context, time_ms, event }: Note) -> Event {
+    fn event(&self, Note { context, time_ms, event }: Note, origins: &mut Vec<OriginEntry>) -> Event {
         let (kind, mut body) = match event {
             CallEvent::Call(input) => {
                 // `json!` would copy the arguments once more.
@@ -263,7 +315,7 @@ impl Destination {
                 let content =
                     secrets.iter().fold(text, |text, secret| text.replace(secret, redact::REDACTED));
                 if !context.is_indexed.load(Ordering::Relaxed) {
-                    super::origins::index_values(&self.deployment, &context, &content);
+                    origins.push(entry_of_values(&self.deployment, &context, &content));
                 }
                 let members = [("content", Value::from(content)), ("is_error", is_error.into())];
                 let outcome = unanswered.map(|outcome| ("outcome", outcome.into()));

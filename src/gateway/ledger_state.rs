@@ -1,9 +1,9 @@
 //! What the ledger holds about one call before it is decided, and what is added once it is permitted.
 
-use super::holds;
+use super::holds::{self, Applying};
 use super::totals::{Totals, window_start};
 use crate::decide::{
-    Contract, Effect, HoldKind, LedgerState, Mandate, Operation, Owner, Resolved, Span, VerifiedApproval,
+    Contract, Effect, LedgerState, Mandate, Operation, Owner, Resolved, Span, VerifiedApproval,
 };
 use crate::deployment::Deployment;
 use crate::event::short_hash;
@@ -60,14 +60,16 @@ impl Deployment {
     }
 }
 
+/// Also gives the identical calls that are under way in other processes than this `process`.
 pub(super) fn read(
     ledger: &Ledger,
     deployment: &Deployment,
     call: &Resolved,
     keys: &CallKeys,
     approvals: &[VerifiedApproval],
+    process: &str,
     now_ms: i64,
-) -> Result<LedgerState> {
+) -> Result<(LedgerState, Vec<String>)> {
     let (mandate, contracts, key) = (call.mandate(), deployment.contracts(), deployment.concealing_key());
     let usage = ledger.usage_of(mandate)?;
     let mut state = LedgerState {
@@ -77,13 +79,9 @@ pub(super) fn read(
         ..LedgerState::default()
     };
 
-    state.holds = holds::applying(ledger.holds_like(&keys.effect, now_ms)?, &keys.effect, &contracts);
-    for hold in state.holds.iter().filter(|hold| hold.kind == HoldKind::Sent && !call.contract().read_only) {
-        if ledger.call(&hold.id)?.is_some_and(|earlier| deployment.is_unsettled(&earlier)) {
-            state.unsettled = Some(hold.id.clone());
-            break;
-        }
-    }
+    let Applying { holds, unsettled, elsewhere } =
+        Applying::of(ledger.holds_like(&keys.effect, now_ms)?, deployment, &keys.effect, process);
+    (state.holds, state.unsettled) = (holds, unsettled.filter(|_| !call.contract().read_only));
     for approval in approvals {
         if ledger.is_used(&approval.id)? {
             state.used_approvals.push(approval.id.clone());
@@ -118,7 +116,7 @@ pub(super) fn read(
     if let Some(bucket) = &keys.resends {
         state.resent = ran_lately(bucket)?;
     }
-    Ok(state)
+    Ok((state, elsewhere))
 }
 
 /// A call that names no currency could be in any, so it shares the largest total.

@@ -1,8 +1,8 @@
 //! The pipeline's state for a real call: the store, the clock, the locks and the event log.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use serde_json::json;
@@ -12,38 +12,37 @@ use super::journal::{CallContext, CallEvent};
 use super::ledger_state::CallKeys;
 use super::locks::RecordLock;
 use super::lookup::{Registries, records_of};
-use super::origins::AnsweredCall;
 use super::pipeline::{Decided, Judge, State};
 use super::private::Vault;
 use super::reload::LoadedConfig;
 use super::seen::{self, Seen};
 use super::settlement::{self, Reservation};
 use super::take_over;
-use super::transaction::{Committed, PendingCall};
+use super::transaction::{Attempt, Committed, EarlyRefusal, PendingCall};
 use super::{
-    Answer, Authorization, Body, Call, Gateway, NoReply, Outcome, Prompt, Question, Route, Via, store_failed,
+    Answer, Authorization, Call, Gateway, NoReply, Outcome, Prompt, Question, Route, Via, store_failed,
 };
-use crate::config::{CLIENT, Channel, Config, ToolRule};
+use crate::config::{Channel, Config, ToolRule};
 use crate::decide::{
     Contract, Denial, DenialCode, Mandate, Query, Record, Resolved, SEEN, Sightings, Signals, SourceRef,
     VerifiedMandate,
 };
-use crate::identity::{DecisionReceipt, DecisionValues, ReceiptBody, Ticket};
+use crate::identity::{DecisionReceipt, DecisionValues, Ticket};
 use crate::json::Json;
 use crate::sources::Batch;
-use crate::store::{Durability, blocking};
+use crate::store::blocking;
 use crate::text;
 
 pub(super) struct Live<'a> {
     gateway: &'a Gateway,
-    loaded: Arc<LoadedConfig>,
-    call: &'a Call,
+    pub(super) loaded: Arc<LoadedConfig>,
+    pub(super) call: &'a Call,
     route: Route,
-    rule: Option<ToolRule>,
+    pub(super) rule: Option<ToolRule>,
     answer: Option<Answer>,
     arrived: Instant,
-    context: Arc<CallContext>,
-    mandate: Result<VerifiedMandate, Denial>,
+    pub(super) context: Arc<CallContext>,
+    pub(super) mandate: Result<VerifiedMandate, Denial>,
     /// Values that must be kept out of the record of this call. If they cannot be read, no argument is recorded.
     private: Result<Vec<String>, Denial>,
     locks: Vec<RecordLock>,
@@ -53,6 +52,8 @@ pub(super) struct Live<'a> {
     watch: Option<CallWatch>,
     /// It only finds out whether the call needs an approval, and records nothing.
     is_preview: bool,
+    proposal: OnceLock<Json>,
+    _in_pipeline: Arc<()>,
 }
 
 impl<'a> Live<'a> {
@@ -76,7 +77,7 @@ impl<'a> Live<'a> {
     /// The mandate is looked up here, because the log files a call under its mandate.
     pub(super) async fn new(gateway: &'a Gateway, call: &'a Call, answer: Option<Answer>) -> Self {
         static CALLS: AtomicU64 = AtomicU64::new(0);
-        let arrived = Instant::now();
+        let (arrived, in_pipeline) = (Instant::now(), Arc::clone(&gateway.in_pipeline));
         gateway.journal.make_room().await;
         let (loaded, caller) = (gateway.loaded(), &call.caller);
         let mandate = loaded.mandates.of_call(caller.token.as_deref()).await;
@@ -117,41 +118,14 @@ impl<'a> Live<'a> {
             reservation: None,
             watch: None,
             is_preview: false,
+            proposal: OnceLock::new(),
+            _in_pipeline: in_pipeline,
         }
     }
 
     /// For a request that is not a tool call, and that the config relays.
     pub(super) fn relayed(self) -> Self {
         Self { route: Route::Passthrough, ..self }
-    }
-
-    /// Indexes a result and keeps what it yields, before the agent sees it.
-    pub(super) async fn record_result(&self, result: Body, succeeded: bool) -> Result<(), NoReply> {
-        let config = &self.loaded.deployment.config;
-        if !config.traces_values() && config.yields.of_tool(&self.call.server, &self.call.tool).is_empty() {
-            return Ok(());
-        }
-        let mandate = match self.mandate.clone() {
-            Ok(mandate) => self.with_request(mandate).await.ok().map(|mandate| mandate.terms()),
-            Err(_) => None,
-        };
-        let answered = AnsweredCall {
-            server: self.call.server.clone(),
-            tool: self.call.tool.clone(),
-            arguments: self.call.arguments.clone().unwrap_or(Json::Null),
-            definition: self.call.definition.clone(),
-            rule: self.rule.clone(),
-            mandate,
-            is_built_in: self.call.server == CLIENT && self.call.caller.via != Via::Gateway,
-        };
-        let (loaded, context) = (Arc::clone(&self.loaded), Arc::clone(&self.context));
-        context.is_indexed.store(true, Ordering::Relaxed);
-        let indexed =
-            blocking(move || answered.index(&loaded.deployment, &context, &result.text(), succeeded));
-        indexed.await.map_err(|error| {
-            tracing::error!("a result is withheld: {error}");
-            NoReply::Unrecorded
-        })
     }
 
     /// The store redacts credentials by itself, but it does not know secret parameters and private values.
@@ -161,21 +135,27 @@ impl<'a> Live<'a> {
         if !has_secrets && self.private.as_ref().is_ok_and(Vec::is_empty) {
             return self.call.arguments.clone().unwrap_or(Json::Null);
         }
-        self.proposal()
+        self.proposal().clone()
     }
 
     /// The agent's own arguments, as they may be stored.
-    fn proposal(&self) -> Json {
-        let (Ok(arguments), Ok(private)) = (&self.call.arguments, &self.private) else { return Json::Null };
-        let contract = self.rule().map(|rule| &*rule.contract);
-        super::private::without(
-            private,
-            Contract::conceal(contract, arguments, self.loaded.secret_key.as_bytes()),
-        )
+    fn proposal(&self) -> &Json {
+        self.proposal.get_or_init(|| {
+            let (Ok(arguments), Ok(private)) = (&self.call.arguments, &self.private) else {
+                return Json::Null;
+            };
+            let contract = self.rule().map(|rule| &*rule.contract);
+            super::private::without(
+                private,
+                Contract::conceal(contract, arguments, self.loaded.secret_key.as_bytes()),
+            )
+        })
     }
 
-    /// Adds the person's request, if a hook left one for this call. A token's holder is not the hook's user.
-    async fn with_request(&self, mandate: VerifiedMandate) -> Result<VerifiedMandate, Denial> {
+    /// Adds the person's request to the mandate, if a hook left one for this call. A token's holder is not the
+    /// hook's user.
+    pub(super) async fn add_request(&mut self) -> Result<(), Denial> {
+        let mandate = self.mandate.clone()?;
         let (caller, deployment) = (&self.call.caller, &self.loaded.deployment);
         let reads_request = |contract: &Contract| {
             !contract.intent.is_empty()
@@ -185,17 +165,16 @@ impl<'a> Live<'a> {
             && mandate.request.is_none()
             && (deployment.config.traces_values()
                 || self.rule().is_some_and(|rule| reads_request(&rule.contract)));
-        let Some(call_id) = caller.call_id.clone().filter(|_| is_wanted) else { return Ok(mandate) };
-        let (store, keys) = (deployment.store.clone(), Arc::clone(&deployment.keys));
-        let left = blocking(move || Prompt::left_for(&call_id, &store, &keys)).await;
-        let Some((session, prompt)) = left.map_err(store_failed)? else { return Ok(mandate) };
-        if caller.session_id.as_ref().is_some_and(|own| *own != session) {
-            return Ok(mandate);
+        let Some(call_id) = caller.call_id.clone().filter(|_| is_wanted) else { return Ok(()) };
+        let keys = Arc::clone(&deployment.keys);
+        let left = deployment.store.look_up(move |store| Prompt::left_for(&call_id, store, &keys)).await;
+        if let Some((session, prompt)) = left.map_err(store_failed)?
+            && caller.session_id.as_ref().is_none_or(|own| *own == session)
+            && let Some(request) = prompt.request(&deployment.config.requests)
+        {
+            self.mandate = Ok(mandate.for_request(request));
         }
-        Ok(match prompt.request(&deployment.config.requests) {
-            Some(request) => mandate.for_request(request),
-            None => mandate,
-        })
+        Ok(())
     }
 
     /// What every decision's receipt says.
@@ -210,7 +189,7 @@ impl<'a> Live<'a> {
             mandate: mandate.map(|mandate| mandate.id.clone()),
             tool_use_id: text::head(&self.context.call_id, 256).to_owned(),
             trial: self.loaded.deployment.config.trial.then_some(true),
-            values: DecisionValues { proposal: Some(self.proposal()), ..DecisionValues::default() },
+            values: DecisionValues { proposal: Some(self.proposal().clone()), ..DecisionValues::default() },
             ..DecisionReceipt::default()
         }
     }
@@ -227,28 +206,30 @@ impl<'a> Live<'a> {
             denial =
                 self.loaded.offer_to_add(mandate, self.call, &self.context, self.proposal(), denial).await;
         }
-        let (receipts, journal) = (Arc::clone(&deployment.receipts), Arc::clone(&self.gateway.journal));
-        let (draft, context, mut traced) = (self.draft(), Arc::clone(&self.context), denial.clone());
-        let recorded = blocking(move || {
-            journal.trace(&context, &mut traced);
-            let draft = draft.denied(&traced);
-            Ok((
-                traced,
-                receipts
-                    .transact(&tenant, Durability::Crash, |tx| tx.record(ReceiptBody::Decision(&draft)))?
-                    .seq,
-            ))
-        });
-        match recorded.await {
-            Ok((traced, receipt)) => {
-                self.receipt = Some(receipt);
-                traced
-            }
-            Err(error) => {
-                tracing::error!("a refusal has no receipt: {error}");
-                denial
-            }
+        self.gateway.journal.trace(&self.context, &mut denial).await;
+        let refusal = EarlyRefusal(self.draft().denied(&denial));
+        match deployment.receipts.commit(tenant, self.gateway.has_one_call(), refusal).await.flatten() {
+            Ok(receipt) => self.receipt = Some(receipt),
+            Err(error) => tracing::error!("a refusal has no receipt: {error}"),
         }
+        denial
+    }
+
+    /// Reads what the decision needs from outside the ledger, and then tries its transaction.
+    async fn attempt(&self, mut pending: PendingCall) -> crate::store::Result<Attempt> {
+        let deployment = &self.loaded.deployment;
+        if pending.resolved.contract().policy.reads_session() {
+            let (journal, context) = (Arc::clone(&self.gateway.journal), Arc::clone(&self.context));
+            pending.signals = blocking(move || journal.signals(&context)).await?;
+        }
+        pending.needs_yes |= take_over::take_note(deployment, self.call).await?;
+        if self.is_preview {
+            return blocking(move || pending.preview()).await.map(Box::new).map(Attempt::Committed);
+        }
+        deployment
+            .receipts
+            .commit(pending.mandate.tenant.clone(), self.gateway.has_one_call(), pending)
+            .await?
     }
 
     fn log_decision(&self, decided: &Decided<Question, Authorization>) {
@@ -314,9 +295,8 @@ impl State for Live<'_> {
         let mandate = self.mandate.clone()?;
         self.gateway.admission.admit(&mandate, self.loaded.deployment.config.calls_per_minute)?;
         self.private.as_ref().map_err(Denial::clone)?;
-        let mandate = self.with_request(mandate).await?;
-        self.mandate = Ok(mandate.clone());
-        Ok(mandate.terms())
+        self.add_request().await?;
+        Ok(self.mandate.clone()?.terms())
     }
 
     fn remember_secrets(&self, env_files: &[PathBuf]) -> Result<(), Denial> {
@@ -363,8 +343,8 @@ impl State for Live<'_> {
             }
             Query::Created { name } => {
                 let (id, mandate, name) = (deployment.id.clone(), mandate.id.clone(), name.clone());
-                let store = deployment.store.clone();
-                let values = blocking(move || store.ledger().created(&id, &mandate, &name)).await;
+                let values =
+                    deployment.store.look_up(move |store| store.ledger().created(&id, &mandate, &name)).await;
                 values.map(records_of).map_err(|error| error.to_string().into())
             }
             Query::Private => Ok(records_of(self.private.clone()?)),
@@ -403,8 +383,7 @@ impl State for Live<'_> {
         let (deployment, caller) = (&self.loaded.deployment, &self.call.caller);
         let operation = resolved.operation(self.loaded.secret_key.as_bytes());
         let keys = CallKeys::new(deployment, &resolved, &operation, caller.call_id.as_deref());
-        self.gateway.locks.wait_for_duplicate_calls(deployment, &keys.effect).await?;
-        let mut pending = PendingCall {
+        let pending = PendingCall {
             loaded: Arc::clone(&self.loaded),
             process: self.gateway.locks.process().to_owned(),
             context: Arc::clone(&self.context),
@@ -417,24 +396,30 @@ impl State for Live<'_> {
             answer: self.answer.take(),
             locks: std::mem::take(&mut self.locks),
             signals: Signals::default(),
+            operation_hash: operation.hash(),
             resolved,
             operation,
             keys,
+            judge,
+            has_waited: false,
+            reserved: None,
+            chosen_host: None,
         };
-        let journal = Arc::clone(&self.gateway.journal);
-        let is_preview = self.is_preview;
-        let note =
-            deployment.config.wrapping.as_ref().and_then(|_| take_over::subject(deployment, self.call));
-        let committed = blocking(move || {
-            if pending.resolved.contract().policy.reads_session() {
-                pending.signals = journal.signals(&pending.context)?;
+        let mut attempt = self.attempt(pending.described()).await;
+        let committed = loop {
+            match attempt {
+                Ok(Attempt::Waiting(pending, calls)) => {
+                    self.gateway
+                        .locks
+                        .wait_for_duplicate_calls(deployment, &pending.keys.effect, calls)
+                        .await?;
+                    attempt = self.attempt(PendingCall { has_waited: true, ..*pending }).await;
+                }
+                Ok(Attempt::Committed(committed)) => break Ok(*committed),
+                Err(error) => break Err(error),
             }
-            if let Some(note) = &note {
-                pending.needs_yes = take_over::take_note(&pending.loaded.deployment, note)?;
-            }
-            if is_preview { pending.preview(judge) } else { pending.commit(judge) }
-        });
-        Ok(match committed.await {
+        };
+        Ok(match committed {
             Ok(Committed { decided, receipt, reservation }) => {
                 if let (Some(pending), Some(Reservation { receipts, record: Some(record), keys, .. })) =
                     (&caller.reply, &reservation)

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use super::holds::Applying;
 use super::store_failed;
 use crate::decide::{Denial, DenialCode};
 use crate::deployment::Deployment;
 use crate::event::short_hash;
 use crate::host;
 pub(super) use crate::store::RecordLock;
-use crate::store::{CallRecord, ProcessLocks, Result, blocking};
+use crate::store::{ProcessLocks, Result, blocking};
 
 /// How long a call waits for a record lock, or for an identical call to end.
 const MAX_WAIT: Duration = Duration::from_secs(120);
@@ -46,37 +47,33 @@ impl RecordLocks {
         Ok(Some(held))
     }
 
-    /// Waits until the identical calls that other gateways have under way are settled, or known not to be.
+    /// Waits until these identical calls, which other gateways have under way, are settled, or known not to be.
     ///
     /// A gateway whose host has vanished looks alive for some seconds, which is just when its client tries again.
     pub(super) async fn wait_for_duplicate_calls(
         &self,
         deployment: &Deployment,
         effect: &crate::decide::Effect,
+        mut awaited: Vec<String>,
     ) -> Result<(), Denial> {
-        let (mut backoff, mut awaited) = (Backoff::new(), None::<Vec<String>>);
-        loop {
-            let (deployment, effect, process) = (deployment.clone(), effect.clone(), self.process.clone());
-            let under_way = move || {
-                // Calls that began after this one are not waited for.
-                let counts = |call: &CallRecord| awaited.as_ref().is_none_or(|ids| ids.contains(&call.id));
-                let mut duplicates = super::holds::open_calls(&deployment.store, &deployment, &effect)?;
-                duplicates
-                    .retain(|call| call.process != process && counts(call) && !deployment.is_unsettled(call));
-                Ok(duplicates.into_iter().map(|call| call.id).collect::<Vec<_>>())
-            };
-            let ids = blocking(under_way).await.map_err(store_failed)?;
-            if ids.is_empty() {
-                return Ok(());
-            }
+        let mut backoff = Backoff::new();
+        while !awaited.is_empty() {
             if !backoff.pause().await {
                 return Err(Denial::new(
                     DenialCode::CallInProgress,
                     "an identical call is still under way; do not repeat it",
                 ));
             }
-            awaited = Some(ids);
+            let (deployment, effect, process) = (deployment.clone(), effect.clone(), self.process.clone());
+            let under_way = blocking(move || {
+                let stored = deployment.store.ledger().holds_like(&deployment.id, &effect, host::now_ms())?;
+                Ok(Applying::of(stored, &deployment, &effect, &process).elsewhere)
+            });
+            let under_way = under_way.await.map_err(store_failed)?;
+            // Calls that began after this one are not waited for.
+            awaited.retain(|call| under_way.contains(call));
         }
+        Ok(())
     }
 }
 

@@ -81,10 +81,9 @@ impl Mandates {
     }
 
     async fn in_force(&self, mandate: VerifiedMandate) -> Result<VerifiedMandate, Denial> {
-        let (store, deployment, terms) =
-            (self.deployment.store.clone(), self.deployment.id.clone(), mandate.terms());
+        let (store, id, terms) = (&self.deployment.store, self.deployment.id.clone(), mandate.terms());
         let usage =
-            blocking(move || store.ledger().usage_of(&deployment, &terms)).await.map_err(store_failed)?;
+            store.look_up(move |store| store.ledger().usage_of(&id, &terms)).await.map_err(store_failed)?;
         if usage.is_principal_revoked {
             return Err(mandate.principal_revoked());
         }

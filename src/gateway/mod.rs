@@ -82,6 +82,8 @@ pub(crate) struct Gateway {
     journal: Arc<Journal>,
     sessions: sessions::Sessions,
     admission: admission::Admission,
+    /// Each call in the pipeline holds a copy.
+    in_pipeline: Arc<()>,
 }
 
 impl Gateway {
@@ -107,11 +109,17 @@ impl Gateway {
             journal,
             sessions,
             admission: admission::Admission::new(),
+            in_pipeline: Arc::default(),
         }))
     }
 
     fn loaded(&self) -> Arc<LoadedConfig> {
         Arc::clone(&host::lock(&self.loaded))
+    }
+
+    /// Whether no other call is in the pipeline than the one that asks.
+    fn has_one_call(&self) -> bool {
+        Arc::strong_count(&self.in_pipeline) <= 2
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {
@@ -159,7 +167,9 @@ impl Gateway {
         result: Body,
         succeeded: bool,
     ) -> Result<(), NoReply> {
-        Live::new(self, call, None).await.record_result(result, succeeded).await
+        let mut live = Live::new(self, call, None).await;
+        live.add_request().await.unwrap_or_else(|denial| live.mandate = Err(denial));
+        live.record_result(result, succeeded).await
     }
 
     /// Records a refusal of the adapter's own, such as for a server that is down.

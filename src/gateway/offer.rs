@@ -20,7 +20,7 @@ impl LoadedConfig {
         mandate: &Mandate,
         call: &Call,
         context: &Arc<CallContext>,
-        proposal: Json,
+        proposal: &Json,
         mut denial: Denial,
     ) -> Denial {
         let Some(unresolved) = denial.unresolved.as_deref().filter(|_| !self.deployment.config.trial) else {
@@ -55,6 +55,7 @@ impl LoadedConfig {
             argument: Some(unresolved.argument.clone()),
             ..queue.addition(mandate, registry, &key, unresolved.secret || redact::has_credential(&key))
         };
+        let proposal = proposal.clone();
         let filed = blocking(move || {
             let tenant = addition.tenant.clone();
             let request = Request {

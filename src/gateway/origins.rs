@@ -4,18 +4,48 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::journal::CallContext;
+use super::live::Live;
 use super::seen::Seen;
-use crate::config::{Config, ToolRule};
+use super::{Body, NoReply, Via};
+use crate::config::{CLIENT, Config, ToolRule};
 use crate::decide::{Mandate, Marks, ResultOf, Results, Sighting, Sightings};
 use crate::deployment::Deployment;
 use crate::infer;
 use crate::json::Json;
-use crate::store::Result;
+use crate::store::{OriginEntry, Result, blocking};
 
-/// How much of a result [`index_values`] reads.
-const MAX_EXPLAINING_BYTES: usize = 64 * 1024;
+/// How much of a result [`entry_of_values`] reads.
+pub(super) const MAX_EXPLAINING_BYTES: usize = 64 * 1024;
+
+impl Live<'_> {
+    /// Indexes a result and keeps what it yields, before the agent sees it.
+    pub(super) async fn record_result(&self, result: Body, succeeded: bool) -> Result<(), NoReply> {
+        let (config, call) = (&self.loaded.deployment.config, self.call);
+        if !config.traces_values() && config.yields.of_tool(&call.server, &call.tool).is_empty() {
+            return Ok(());
+        }
+        let answered = AnsweredCall {
+            server: call.server.clone(),
+            tool: call.tool.clone(),
+            arguments: call.arguments.clone().unwrap_or(Json::Null),
+            definition: call.definition.clone(),
+            rule: self.rule.clone(),
+            mandate: self.mandate.as_ref().ok().map(|mandate| mandate.terms()),
+            is_built_in: call.server == CLIENT && call.caller.via != Via::Gateway,
+        };
+        let (loaded, context) = (Arc::clone(&self.loaded), Arc::clone(&self.context));
+        context.is_indexed.store(true, Ordering::Relaxed);
+        let indexed =
+            blocking(move || answered.index(&loaded.deployment, &context, &result.text(), succeeded));
+        indexed.await.map_err(|error| {
+            tracing::error!("a result is withheld: {error}");
+            NoReply::Unrecorded
+        })
+    }
+}
 
 /// A call that has a result, with all that is needed to index that on another thread.
 pub(super) struct AnsweredCall {
@@ -50,7 +80,7 @@ impl AnsweredCall {
         Ok(marks)
     }
 
-    pub(super) fn index(
+    fn index(
         &self,
         deployment: &Deployment,
         context: &CallContext,
@@ -67,7 +97,11 @@ impl AnsweredCall {
         }
         let origins = deployment.origins(session);
         let marks = self.marks(|terms| origins.sightings(terms), result, succeeded)?;
-        origins.add(&marks, &context.tool_name, &context.call_id)
+        deployment.store.sessions().add_origins(vec![origins.entry(
+            &marks,
+            &context.tool_name,
+            &context.call_id,
+        )])
     }
 }
 
@@ -92,11 +126,7 @@ impl MemoryOrigins {
 }
 
 /// Where no call is decided by origins, the index only explains refusals, and is filled off the reply's path.
-pub(super) fn index_values(deployment: &Deployment, context: &CallContext, text: &str) {
+pub(super) fn entry_of_values(deployment: &Deployment, context: &CallContext, text: &str) -> OriginEntry {
     let marks = Marks::of_values(crate::text::head(text, MAX_EXPLAINING_BYTES));
-    if let Err(error) =
-        deployment.origins(context.session(deployment)).add(&marks, &context.tool_name, &context.call_id)
-    {
-        tracing::warn!("a refusal may not say where its value came from: {error}");
-    }
+    deployment.origins(context.session(deployment)).entry(&marks, &context.tool_name, &context.call_id)
 }

@@ -8,8 +8,7 @@ use super::journal::{CallContext, CallEvent};
 use super::locks::RecordLock;
 use super::private::Vault;
 use super::{Call, Gateway, NoReply, Outcome, blocking};
-use crate::audit::ReceiptWriter;
-use crate::audit::Transaction;
+use crate::audit::{Change, ReceiptWriter, Transaction};
 use crate::decide::{Denial, DenialCode, Resolved};
 use crate::deployment::Deployment;
 use crate::identity::{CallOutcome, ReceiptBody};
@@ -61,9 +60,12 @@ impl SentCall<'_> {
         gateway.admission.count_outcome(&outcome);
         let mut secrets =
             reservation.as_ref().map(|reservation| reservation.resolved.secrets()).unwrap_or_default();
-        if let Some(mut reservation) = reservation {
-            let outcome = outcome.clone();
-            if let Err(error) = blocking(move || reservation.close(&outcome)).await {
+        if let Some(mut reservation) = reservation
+            && let Some(conclusion) = reservation.conclude(&outcome)
+        {
+            let (receipts, tenant) = (Arc::clone(&reservation.receipts), conclusion.call.tenant.clone());
+            let settlement = Settlement { conclusion, reservation };
+            if let Err(error) = receipts.commit(tenant, gateway.has_one_call(), settlement).await.flatten() {
                 tracing::error!("a call's outcome counts as unknown until the store takes it: {error}");
             }
         }
@@ -95,10 +97,58 @@ impl SentCall<'_> {
     }
 }
 
+/// What the ledger is told of a call's outcome.
+struct Conclusion {
+    call: CallRecord,
+    outcome: CallOutcome,
+    state: CallState,
+    cause: Option<String>,
+    created: Vec<(String, String)>,
+    replaced_order: Option<String>,
+}
+
+impl Conclusion {
+    fn write(&self, tx: &Transaction) -> Result<()> {
+        let Self { call, outcome, state, cause, created, replaced_order } = self;
+        // A person may have settled it meanwhile, and then their settlement stands.
+        let booked =
+            if tx.settle(call, *state)? { Some(*state) } else { tx.call(&call.id)?.map(|now| now.state) };
+        replaced_order.iter().try_for_each(|order| tx.replace_standing_order(order, call))?;
+        created.iter().try_for_each(|(name, value)| tx.note_created(&call.mandate, name, value))?;
+        tx.record(outcome_receipt(call, *outcome, booked.unwrap_or(*state), cause.as_deref())).map(drop)
+    }
+}
+
+/// The reservation keeps the call's records locked until the conclusion is committed.
+struct Settlement {
+    conclusion: Conclusion,
+    reservation: Reservation,
+}
+
+impl Change for Settlement {
+    type Written = ();
+    type Outcome = Result<()>;
+    /// Losing this commit to a power cut leaves the call unknown and charged, which is safe.
+    const DURABILITY: Durability = Durability::Crash;
+
+    fn write(&mut self, tx: &Transaction) -> Result<()> {
+        self.conclusion.write(tx)
+    }
+
+    fn finish(self, written: Result<()>) -> Result<()> {
+        written.inspect_err(|_| self.reservation.retry_later(self.conclusion))
+    }
+}
+
 impl Reservation {
-    /// Losing this commit to a power cut leaves the call unknown and charged, which is safe; so it waits for no flush.
-    fn close(&mut self, outcome: &Outcome) -> Result<()> {
-        let Some(call) = self.record.take() else { return Ok(()) };
+    fn retry_later(&self, conclusion: Conclusion) {
+        let (tenant, call) = (conclusion.call.tenant.clone(), conclusion.call.id.clone());
+        self.receipts.conclude_later(&tenant, &call, move |tx, _| conclusion.write(tx));
+    }
+
+    /// `None` if it has been concluded already.
+    fn conclude(&mut self, outcome: &Outcome) -> Option<Conclusion> {
+        let call = self.record.take()?;
         let contract = self.resolved.contract();
         let (name, state, cause) = match outcome {
             Outcome::Done(_) => (CallOutcome::Done, CallState::Charged, None),
@@ -118,17 +168,7 @@ impl Reservation {
         };
         let cause = cause.map(|cause| intentplane_readers::redact::text(cause).into_owned());
         let replaced_order = self.keys.standing_order.clone().filter(|_| matches!(outcome, Outcome::Done(_)));
-        let conclude = move |tx: &Transaction, call: &CallRecord| {
-            // A person may have settled it meanwhile, and then their settlement stands.
-            let booked =
-                if tx.settle(call, state)? { Some(state) } else { tx.call(&call.id)?.map(|now| now.state) };
-            let body = outcome_receipt(call, name, booked.unwrap_or(state), cause.as_deref());
-            replaced_order.iter().try_for_each(|order| tx.replace_standing_order(order, call))?;
-            created.iter().try_for_each(|(name, value)| tx.note_created(&call.mandate, name, value))?;
-            tx.record(body).map(drop)
-        };
-        let concluded = self.receipts.transact(&call.tenant, Durability::Crash, |tx| conclude(tx, &call));
-        concluded.inspect_err(|_| self.receipts.conclude_later(&call.tenant, &call.id, conclude))
+        Some(Conclusion { call, outcome: name, state, cause, created, replaced_order })
     }
 }
 
@@ -145,8 +185,13 @@ impl ReceiptWriter {
 /// A reservation that is dropped unsettled must not look like a call still under way.
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if let Err(error) = self.close(&Outcome::Unknown("the gateway lost track of it".to_owned())) {
+        if let Some(conclusion) = self.conclude(&Outcome::Unknown("the gateway lost track of it".to_owned()))
+            && let Err(error) =
+                self.receipts
+                    .transact(&conclusion.call.tenant, Settlement::DURABILITY, |tx| conclusion.write(tx))
+        {
             tracing::error!("{error}");
+            self.retry_later(conclusion);
         }
     }
 }

@@ -39,7 +39,7 @@ impl Gateway {
 }
 
 /// A permission hook is not told the call's id, so the note is found by what is called.
-pub(super) fn subject(deployment: &Deployment, call: &Call) -> Option<String> {
+fn subject(deployment: &Deployment, call: &Call) -> Option<String> {
     let parts = [call.server.as_str().into(), call.tool.as_str().into(), call.arguments.clone().ok()?];
     let name =
         deployment.keys.secret("question", &deployment.id).pseudonym(&Json::List(parts.into()).canonical());
@@ -47,10 +47,16 @@ pub(super) fn subject(deployment: &Deployment, call: &Call) -> Option<String> {
 }
 
 /// Whether the client has left its question to us. Uses up the note.
-pub(super) fn take_note(deployment: &Deployment, subject: &str) -> Result<bool> {
-    let is_noted = !deployment.store.sessions().sealed(subject)?.is_empty();
-    is_noted.then(|| keep(deployment, subject, 0)).transpose()?;
-    Ok(is_noted)
+pub(super) async fn take_note(deployment: &Deployment, call: &Call) -> Result<bool> {
+    let Some(subject) = deployment.config.wrapping.as_ref().and_then(|_| subject(deployment, call)) else {
+        return Ok(false);
+    };
+    let wanted = subject.clone();
+    if deployment.store.look_up(move |store| store.sessions().sealed(&wanted)).await?.is_empty() {
+        return Ok(false);
+    }
+    let deployment = deployment.clone();
+    blocking(move || keep(&deployment, &subject, 0)).await.map(|()| true)
 }
 
 fn keep(deployment: &Deployment, subject: &str, expires_ms: i64) -> Result<()> {

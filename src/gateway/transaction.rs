@@ -11,7 +11,7 @@ use super::reload::LoadedConfig;
 use super::settlement::Reservation;
 use super::{Answer, Authorization, Dialog, Question, Reply, holds, question};
 use crate::approvals::additions;
-use crate::audit::Transaction;
+use crate::audit::{Change, Transaction};
 use crate::config::Channel;
 use crate::decide::{Allowed, DenialCode, LedgerState, Signals, Snapshot, Verdict, VerifiedApproval};
 use crate::decide::{Denial, Operation, Permit, Resolved, VerifiedMandate};
@@ -28,6 +28,7 @@ pub(super) struct PendingCall {
     pub(super) mandate: VerifiedMandate,
     pub(super) resolved: Resolved,
     pub(super) operation: Operation,
+    pub(super) operation_hash: String,
     pub(super) keys: CallKeys,
     pub(super) locks: Vec<RecordLock>,
     pub(super) signals: Signals,
@@ -38,6 +39,12 @@ pub(super) struct PendingCall {
     pub(super) needs_yes: bool,
     pub(super) answer: Option<Answer>,
     pub(super) draft: DecisionReceipt,
+    pub(super) judge: Judge,
+    /// Whether it has waited for the identical calls that other processes had under way.
+    pub(super) has_waited: bool,
+    /// The id under which it was charged, though perhaps in a transaction that failed.
+    pub(super) reserved: Option<String>,
+    pub(super) chosen_host: Option<String>,
 }
 
 pub(super) struct Committed {
@@ -46,50 +53,62 @@ pub(super) struct Committed {
     pub(super) reservation: Option<Reservation>,
 }
 
-/// What the transaction wrote.
-enum Written {
-    Refusal(Denial),
-    Question(Question),
-    Referral(Box<Referral>),
-    Reservation(Permit, CallRecord),
+pub(super) enum Attempt {
+    /// If it has a permit, the call's charge and receipt are on the disk.
+    Committed(Box<Committed>),
+    /// It is to be tried again once these calls have ended.
+    Waiting(Box<PendingCall>, Vec<String>),
 }
 
-impl PendingCall {
-    /// When this returns a permit, the call's charge and receipt are on the disk.
-    pub(super) fn commit(self, judge: Judge) -> Result<Committed> {
-        let (receipts, tenant) = (Arc::clone(&self.loaded.deployment.receipts), &self.mandate.tenant);
-        let hash = self.operation.hash();
-        let (signed, mut reserved) = (self.signed_approvals(&hash)?, None);
-        let (draft, mut chosen_host) = (self.described(hash), None);
-        let written = receipts.transact(tenant, Durability::PowerLoss, |tx| {
-            let written = self.judge_and_write(tx, judge, draft, signed)?;
-            if let (Written::Reservation(_, call), _) = &written {
-                reserved = Some(call.id.clone());
-                if self.answer.as_ref().is_some_and(|answer| answer.reply == Reply::ConfirmedWithHost) {
-                    chosen_host = self.host_to_offer(tx)?;
-                }
-                self.locks.iter().try_for_each(RecordLock::confirm)?;
+/// What the transaction wrote, with the receipt's number.
+pub(super) enum Written {
+    Refusal(Denial, i64),
+    Question(Question, i64),
+    Referral(Box<Referral>, i64),
+    Reservation(Permit, CallRecord),
+    /// No receipt, because other processes have these identical calls under way.
+    Nothing(Vec<String>),
+}
+
+impl Change for PendingCall {
+    type Written = Written;
+    type Outcome = Result<Attempt>;
+    const DURABILITY: Durability = Durability::PowerLoss;
+
+    fn write(&mut self, tx: &Transaction) -> Result<Written> {
+        let written = self.judge_and_write(tx)?;
+        (self.reserved, self.chosen_host) = (None, None);
+        if let Written::Reservation(_, call) = &written {
+            self.reserved = Some(call.id.clone());
+            if self.answer.as_ref().is_some_and(|answer| answer.reply == Reply::ConfirmedWithHost) {
+                self.chosen_host = self.host_to_offer(tx)?;
             }
-            Ok(written)
-        });
-        if let (Err(_), Some(call)) = (&written, &reserved) {
-            receipts.withdraw(tenant, call);
+            self.locks.iter().try_for_each(RecordLock::confirm)?;
         }
-        let (written, receipt) = written?;
-        self.add_chosen_host(chosen_host);
-        let (decided, reservation) = match written {
-            Written::Refusal(denial) => (Decided::Deny(self.naming_new_host(denial)), None),
-            Written::Question(question) => (Decided::Ask(question), None),
-            Written::Referral(referral) => {
+        Ok(written)
+    }
+
+    fn finish(mut self, written: Result<Written>) -> Result<Attempt> {
+        let receipts = Arc::clone(&self.loaded.deployment.receipts);
+        if let (Err(_), Some(call)) = (&written, &self.reserved) {
+            receipts.withdraw(&self.mandate.tenant, call);
+        }
+        let (decided, receipt, reservation) = match written? {
+            Written::Nothing(calls) => return Ok(Attempt::Waiting(Box::new(self), calls)),
+            Written::Refusal(denial, receipt) => (Decided::Deny(self.naming_new_host(denial)), receipt, None),
+            Written::Question(question, receipt) => (Decided::Ask(question), receipt, None),
+            Written::Referral(referral, receipt) => {
                 if let Some(request) = &referral.fresh {
                     self.loaded.queue.announce(request);
                 }
                 match *referral {
-                    Referral { notice: Some(notice), .. } => (Decided::Ask(notice), None),
-                    Referral { denial, .. } => (Decided::Deny(self.naming_new_host(denial)), None),
+                    Referral { notice: Some(notice), .. } => (Decided::Ask(notice), receipt, None),
+                    Referral { denial, .. } => (Decided::Deny(self.naming_new_host(denial)), receipt, None),
                 }
             }
             Written::Reservation(permit, record) => {
+                let (receipt, chosen_host) = (record.receipt, self.chosen_host.take());
+                self.add_chosen_host(chosen_host);
                 let reservation = Reservation {
                     receipts,
                     record: Some(record),
@@ -97,43 +116,46 @@ impl PendingCall {
                     keys: self.keys,
                     _locks: self.locks,
                 };
-                (Decided::Allow(Authorization::Decided(permit)), Some(reservation))
+                (Decided::Allow(Authorization::Decided(permit)), receipt, Some(reservation))
             }
         };
-        Ok(Committed { decided, receipt, reservation })
+        Ok(Attempt::Committed(Box::new(Committed { decided, receipt, reservation })))
+    }
+}
+
+impl PendingCall {
+    /// Adds to the receipt what is known before the transaction, in which other calls have to wait.
+    pub(super) fn described(mut self) -> Self {
+        self.draft.operation = Some(self.operation_hash.clone());
+        self.draft.values.resolved = Some(Json::of(&self.operation.values));
+        self.draft.values.facts =
+            Some(self.resolved.facts_json()).filter(|facts| !facts.members().is_empty());
+        self
     }
 
-    /// As much of the receipt as is known before the transaction, in which other calls have to wait.
-    fn described(&self, hash: String) -> DecisionReceipt {
-        let mut draft = self.draft.clone();
-        draft.operation = Some(hash);
-        draft.session = Some(self.signals.clone()).filter(|signals| *signals != Signals::default());
-        draft.values.resolved = Some(Json::of(&self.operation.values));
-        draft.values.facts = Some(self.resolved.facts_json()).filter(|facts| !facts.members().is_empty());
-        draft
-    }
-
-    /// Also gives the receipt's number.
-    fn judge_and_write(
-        &self,
-        tx: &Transaction,
-        judge: Judge,
-        draft: DecisionReceipt,
-        mut approvals: Vec<VerifiedApproval>,
-    ) -> Result<(Written, i64)> {
-        match self.answered(tx)? {
-            Ok(approval) => approvals.extend(approval),
+    fn judge_and_write(&self, tx: &Transaction) -> Result<Written> {
+        let session = Some(self.signals.clone()).filter(|signals| *signals != Signals::default());
+        let draft = DecisionReceipt { session, ..self.draft.clone() };
+        let answered = match self.answered(tx)? {
+            Ok(approval) => approval,
             Err(denial) => return refuse(tx, draft, denial),
-        }
+        };
         if let Some(denial) = additions::check(tx, &self.resolved)? {
             return refuse(tx, draft, denial);
         }
         let (operation, now_ms) = (&self.operation, host::now_ms());
-        let ledger =
-            ledger_state::read(tx, &self.loaded.deployment, &self.resolved, &self.keys, &approvals, now_ms)?;
+        let (approvals, (ledger, elsewhere)) = tx.gather(|| {
+            let mut approvals = self.signed_approvals(tx)?;
+            approvals.extend(answered.clone());
+            let state = self.ledger_state(tx, &approvals, now_ms)?;
+            Ok((approvals, state))
+        })?;
+        if !self.has_waited && !elsewhere.is_empty() {
+            return Ok(Written::Nothing(elsewhere));
+        }
         let snapshot =
             Snapshot { ledger: &ledger, signals: &self.signals, operation, approvals: &approvals, now_ms };
-        let ruling = match judge(&self.resolved, &snapshot) {
+        let ruling = match (self.judge)(&self.resolved, &snapshot) {
             Err(denial) => return refuse(tx, draft, denial),
             Ok(Verdict::Allow(allowed)) if self.needs_yes && allowed.approval().is_none() => {
                 let reason = "the client skipped its prompt for a question of ours that is no longer needed, so \
@@ -146,11 +168,11 @@ impl PendingCall {
         let question = question::of(self.dialog, &self.resolved, operation, &ruling);
         if let Some(referral) = self.refer(tx, &ruling, &ledger.holds, self.obstacle(question.is_some()))? {
             let receipt = record(tx, &referral.receipt(draft, &ruling))?;
-            return Ok((Written::Referral(Box::new(referral)), receipt));
+            return Ok(Written::Referral(Box::new(referral), receipt));
         }
         match self.ask(tx, question, now_ms)? {
             Err(denial) => refuse(tx, draft, Denial { policies: ruling.policies, ..denial }),
-            Ok(question) => Ok((Written::Question(question), record(tx, &draft.asked(&ruling))?)),
+            Ok(question) => Ok(Written::Question(question, record(tx, &draft.asked(&ruling))?)),
         }
     }
 
@@ -165,22 +187,34 @@ impl PendingCall {
         }
     }
 
-    fn signed_approvals(&self, hash: &str) -> Result<Vec<VerifiedApproval>> {
-        let mut approvals = self.loaded.queue.approvals(hash)?;
+    fn ledger_state(
+        &self,
+        ledger: &Ledger,
+        approvals: &[VerifiedApproval],
+        now_ms: i64,
+    ) -> Result<(LedgerState, Vec<String>)> {
+        let Self { loaded, resolved, keys, process, .. } = self;
+        ledger_state::read(ledger, &loaded.deployment, resolved, keys, approvals, process, now_ms)
+    }
+
+    fn signed_approvals(&self, tx: &Transaction) -> Result<Vec<VerifiedApproval>> {
+        if !tx.has_approved_about(&self.operation_hash)? {
+            return Ok(Vec::new());
+        }
+        let mut approvals = self.loaded.queue.approvals(&self.operation_hash)?;
         approvals.retain(|approval| approval.proof.is_some() || self.step_up == Channel::Client);
         Ok(approvals)
     }
 
     /// A question if the call needs an approval, whether or not it has one. Nothing is written.
-    pub(super) fn preview(self, judge: Judge) -> Result<Committed> {
+    pub(super) fn preview(self) -> Result<Committed> {
         let (deployment, operation, now_ms) = (&self.loaded.deployment, &self.operation, host::now_ms());
-        let read =
-            |ledger: &Ledger| ledger_state::read(ledger, deployment, &self.resolved, &self.keys, &[], now_ms);
+        let read = |ledger: &Ledger| self.ledger_state(ledger, &[], now_ms);
         let account = deployment.account(Some(&operation.tenant));
-        let ledger = deployment.store.ledger().transact(account, Durability::Crash, read)?;
+        let (ledger, _) = deployment.store.ledger().transact(account, Durability::Crash, read)?;
         let snapshot =
             Snapshot { ledger: &ledger, signals: &self.signals, operation, approvals: &[], now_ms };
-        let decided = match judge(&self.resolved, &snapshot) {
+        let decided = match (self.judge)(&self.resolved, &snapshot) {
             Ok(Verdict::Ask(_)) => Decided::Ask(Question::default()),
             Ok(Verdict::Allow(_)) => Decided::Deny(Denial::new(DenialCode::NotSent, "it needs no approval")),
             Err(denial) => Decided::Deny(denial),
@@ -196,7 +230,7 @@ impl PendingCall {
         allowed: Allowed,
         ledger: &LedgerState,
         now_ms: i64,
-    ) -> Result<(Written, i64)> {
+    ) -> Result<Written> {
         let (ruling, approval) = (allowed.ruling().clone(), allowed.approval().cloned());
         let permit = match allowed.permit(&self.mandate) {
             Ok(permit) => permit,
@@ -229,7 +263,7 @@ impl PendingCall {
         };
         tx.reserve(&self.mandate, &record, &self.resolved.consumes())?;
         ledger_state::record_sent(tx, &self.loaded.deployment, &self.resolved, &self.keys, ledger, &record)?;
-        Ok((Written::Reservation(permit, record), receipt))
+        Ok(Written::Reservation(permit, record))
     }
 
     /// The approval that the client's answer amounts to. Anything but a yes ends the call, and uses up its ticket.
@@ -287,7 +321,7 @@ impl PendingCall {
                 "this call needs the person's approval, and this client cannot ask them",
             );
         };
-        let ticket = self.ticket(self.operation.hash(), now_ms)?;
+        let ticket = self.ticket(self.operation_hash.clone(), now_ms)?;
         holds::asked(tx, &ticket.id, &self.keys.effect, ticket.expires_ms)?;
         let (arguments, new_host) = (Some(self.resolved.arguments().clone()), self.host_to_offer(tx)?);
         Ok(Ok(Question { ticket: ticket.seal(&self.loaded.ticket_key), arguments, new_host, ..question }))
@@ -307,9 +341,26 @@ impl PendingCall {
     }
 }
 
-fn refuse(tx: &Transaction, draft: DecisionReceipt, denial: Denial) -> Result<(Written, i64)> {
+/// The receipt of a call that was refused before it reached the ledger.
+pub(super) struct EarlyRefusal(pub(super) DecisionReceipt);
+
+impl Change for EarlyRefusal {
+    type Written = i64;
+    type Outcome = Result<i64>;
+    const DURABILITY: Durability = Durability::Crash;
+
+    fn write(&mut self, tx: &Transaction) -> Result<i64> {
+        record(tx, &self.0)
+    }
+
+    fn finish(self, receipt: Result<i64>) -> Result<i64> {
+        receipt
+    }
+}
+
+fn refuse(tx: &Transaction, draft: DecisionReceipt, denial: Denial) -> Result<Written> {
     let receipt = record(tx, &draft.denied(&denial))?;
-    Ok((Written::Refusal(denial), receipt))
+    Ok(Written::Refusal(denial, receipt))
 }
 
 /// Gives the receipt's number.

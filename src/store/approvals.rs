@@ -99,6 +99,14 @@ impl ApprovalStore<'_> {
 }
 
 impl Ledger<'_> {
+    /// Whether [`ApprovalStore::approved_about`] could find anything.
+    pub(crate) fn has_approved_about(&self, lookup: &str) -> Result<bool> {
+        // The `|| ''` keeps the planner on the index of look-ups.
+        let query =
+            "SELECT 1 FROM requests WHERE deployment = ? AND lookup = ? AND state || '' = 'approved' LIMIT 1";
+        self.sql.exists(query, params![self.account.deployment, lookup])
+    }
+
     pub(crate) fn roster_entries(&self) -> Result<Vec<String>> {
         roster_entries(self.sql)
     }

@@ -89,11 +89,22 @@ impl EventLog<'_> {
     /// Appends events, redacted and capped, with their findings, and says of each whether it was new.
     pub(crate) fn append(&self, mut sightings: Vec<ObservedEvent>) -> Result<Vec<bool>> {
         sightings.iter_mut().for_each(|sighting| scrub(&mut sighting.event));
-        let now_ms = host::now_ms();
-        self.store.write(Durability::Crash, |sql| {
-            sql.queue("DELETE FROM result_bodies WHERE expires_ms < ?", params![now_ms])?;
-            append::append(sql, sightings, now_ms)
-        })
+        self.store.write(Durability::Crash, |sql| append::append(sql, sightings, host::now_ms()))
+    }
+
+    /// Appends scrubbed events while other replicas append theirs, and says whether it did.
+    ///
+    /// They may then show out of the order of `seq`, so it is not for a session that a wrapper or a monitor follows.
+    pub(crate) fn try_append_concurrently(&self, sightings: &[ObservedEvent]) -> bool {
+        // Findings would have it update sessions in more than one pass, and so in no fixed order.
+        let can_share =
+            self.store.is_remote() && sightings.iter().all(|sighting| sighting.findings.is_empty());
+        // It fails if two replicas log one action at once, which `append` then finds to be a repeat.
+        can_share
+            && self
+                .store
+                .write_concurrently(|sql| append::append(sql, sightings.to_vec(), host::now_ms()))
+                .is_ok()
     }
 
     /// A page of a session's prompts, calls, gateway decisions and findings, in order.

@@ -11,17 +11,23 @@ pub(crate) struct StoredHold {
     pub(crate) kind: HoldKind,
     pub(crate) level: Level,
     pub(crate) effect: Effect,
+    /// For a call that is recorded as under way, the process that sent it. It is read from the call's record.
+    pub(crate) sender: Option<String>,
 }
 
 fn select(sql: Sql, condition: &str, values: &[super::sql::Value]) -> Result<Vec<StoredHold>> {
     sql.all(
-        &format!("SELECT id, kind, level, effect FROM holds WHERE {condition} ORDER BY id"),
+        &format!(
+            "SELECT id, kind, level, effect,
+                    (SELECT CASE state WHEN 'sent' THEN process END FROM calls WHERE calls.id = holds.id)
+             FROM holds WHERE {condition} ORDER BY id"
+        ),
         values,
         |row| {
             let level =
                 if row.get::<i64>(2)? > Level::StepUp as i64 { Level::FourEyes } else { Level::StepUp };
             let effect = serde_json::from_str(&row.get::<String>(3)?)?;
-            Ok(StoredHold { id: row.get(0)?, kind: named(row, 1)?, level, effect })
+            Ok(StoredHold { id: row.get(0)?, kind: named(row, 1)?, level, effect, sender: row.get(4)? })
         },
     )
 }
@@ -57,7 +63,7 @@ impl Ledger<'_> {
     /// Replaces any hold with the same id.
     pub(crate) fn add_hold(
         &self,
-        StoredHold { id, kind, level, effect }: &StoredHold,
+        StoredHold { id, kind, level, effect, .. }: &StoredHold,
         expires_ms: i64,
     ) -> Result<()> {
         let (owner, amount, json) =

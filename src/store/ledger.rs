@@ -1,6 +1,6 @@
 //! Budgets, calls and approvals: what must be read and changed in one transaction with a receipt.
 
-use std::cell::Cell;
+use std::cell::{OnceCell, RefCell};
 
 use serde::Serialize;
 
@@ -32,7 +32,9 @@ pub(crate) struct Ledger<'a> {
     pub(crate) account: Account<'a>,
     pub(super) store: &'a Store,
     /// The last receipt that this transaction has added.
-    pub(super) appended: &'a Cell<Option<Head>>,
+    pub(super) appended: &'a RefCell<Option<Head>>,
+    /// The last receipt before that, if it has been read.
+    pub(super) found_head: OnceCell<Option<Head>>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -66,9 +68,15 @@ impl LedgerStore<'_> {
         // A database server can crash under gateways that live on and rely on what they have read.
         let durability = if self.store.is_remote() { Durability::PowerLoss } else { durability };
         let scope = ["books", account.deployment, account.tenant];
-        let appended = Cell::new(None);
+        let appended = RefCell::new(None);
         let outcome = self.store.write_in(&scope, durability, |sql| {
-            change(&Ledger { sql, account, store: self.store, appended: &appended })
+            change(&Ledger {
+                sql,
+                account,
+                store: self.store,
+                appended: &appended,
+                found_head: OnceCell::new(),
+            })
         })?;
         if let Some(head) = appended.take().filter(|_| durability == Durability::PowerLoss) {
             self.store.receipts().note_head(account, head);
@@ -89,12 +97,6 @@ impl LedgerStore<'_> {
 
     pub(crate) fn call(&self, deployment: &str, id: &str) -> Result<Option<CallRecord>> {
         self.store.read(|sql| Ok(calls(sql, "id = ? AND deployment = ?", params![id, deployment])?.pop()))
-    }
-
-    /// The call with this id, if it is under way or of unknown outcome.
-    pub(crate) fn open_call(&self, deployment: &str, id: &str) -> Result<Option<CallRecord>> {
-        let condition = "id = ? AND deployment = ? AND state IN ('sent', 'unknown')";
-        self.store.read(|sql| Ok(calls(sql, condition, params![id, deployment])?.pop()))
     }
 
     /// The calls that set up standing orders which have not ended.
@@ -135,6 +137,23 @@ fn calls(sql: Sql, condition: &str, values: &[Value]) -> Result<Vec<CallRecord>>
 impl Ledger<'_> {
     pub(super) fn run(&self, statement: &str, values: &[Value]) -> Result<usize> {
         self.sql.execute(statement, values)
+    }
+
+    /// Runs `reads` in as few round trips as it can, perhaps twice. It must change nothing.
+    pub(crate) fn gather<T>(&self, reads: impl Fn() -> Result<T>) -> Result<T> {
+        if self.found_head.get().is_some() {
+            return self.sql.gather(reads);
+        }
+        // A receipt nearly always follows, so the chain's head is read too.
+        let (head, outcome) =
+            self.sql.gather(|| Ok((super::receipts::head(self.sql, self.account)?, reads()?)))?;
+        self.found_head.get_or_init(|| head);
+        Ok(outcome)
+    }
+
+    /// Fails if any change so far has failed, which may otherwise show only at the commit.
+    pub(crate) fn check_changes(&self) -> Result<()> {
+        self.sql.send_queued()
     }
 
     pub(crate) fn call(&self, id: &str) -> Result<Option<CallRecord>> {
@@ -191,8 +210,12 @@ impl Ledger<'_> {
 
     /// Moves an open call to `state`, and says whether it was still open. A refund gives back all that it took.
     pub(crate) fn settle(&self, call: &CallRecord, state: CallState) -> Result<bool> {
-        let update = "UPDATE calls SET state = ? WHERE id = ? AND state IN ('sent', 'unknown')";
-        let was_open = self.run(update, params![state.name(), &call.id])? == 1;
+        let query = "SELECT state FROM calls WHERE id = ?";
+        let found = self.gather(|| self.sql.first(query, params![call.id], |row| named(row, 0)))?;
+        let was_open = matches!(found, Some(CallState::Sent | CallState::Unknown));
+        if was_open {
+            self.sql.queue("UPDATE calls SET state = ? WHERE id = ?", params![state.name(), call.id])?;
+        }
         if was_open && state != CallState::Unknown {
             self.drop_hold(&call.id)?;
         }

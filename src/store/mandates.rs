@@ -89,9 +89,9 @@ fn usage(store: &Store, sql: Sql, deployment: &str, mandate: &str, principal: Op
                 CAST(coalesce(sum(calls) FILTER (WHERE id = ?2 OR is_shared_by_jti = 1), 0) AS BIGINT),
                 EXISTS (SELECT 1 FROM stops WHERE deployment = ?1 AND mandate = ?4)
          FROM mandates WHERE deployment = ?1 AND id IN (?2, ?3)",
-        sql.version()
+        sql.version()?
     );
-    sql.one(&query, params![deployment, mandate, jti, principal], |row| {
+    sql.aggregate(&query, params![deployment, mandate, jti, principal], |row| {
         check_version(row.get(0)?)?;
         let is_principal_revoked = row.get(5)? || (stop_file.is_some() && stop_file == principal.as_deref());
         let revoked = is_principal_revoked || stop_file.is_some() || row.get(1)? || row.get(2)?;

@@ -1,7 +1,7 @@
 //! The records that the gateway and the monitor share: a SQLite file, or PostgreSQL for a team.
 //!
 //! SQL stays inside this module; `interfaces.rs` lists its parts. Every method blocks, so async code calls
-//! them through [`blocking`].
+//! them through [`blocking`] or [`Store::look_up`].
 
 mod approvals;
 mod busy;
@@ -57,7 +57,7 @@ pub(crate) use ledger::{Account, CallRecord, CallState, Ledger};
 pub(crate) use locks::{ProcessLocks, RecordLock};
 pub(crate) use mandates::Issued;
 pub(crate) use open::POINTER_FILE;
-pub(crate) use origins::{OriginRow, OriginSource};
+pub(crate) use origins::{OriginEntry, OriginRow, OriginSource};
 pub(crate) use pins::{Pin, PinningMode};
 pub(crate) use scores::Scored;
 pub(crate) use session_state::Sealed;
@@ -154,14 +154,24 @@ impl From<serde_json::Error> for StoreError {
 
 pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
 
-/// What a commit must survive.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What a commit must survive, the least first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Durability {
-    /// Flushed to the disk before the commit returns.
-    PowerLoss,
     /// Handed to the operating system; the next flush carries it along.
     Crash,
+    /// Flushed to the disk before the commit returns.
+    PowerLoss,
 }
+
+/// The lock that a transaction holds on PostgreSQL. On SQLite all transactions take turns.
+#[derive(Clone, Copy)]
+enum Lock<'a> {
+    Exclusive(&'a [&'a str]),
+    Shared(&'a [&'a str]),
+}
+
+/// The lock of every write that has none of its own.
+const GENERAL_LOCK: &[&str] = &["write"];
 
 #[derive(Clone)]
 pub(crate) struct Store {
@@ -182,7 +192,7 @@ impl Store {
         Self { backend, heads: None, max_lock_wait: busy::MAX_LOCK_WAIT }
     }
 
-    /// For a write that is better lost than waited for.
+    /// For a write that is better lost than waited for. With no wait, SQLite is tried just once.
     pub(crate) fn with_lock_wait(self, max_lock_wait: Duration) -> Self {
         Self { max_lock_wait, ..self }
     }
@@ -190,6 +200,18 @@ impl Store {
     /// Whether other hosts may share it.
     pub(crate) fn is_remote(&self) -> bool {
         matches!(self.backend, Backend::Postgres(_))
+    }
+
+    /// For a few reads by key from async code. SQLite answers those in less time than another thread takes to wake.
+    pub(crate) async fn look_up<T: Send + 'static>(
+        &self,
+        reads: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if matches!(&self.backend, Backend::Sqlite(database) if database.has_idle_reader()) {
+            return reads(self);
+        }
+        let store = self.clone();
+        blocking(move || reads(&store)).await
     }
 
     fn read<T>(&self, query: impl FnOnce(Sql) -> Result<T>) -> Result<T> {
@@ -209,7 +231,7 @@ impl Store {
 
     /// Runs `change` as one transaction, which no other `write` interleaves with.
     fn write<T>(&self, durability: Durability, change: impl FnOnce(Sql) -> Result<T>) -> Result<T> {
-        self.write_in(&["write"], durability, change)
+        self.write_under(Lock::Exclusive(GENERAL_LOCK), durability, change)
     }
 
     /// The same, but on PostgreSQL transactions of different scopes run side by side.
@@ -219,10 +241,24 @@ impl Store {
         durability: Durability,
         change: impl FnOnce(Sql) -> Result<T>,
     ) -> Result<T> {
+        self.write_under(Lock::Exclusive(scope), durability, change)
+    }
+
+    /// No `write` interleaves with it, but on PostgreSQL others like it do. It must take its rows in a fixed order.
+    fn write_concurrently<T>(&self, change: impl FnOnce(Sql) -> Result<T>) -> Result<T> {
+        self.write_under(Lock::Shared(GENERAL_LOCK), Durability::Crash, change)
+    }
+
+    fn write_under<T>(
+        &self,
+        lock: Lock,
+        durability: Durability,
+        change: impl FnOnce(Sql) -> Result<T>,
+    ) -> Result<T> {
         match &self.backend {
             Backend::Sqlite(database) => database.write(durability, self.max_lock_wait, change),
             Backend::Postgres(database) => {
-                postgres::block_in_place(|| database.write(scope, durability, self.max_lock_wait, change))
+                postgres::block_in_place(|| database.write(lock, durability, self.max_lock_wait, change))
             }
         }
     }

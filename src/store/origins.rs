@@ -1,13 +1,15 @@
 //! The index of what each session's results held. Sessions and terms are keyed hashes, so it keeps no value.
 
 use super::sql::{Param, Sql, params};
-use super::{Durability, Result, SessionStore};
+use super::{Result, SessionStore};
 use crate::host;
 
 /// How long after its last result a session's index is kept.
 const LIFETIME_MS: i64 = 7 * 24 * 60 * 60 * 1000;
 /// How many expired sessions one write removes.
 const SESSIONS_PER_SWEEP: u32 = 2;
+/// The `|| ''` keeps the planner off the session's index, which may span the whole log.
+const RESULT_OF_CALL: &str = "call_id = ? AND session_id || '' = ? AND kind = 'tool_result' LIMIT 1";
 
 /// The call whose result held a term.
 #[derive(Clone, Debug, Default)]
@@ -24,30 +26,27 @@ pub(crate) struct OriginRow {
     pub(crate) author: Option<i64>,
 }
 
+/// What one result adds to its session's index.
+pub(crate) struct OriginEntry {
+    pub(crate) session: i64,
+    /// The term that never expires.
+    pub(crate) lasting: i64,
+    pub(crate) source: OriginSource,
+    pub(crate) rows: Vec<OriginRow>,
+}
+
 impl SessionStore<'_> {
-    /// Adds marks to terms. A term keeps its first source and author. `lasting` is the one that never expires.
-    pub(crate) fn add_origins(
-        &self,
-        session: i64,
-        lasting: i64,
-        source: &OriginSource,
-        rows: &[OriginRow],
-    ) -> Result<()> {
-        let id = i64::from_le_bytes(host::random()?);
-        self.store.write(Durability::Crash, |sql| {
-            let keep = "INSERT INTO origin_sessions (session, lasting, expires_ms) VALUES (?, ?, ?)
-                        ON CONFLICT (session) DO UPDATE SET expires_ms = excluded.expires_ms";
-            sql.queue(keep, params![session, lasting, source.time_ms + LIFETIME_MS])?;
-            let insert =
-                "INSERT INTO origin_sources (session, id, tool, call_id, time_ms) VALUES (?, ?, ?, ?, ?)";
-            sql.queue(insert, params![session, id, source.tool, source.call_id, source.time_ms])?;
-            let insert = "INSERT INTO origins (session, term, marks, author, source) VALUES ...
-                          ON CONFLICT (session, term) DO UPDATE SET marks = origins.marks | excluded.marks";
-            let values = rows.iter().map(|row| {
-                [session.value(), row.term.value(), row.marks.value(), row.author.value(), id.value()]
-            });
-            sql.over(insert, values, |_| Ok(()))?;
-            sweep(sql, source.time_ms)
+    /// Adds marks to terms. A term keeps its first source and author.
+    pub(crate) fn add_origins(&self, mut entries: Vec<OriginEntry>) -> Result<()> {
+        entries.retain(|entry| !entry.rows.is_empty());
+        if entries.is_empty() {
+            return Ok(());
+        }
+        // A session's row in `origin_sessions` is its lock. In order, two writers cannot wait for each other.
+        entries.sort_by_key(|entry| entry.session);
+        self.store.write_concurrently(|sql| {
+            entries.iter().try_for_each(|entry| add(sql, entry))?;
+            sweep(sql, host::now_ms())
         })
     }
 
@@ -67,18 +66,40 @@ impl SessionStore<'_> {
         })
     }
 
+    /// The id of a call's result, if the log has it.
+    pub(crate) fn result_id(&self, session_id: &str, call_id: &str) -> Result<Option<String>> {
+        let query = format!("SELECT event_id FROM events WHERE {RESULT_OF_CALL}");
+        self.store.read(|sql| sql.first(&query, params![call_id, session_id], |row| row.get(0)))
+    }
+
     /// The id and the kept text of a call's result, if the log has it.
     pub(crate) fn result_of_call(
         &self,
         session_id: &str,
         call_id: &str,
     ) -> Result<Option<(String, Option<String>)>> {
-        // The `|| ''` keeps the planner off the session's index, which may span the whole log.
-        let query = "SELECT event_id, content FROM events LEFT JOIN result_bodies USING (seq)
-                     WHERE call_id = ? AND session_id || '' = ? AND kind = 'tool_result' LIMIT 1";
+        let query = format!(
+            "SELECT event_id, content FROM events LEFT JOIN result_bodies USING (seq) WHERE {RESULT_OF_CALL}"
+        );
         self.store
-            .read(|sql| sql.first(query, params![call_id, session_id], |row| Ok((row.get(0)?, row.get(1)?))))
+            .read(|sql| sql.first(&query, params![call_id, session_id], |row| Ok((row.get(0)?, row.get(1)?))))
     }
+}
+
+fn add(sql: Sql, OriginEntry { session, lasting, source, rows }: &OriginEntry) -> Result<()> {
+    let id = i64::from_le_bytes(host::random()?);
+    let keep = "INSERT INTO origin_sessions (session, lasting, expires_ms) VALUES (?, ?, ?)
+                ON CONFLICT (session) DO UPDATE SET expires_ms = excluded.expires_ms";
+    sql.queue(keep, params![session, lasting, source.time_ms + LIFETIME_MS])?;
+    let insert = "INSERT INTO origin_sources (session, id, tool, call_id, time_ms) VALUES (?, ?, ?, ?, ?)";
+    sql.queue(insert, params![session, id, source.tool, source.call_id, source.time_ms])?;
+    let insert = "INSERT INTO origins (session, term, marks, author, source) VALUES ...
+                  ON CONFLICT (session, term) DO UPDATE SET marks = origins.marks | excluded.marks
+                  WHERE origins.marks <> (origins.marks | excluded.marks)";
+    let values = rows
+        .iter()
+        .map(|row| [session.value(), row.term.value(), row.marks.value(), row.author.value(), id.value()]);
+    sql.queue_over(insert, values)
 }
 
 fn sweep(sql: Sql, now_ms: i64) -> Result<()> {
@@ -86,9 +107,13 @@ fn sweep(sql: Sql, now_ms: i64) -> Result<()> {
         "SELECT session, lasting FROM origin_sessions WHERE expires_ms < ? ORDER BY expires_ms LIMIT ?";
     let expired: Vec<(i64, i64)> =
         sql.all(query, params![now_ms, SESSIONS_PER_SWEEP], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    expired.into_iter().try_for_each(|(session, lasting)| {
-        sql.queue("DELETE FROM origins WHERE session = ? AND term <> ?", params![session, lasting])?;
-        sql.queue("DELETE FROM origin_sources WHERE session = ?", params![session])?;
-        sql.queue("DELETE FROM origin_sessions WHERE session = ?", params![session])
-    })
+    for (session, lasting) in expired {
+        // Another writer may have just added to it.
+        let delete = "DELETE FROM origin_sessions WHERE session = ? AND expires_ms < ?";
+        if sql.execute(delete, params![session, now_ms])? == 1 {
+            sql.queue("DELETE FROM origins WHERE session = ? AND term <> ?", params![session, lasting])?;
+            sql.queue("DELETE FROM origin_sources WHERE session = ?", params![session])?;
+        }
+    }
+    Ok(())
 }

@@ -107,7 +107,7 @@ impl ReceiptLog<'_> {
     }
 }
 
-fn head(sql: Sql, account: Account) -> Result<Option<Head>> {
+pub(super) fn head(sql: Sql, account: Account) -> Result<Option<Head>> {
     let head = |row: &Row| Ok(Head { seq: row.get(0)?, hash: row.get(1)? });
     sql.first(
         "SELECT seq, hash FROM receipts WHERE deployment = ? AND tenant = ? ORDER BY seq DESC LIMIT 1",
@@ -141,8 +141,11 @@ fn page(sql: Sql, condition: &str, account: Account, seq: i64, limit: u32) -> Re
 impl Ledger<'_> {
     /// Fails if the chain ends before a receipt that this host has seen committed.
     pub(crate) fn head(&self) -> Result<Option<Head>> {
+        if let Some(appended) = self.appended.borrow().clone() {
+            return Ok(Some(appended));
+        }
         let noted = self.store.heads.as_ref().map(|heads| heads.get(self.account)).transpose()?.flatten();
-        let head = head(self.sql, self.account)?;
+        let head = self.found_head.get().cloned().map_or_else(|| head(self.sql, self.account), Ok)?;
         match noted {
             Some(noted) if head.as_ref().is_none_or(|head| head.seq <= noted.seq && *head != noted) => {
                 Err(super::heads::lost(self.account, &noted))
@@ -156,7 +159,7 @@ impl Ledger<'_> {
     }
 
     pub(crate) fn append(&self, receipt: &Receipt) -> Result<()> {
-        self.appended.set(Some(receipt.head()));
+        self.appended.replace(Some(receipt.head()));
         self.sql.queue(
             "INSERT INTO receipts (deployment, tenant, seq, ts, data, prev, key_id, hash, sig, erasable)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -35,10 +35,29 @@ pub(super) enum Row<'a> {
 
 impl Sql<'_> {
     /// An expression for the schema's version.
-    pub(super) fn version(self) -> &'static str {
+    pub(super) fn version(self) -> Result<String> {
+        Ok(match self {
+            // Inside a query, SQLite would compile the pragma each time.
+            Self::Sqlite(connection) => sqlite::version(connection)?.to_string(),
+            Self::Postgres(_) => "(SELECT version FROM schema_version)".to_owned(),
+        })
+    }
+
+    /// Runs `reads`, which must change nothing, in fewer round trips.
+    ///
+    /// On PostgreSQL it first runs as if the store were empty, and the queries that it then makes are sent together.
+    pub(super) fn gather<T>(self, reads: impl Fn() -> Result<T>) -> Result<T> {
         match self {
-            Self::Sqlite(_) => "(SELECT user_version FROM pragma_user_version)",
-            Self::Postgres(_) => "(SELECT version FROM schema_version)",
+            Self::Sqlite(_) => reads(),
+            Self::Postgres(session) => session.gather(reads),
+        }
+    }
+
+    /// Fails now if a queued statement does.
+    pub(super) fn send_queued(self) -> Result<()> {
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(session) => session.send_queued(),
         }
     }
 
@@ -77,15 +96,21 @@ impl Sql<'_> {
         rows: impl Iterator<Item = [Value<'v>; N]>,
         mut read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let (rows, mut answers) = (Vec::from_iter(rows), Vec::new());
-        let mut rest = rows.as_slice();
-        while let Some((group, later)) = GROUP_SIZES.iter().find_map(|size| rest.split_at_checked(*size)) {
-            let row = format!("({})", ["?"; N].join(","));
-            let statement = statement.replace("...", &vec![row.as_str(); group.len()].join(","));
-            answers.extend(self.all(&statement, group.as_flattened(), &mut read)?);
-            rest = later;
-        }
+        let mut answers = Vec::new();
+        in_groups(statement, rows, |statement, values| {
+            answers.extend(self.all(statement, values, &mut read)?);
+            Ok(())
+        })?;
         Ok(answers)
+    }
+
+    /// Like `over`, for a statement that can be queued.
+    pub(super) fn queue_over<'v, const N: usize>(
+        self,
+        statement: &str,
+        rows: impl Iterator<Item = [Value<'v>; N]>,
+    ) -> Result<()> {
+        in_groups(statement, rows, |statement, values| self.queue(statement, values))
     }
 
     /// For a query that gives one row at most.
@@ -108,9 +133,38 @@ impl Sql<'_> {
         self.first(query, values, read)?.ok_or_else(|| StoreError::Damaged("a row is missing".to_owned()))
     }
 
+    /// Like `one`, for sums and counts, whose value in an empty store is their default.
+    pub(super) fn aggregate<T: Default>(
+        self,
+        query: &str,
+        values: &[Value],
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<T> {
+        match self {
+            Self::Postgres(session) if session.is_noting_queries() => {
+                self.all(query, values, read).map(|_| T::default())
+            }
+            _ => self.one(query, values, read),
+        }
+    }
+
     pub(super) fn exists(self, query: &str, values: &[Value]) -> Result<bool> {
         Ok(self.first(query, values, |_| Ok(()))?.is_some())
     }
+}
+
+fn in_groups<'v, const N: usize>(
+    statement: &str,
+    rows: impl Iterator<Item = [Value<'v>; N]>,
+    mut run: impl FnMut(&str, &[Value]) -> Result<()>,
+) -> Result<()> {
+    let (rows, row) = (Vec::from_iter(rows), format!("({})", ["?"; N].join(",")));
+    let mut rest = rows.as_slice();
+    while let Some((group, later)) = GROUP_SIZES.iter().find_map(|size| rest.split_at_checked(*size)) {
+        run(&statement.replace("...", &vec![row.as_str(); group.len()].join(",")), group.as_flattened())?;
+        rest = later;
+    }
+    Ok(())
 }
 
 impl Row<'_> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, TransactionBehavior};
 
@@ -41,6 +42,22 @@ struct Writer {
     durability: Durability,
 }
 
+impl Writer {
+    fn begin(&mut self, durability: Durability) -> Result<()> {
+        if !self.connection.is_autocommit() {
+            self.connection.execute_batch("ROLLBACK")?;
+        }
+        if self.durability != durability {
+            self.connection.execute_batch(match durability {
+                Durability::PowerLoss => "PRAGMA synchronous = FULL",
+                Durability::Crash => "PRAGMA synchronous = NORMAL",
+            })?;
+            self.durability = durability;
+        }
+        execute(&self.connection, "BEGIN IMMEDIATE", &[]).map(drop)
+    }
+}
+
 impl Database {
     pub(super) fn open(dir: &Path, may_create: bool) -> Result<Self> {
         let path = dir.join(FILE_NAME);
@@ -57,7 +74,7 @@ impl Database {
         if metadata.len() == 0 && !may_create {
             return Err(StoreError::Lost("it has been emptied".to_owned()));
         }
-        let mut connection = connect(&path)?;
+        let mut connection = connect_for_calls(&path)?;
         // macOS flushes the drive's cache only with `fullfsync`. Setting it later would void the prepared statements.
         connection
             .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")?;
@@ -78,7 +95,7 @@ impl Database {
         Ok(Self {
             writer: Mutex::new(Writer { connection, durability: Durability::Crash }),
             lock_waits: LockWaits::default(),
-            reader: Mutex::new(connect(&path)?),
+            reader: Mutex::new(connect_for_calls(&path)?),
             searcher: Mutex::default(),
             dir: dir.to_owned(),
             inode: metadata.ino(),
@@ -92,6 +109,10 @@ impl Database {
             Ok(file) if file.ino() == self.inode && file.len() > 0 => Ok(()),
             _ => Err(StoreError::Replaced(self.path.display().to_string())),
         }
+    }
+
+    pub(super) fn has_idle_reader(&self) -> bool {
+        self.reader.try_lock().is_ok()
     }
 
     pub(super) fn read<T>(&self, query: impl FnOnce(Sql) -> Result<T>) -> Result<T> {
@@ -114,9 +135,16 @@ impl Database {
         change: impl FnOnce(Sql) -> Result<T>,
     ) -> Result<T> {
         self.check_in_place()?;
-        let writer = self.begin(durability, self.lock_waits.limit(WRITE_LOCK, max_wait));
-        self.lock_waits.note(WRITE_LOCK, &writer);
-        let connection = &writer?.connection;
+        let writer = if max_wait.is_zero() {
+            let mut writer = self.writer.try_lock().map_err(|_| StoreError::Busy)?;
+            writer.begin(durability)?;
+            writer
+        } else {
+            let writer = self.begin(durability, self.lock_waits.limit(WRITE_LOCK, max_wait));
+            self.lock_waits.note(WRITE_LOCK, &writer);
+            writer?
+        };
+        let connection = &writer.connection;
         let outcome =
             version(connection).and_then(check_version).and_then(|()| change(Sql::Sqlite(connection)));
         let outcome = outcome.and_then(|outcome| execute(connection, "COMMIT", &[]).map(|_| outcome));
@@ -131,17 +159,7 @@ impl Database {
         let (mut round, mut rounds) = (None, 1);
         loop {
             let mut writer = host::lock(&self.writer);
-            if !writer.connection.is_autocommit() {
-                writer.connection.execute_batch("ROLLBACK")?;
-            }
-            if writer.durability != durability {
-                writer.connection.execute_batch(match durability {
-                    Durability::PowerLoss => "PRAGMA synchronous = FULL",
-                    Durability::Crash => "PRAGMA synchronous = NORMAL",
-                })?;
-                writer.durability = durability;
-            }
-            match execute(&writer.connection, "BEGIN IMMEDIATE", &[]) {
+            match writer.begin(durability) {
                 Err(StoreError::Busy) => {
                     let commits = || {
                         writer
@@ -157,7 +175,7 @@ impl Database {
                         (round, rounds) = (None, rounds + 1);
                     }
                 }
-                begun => return begun.map(|_| writer),
+                begun => return begun.map(|()| writer),
             }
             drop(writer);
             std::thread::sleep(BUSY_PAUSE);
@@ -181,7 +199,14 @@ fn connect(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-fn version(connection: &Connection) -> Result<i64> {
+/// By default SQLite plans some statements anew for each set of values, which takes longer than running them.
+fn connect_for_calls(path: &Path) -> Result<Connection> {
+    let connection = connect(path)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    Ok(connection)
+}
+
+pub(super) fn version(connection: &Connection) -> Result<i64> {
     Ok(connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?)
 }
 

@@ -41,6 +41,22 @@ pub(crate) fn tamper(store: &Store, statement: &str) {
     store.write(Durability::Crash, |sql| sql.execute(statement, &[])).unwrap();
 }
 
+/// Makes the commit itself fail for a transaction that adds this receipt, until the table `allowed` lists it.
+pub(crate) fn fail_commits_with_receipt(store: &Store, seq: i64) {
+    tamper(store, "CREATE TABLE allowed (seq BIGINT PRIMARY KEY)");
+    tamper(store, "CREATE TABLE added (seq BIGINT REFERENCES allowed (seq) DEFERRABLE INITIALLY DEFERRED)");
+    let trigger =
+        format!("CREATE TRIGGER note_added AFTER INSERT ON receipts FOR EACH ROW WHEN (new.seq = {seq})");
+    let note = "INSERT INTO added VALUES (new.seq);";
+    if store.is_remote() {
+        let function = "CREATE FUNCTION note_added() RETURNS trigger LANGUAGE plpgsql";
+        tamper(store, &format!("{function} AS $$ BEGIN {note} RETURN NULL; END $$"));
+        tamper(store, &format!("{trigger} EXECUTE FUNCTION note_added()"));
+    } else {
+        tamper(store, &format!("{trigger} BEGIN {note} END"));
+    }
+}
+
 /// The texts that a query of one column gives.
 pub(crate) fn peek(store: &Store, query: &str) -> Vec<String> {
     store.read(|sql| sql.all(query, &[], |row| row.get(0))).unwrap()

@@ -19,7 +19,7 @@ pub(crate) struct BudgetBucket {
 impl Ledger<'_> {
     /// What was charged to a bucket, and in how many calls, from the start of the minute of `since_ms`.
     pub(crate) fn total(&self, tenant: &str, bucket: &str, since_ms: i64) -> Result<(i64, i64)> {
-        self.sql.one(
+        self.sql.aggregate(
             "SELECT CAST(coalesce(sum(spent), 0) AS BIGINT), CAST(coalesce(sum(calls), 0) AS BIGINT) FROM totals
              WHERE deployment = ? AND tenant = ? AND bucket = ? AND minute >= ?",
             params![self.account.deployment, tenant, bucket, since_ms.div_euclid(MINUTE_MS)],

@@ -83,8 +83,6 @@ pub(crate) struct CallWatch {
     watch: Arc<FileWatch>,
     files: Vec<WatchedFile>,
     database_locks: Vec<File>,
-    /// Until the server has answered, it may go on with the call after we have stopped waiting.
-    is_answered: bool,
 }
 
 /// Runs `edit`, by which one of our commands changes these files, and accepts the result even if a call is running.
@@ -132,8 +130,18 @@ impl FileWatch {
 
     /// Fails unless every file is trusted. If the stamps are the same after a read, it read trusted contents.
     pub(crate) fn check(&self, files: &[WatchedFile]) -> Result<Vec<Option<Stamp>>, WatchError> {
+        self.check_from(files, Vec::new())
+    }
+
+    /// `known` are the files' snapshots, if they have just been taken.
+    fn check_from(
+        &self,
+        files: &[WatchedFile],
+        known: Vec<Snapshot>,
+    ) -> Result<Vec<Option<Stamp>>, WatchError> {
         self.end_unfinished(host::now_ms());
-        let check = |file| match self.inspect(file)? {
+        let mut known = known.into_iter();
+        let check = |file| match self.inspect(file, known.next())? {
             (_, Some(held)) => Err(WatchError::Held(Box::new(held))),
             (now, None) => Ok(now.stamp),
         };
@@ -148,8 +156,8 @@ impl FileWatch {
     ) -> Result<T, WatchError> {
         let files = Arc::new(files);
         let check = || {
-            let (watch, files) = (Arc::clone(self), Arc::clone(&files));
-            run_blocking_if(self.must_hash(&files), move || watch.check(&files))
+            let (watch, files, known) = (Arc::clone(self), Arc::clone(&files), self.without_reading(&files));
+            run_blocking_if(known.len() < files.len(), move || watch.check_from(&files, known))
         };
         let (before, value, after) = (check().await?, read.await, check().await?);
         match files.iter().zip(before.iter().zip(&after)).find(|(_, (before, after))| before != after) {
@@ -168,14 +176,15 @@ impl FileWatch {
     ) -> Result<CallWatch, WatchError> {
         let (watch, list) = (Arc::clone(self), WatchList::new(config, server, contract));
         let tool = crate::text::excerpt(tool, 80).to_string();
-        run_blocking_if(self.must_hash(&list.unchanged), move || watch.register(list, &tool)).await
+        let known = self.without_reading(&list.unchanged);
+        run_blocking_if(known.len() < list.unchanged.len(), move || watch.register(list, known, &tool)).await
     }
 
     /// The config's files that are held, each as it is now.
     pub(crate) fn held(&self, config: &Config) -> Result<Vec<(HeldFile, Snapshot)>, WatchError> {
         let mut found = Vec::new();
         for file in WatchedFile::all(config) {
-            if let (now, Some(held)) = self.inspect(&file)? {
+            if let (now, Some(held)) = self.inspect(&file, None)? {
                 found.push((held, now));
             }
         }
@@ -196,20 +205,25 @@ impl FileWatch {
         !host::lock(&self.running).files.is_empty()
     }
 
-    fn must_hash(&self, files: &[WatchedFile]) -> bool {
-        files.iter().any(|file| self.versions.without_reading(file).is_none())
+    /// The files' snapshots, or none if one of the files has to be hashed.
+    fn without_reading(&self, files: &[WatchedFile]) -> Vec<Snapshot> {
+        files
+            .iter()
+            .map(|file| self.versions.without_reading(file))
+            .collect::<Option<_>>()
+            .unwrap_or_default()
     }
 
-    fn register(self: Arc<Self>, list: WatchList, tool: &str) -> Result<CallWatch, WatchError> {
-        let mut call = CallWatch {
-            watch: Arc::clone(&self),
-            files: Vec::new(),
-            database_locks: Vec::new(),
-            is_answered: false,
-        };
-        let (mut baselines, since_ms) = (Vec::new(), host::now_ms());
+    fn register(
+        self: Arc<Self>,
+        list: WatchList,
+        known: Vec<Snapshot>,
+        tool: &str,
+    ) -> Result<CallWatch, WatchError> {
+        let mut call = CallWatch { watch: Arc::clone(&self), files: Vec::new(), database_locks: Vec::new() };
+        let (mut baselines, mut known, since_ms) = (Vec::new(), known.into_iter(), host::now_ms());
         for file in list.unchanged {
-            let (now, held) = self.inspect(&file)?;
+            let (now, held) = self.inspect(&file, known.next())?;
             let fresh = || HeldFile { file, trusted: now.version, tool: tool.to_owned(), since_ms };
             baselines.push(held.unwrap_or_else(fresh));
         }
@@ -237,12 +251,13 @@ impl FileWatch {
     }
 
     /// Holds the files that changed, and then stops watching them. After a failure they stay watched.
-    fn end(&self, files: &[WatchedFile]) -> Result<(), WatchError> {
+    fn end(&self, files: &[WatchedFile], known: Vec<Snapshot>) -> Result<(), WatchError> {
         if files.is_empty() {
             return Ok(());
         }
+        let mut known = known.into_iter();
         for file in files {
-            if let (_, Some(held)) = self.inspect(file)? {
+            if let (_, Some(held)) = self.inspect(file, known.next())? {
                 self.hold(held)?;
             }
         }
@@ -259,7 +274,7 @@ impl FileWatch {
         let due: Vec<_> =
             host::lock(&self.unfinished).extract_if(.., |(until_ms, _)| *until_ms <= now_ms).collect();
         for (_, files) in due {
-            self.end(&files).unwrap_or_else(|error| tracing::error!("{error}"));
+            self.end(&files, Vec::new()).unwrap_or_else(|error| tracing::error!("{error}"));
         }
     }
 
@@ -273,8 +288,12 @@ impl FileWatch {
     }
 
     /// The file as it is now and, unless that is trusted, why not.
-    fn inspect(&self, file: &WatchedFile) -> Result<(Snapshot, Option<HeldFile>), WatchError> {
-        let mut now = self.versions.read(file);
+    fn inspect(
+        &self,
+        file: &WatchedFile,
+        known: Option<Snapshot>,
+    ) -> Result<(Snapshot, Option<HeldFile>), WatchError> {
+        let mut now = known.unwrap_or_else(|| self.versions.read(file));
         if host::lock(&self.verified).get(&file.path) == Some(&now) {
             return Ok((now, None));
         }
@@ -405,11 +424,13 @@ impl RunningCalls {
 impl CallWatch {
     /// Ends the watch at once. If it is only dropped, the files stay watched for a while.
     pub(crate) async fn finish(mut self) {
-        self.is_answered = true;
-        let must_hash = self.watch.must_hash(&self.files);
+        let known = self.watch.without_reading(&self.files);
+        let must_hash = known.len() < self.files.len();
         let end = move || {
+            let files = std::mem::take(&mut self.files);
+            let ended = self.watch.end(&files, known);
             drop(self);
-            Ok(())
+            ended
         };
         run_blocking_if(must_hash, end).await.unwrap_or_else(|error| tracing::error!("{error}"));
     }
@@ -417,9 +438,8 @@ impl CallWatch {
 
 impl Drop for CallWatch {
     fn drop(&mut self) {
-        if self.is_answered {
-            self.watch.end(&self.files).unwrap_or_else(|error| tracing::error!("{error}"));
-        } else if !self.files.is_empty() {
+        // The server has not answered, and may go on with the call after we have stopped waiting.
+        if !self.files.is_empty() {
             let files = std::mem::take(&mut self.files);
             host::lock(&self.watch.unfinished).push((host::now_ms() + LATE_EFFECT_MS, files));
         }

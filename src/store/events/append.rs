@@ -58,6 +58,7 @@ pub(super) fn append(sql: Sql, sightings: Vec<ObservedEvent>, now_ms: i64) -> Re
         store(sql, run, now_ms)?;
         run.iter_mut().try_for_each(|arrival| store_findings(sql, arrival, now_ms))?;
     }
+    sql.queue("DELETE FROM result_bodies WHERE expires_ms < ?", params![now_ms])?;
     Ok(arrivals.iter().map(|arrival| arrival.seq.is_some()).collect())
 }
 
@@ -218,7 +219,7 @@ fn insert(sql: Sql, mut new: Vec<&mut PendingEvent>, now_ms: i64) -> Result<()> 
     let results = seqs.iter().zip(&contents).filter_map(|(seq, content)| {
         Some([seq.value(), expires_ms.value(), content.as_ref()?.as_str()?.value()])
     });
-    sql.over("INSERT INTO result_bodies (seq, expires_ms, content) VALUES ...", results, |_| Ok(())).map(drop)
+    sql.queue_over("INSERT INTO result_bodies (seq, expires_ms, content) VALUES ...", results)
 }
 
 /// Gives a repeated sighting the id and time of the first, and remembers the id that it came with.

@@ -22,7 +22,7 @@ pub(super) use session::{Session, block_in_place, column};
 
 use super::busy::{LockWaits, MAX_LOCK_WAIT};
 use super::sql::{Sql, params};
-use super::{Durability, MIGRATIONS, Result, SCHEMA_VERSION, StoreError, check_version};
+use super::{Durability, Lock, MIGRATIONS, Result, SCHEMA_VERSION, StoreError, check_version};
 use crate::host;
 use session::wait;
 
@@ -49,8 +49,10 @@ pub(super) struct Database {
 
 impl Database {
     pub(super) fn open(address: Address) -> Result<Self> {
-        let pool = |size| Pool::new(&address, &session::settings(), size);
-        let (readers, writers) = (pool(READERS)?, pool(WRITERS)?);
+        let readers = Pool::new(&address, &session::settings(), READERS)?;
+        let for_writers =
+            format!("SET lock_timeout = {}; {}", MAX_LOCK_WAIT.as_millis(), session::settings());
+        let writers = Pool::new(&address, &for_writers, WRITERS)?;
         let session = Session::open(&readers)?;
         let current = session.query("SELECT current_schema()", &[], |row| row.get(0))?.pop().flatten();
         let schema =
@@ -103,26 +105,31 @@ impl Database {
         outcome
     }
 
-    /// The transaction holds the lock of `scope` from its start.
+    /// The transaction holds `lock` from its start.
     pub(super) fn write<T>(
         &self,
-        scope: &[&str],
+        lock: Lock,
         durability: Durability,
         max_wait: Duration,
         change: impl FnOnce(Sql) -> Result<T>,
     ) -> Result<T> {
-        let key = self.key(scope);
-        let queue = self.queue(key);
-        let _first_in_queue = wait(queue.lock())?;
+        let (key, mode) = match lock {
+            Lock::Exclusive(scope) => (self.key(scope), ""),
+            Lock::Shared(scope) => (self.key(scope), "_shared"),
+        };
+        let queue = matches!(lock, Lock::Exclusive(_)).then(|| self.queue(key));
+        let _first_in_queue = queue.as_ref().map(|queue| wait(queue.lock())).transpose()?;
+        // The first lock keeps a migration from starting before this transaction ends.
+        let schema = self.key(&["schema"]);
+        let mut locks =
+            format!("SELECT pg_advisory_xact_lock_shared({schema}), pg_advisory_xact_lock{mode}({key})");
+        let (limit, usual) = (self.lock_waits.limit(key, max_wait).as_millis(), MAX_LOCK_WAIT.as_millis());
+        if limit != usual {
+            locks = format!("SET LOCAL lock_timeout = {limit}; {locks}; SET LOCAL lock_timeout = {usual}");
+        }
         // Each statement must see what was committed while the lock was awaited, whatever the server's default.
-        // The shared lock keeps a migration from starting before this transaction ends.
         let begin = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {};
-             SELECT pg_advisory_xact_lock_shared({}), pg_advisory_xact_lock({key});
-             SET LOCAL lock_timeout = {}; {} SELECT version FROM schema_version",
-            self.lock_waits.limit(key, max_wait).as_millis(),
-            self.key(&["schema"]),
-            MAX_LOCK_WAIT.as_millis(),
+            "BEGIN ISOLATION LEVEL READ COMMITTED; {locks}; {} SELECT version FROM schema_version",
             if durability == Durability::Crash { "SET LOCAL synchronous_commit = off;" } else { "" },
         );
         let session = self.session(&self.writers, |session| {
@@ -166,7 +173,6 @@ impl Database {
     /// Rewrites tables, so that deleted rows leave no bytes in their files.
     pub(super) fn compact(&self, tables: &[&str]) -> Result<()> {
         let (session, mut outcome) = (Session::open(&self.writers)?, Ok(()));
-        session.batch(&format!("SET lock_timeout = {}", MAX_LOCK_WAIT.as_millis()))?;
         for table in tables {
             let size = "SELECT pg_total_relation_size(?::regclass)";
             if Sql::Postgres(&session).one(size, params![table], |row| row.get::<i64>(0))?

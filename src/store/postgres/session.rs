@@ -1,6 +1,7 @@
 //! One connection, used from a thread that blocks.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::io;
 use std::pin::pin;
 use std::sync::OnceLock;
@@ -26,12 +27,24 @@ pub(super) const MAX_WAIT: Duration = Duration::from_secs(30);
 const MAX_STATEMENTS: usize = 256;
 
 type BoundStatement = (Statement, Vec<Box<dyn ToSql + Send + Sync>>);
+/// A statement's rows, and how many it changed.
+type Answer = (Vec<tokio_postgres::Row>, usize);
 
 pub(in crate::store) struct Session {
     /// `None` after a failure. Closing the connection also ends its transaction.
     connection: RefCell<Option<PooledConnection>>,
     /// Statements that are sent with the next one, to save their round trips.
     queued: RefCell<Vec<BoundStatement>>,
+    gathering: RefCell<Gathering>,
+}
+
+/// The two passes of [`Session::gather`]. A query is known by its text and its values.
+#[derive(Default)]
+enum Gathering {
+    #[default]
+    Off,
+    Noting(HashMap<String, BoundStatement>),
+    Answering(HashMap<String, Vec<tokio_postgres::Row>>),
 }
 
 /// The thread that drives the store's sockets, so that nobody's own runtime has to.
@@ -76,7 +89,8 @@ pub(super) fn settings() -> String {
 
 impl Session {
     pub(super) fn open(pool: &Pool) -> Result<Self> {
-        Ok(Self { connection: RefCell::new(Some(wait(pool.get())??)), queued: RefCell::default() })
+        let connection = RefCell::new(Some(wait(pool.get())??));
+        Ok(Self { connection, queued: RefCell::default(), gathering: RefCell::default() })
     }
 
     /// Returns the connection to its pool, unless it has failed.
@@ -115,13 +129,52 @@ impl Session {
         values: &[Value],
         mut read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.run(query, values)?.0.iter().map(|row| read(&Row::Postgres(row))).collect()
+        let name = || format!("{query}{values:?}");
+        let mut read_all = |rows: &[tokio_postgres::Row]| {
+            rows.iter().map(|row| read(&Row::Postgres(row))).collect::<Result<Vec<T>>>()
+        };
+        if let Gathering::Noting(noted) = &mut *self.gathering.borrow_mut() {
+            noted.insert(name(), self.bind(query, values)?);
+            return Ok(Vec::new());
+        }
+        if let Gathering::Answering(answers) = &*self.gathering.borrow()
+            && let Some(rows) = answers.get(&name())
+        {
+            return read_all(rows);
+        }
+        read_all(&self.run(query, values)?.0)
     }
 
-    /// Gives the rows, and how many were changed.
-    fn run(&self, statement: &str, values: &[Value]) -> Result<(Vec<tokio_postgres::Row>, usize)> {
-        let last = self.bind(statement, values)?;
-        let statements = self.queued.take().into_iter().chain([last]);
+    pub(in crate::store) fn gather<T>(&self, reads: impl Fn() -> Result<T>) -> Result<T> {
+        self.gathering.replace(Gathering::Noting(HashMap::new()));
+        // A query that it fails to reach is sent by itself in the second pass.
+        drop(reads());
+        if let Gathering::Noting(noted) = self.gathering.take() {
+            let (names, queries): (Vec<_>, _) = noted.into_iter().unzip();
+            let answers = self.run_after_queued(queries)?.into_iter().map(|(rows, _)| rows);
+            self.gathering.replace(Gathering::Answering(names.into_iter().zip(answers).collect()));
+        }
+        let outcome = reads();
+        self.gathering.take();
+        outcome
+    }
+
+    pub(in crate::store) fn is_noting_queries(&self) -> bool {
+        matches!(*self.gathering.borrow(), Gathering::Noting(_))
+    }
+
+    pub(in crate::store) fn send_queued(&self) -> Result<()> {
+        self.run_after_queued(Vec::new()).map(drop)
+    }
+
+    fn run(&self, statement: &str, values: &[Value]) -> Result<Answer> {
+        Ok(self.run_after_queued(vec![self.bind(statement, values)?])?.pop().unwrap_or_default())
+    }
+
+    /// In one round trip.
+    fn run_after_queued(&self, statements: Vec<BoundStatement>) -> Result<Vec<Answer>> {
+        let queued = self.queued.take();
+        let (skipped, statements) = (queued.len(), queued.into_iter().chain(statements));
         let mut answers = self.wait(async |client| {
             // Each is sent when it is first polled, which happens in order.
             let answers = statements.map(|(statement, values)| async move {
@@ -131,7 +184,7 @@ impl Session {
             });
             try_join_all(answers).await
         })?;
-        Ok(answers.pop().unwrap_or_default())
+        Ok(answers.split_off(skipped))
     }
 
     fn bind(&self, text: &str, values: &[Value]) -> Result<BoundStatement> {
