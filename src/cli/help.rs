@@ -8,7 +8,7 @@ use clap::{Arg, Command};
 type Group = (&'static str, &'static [&'static str]);
 
 const GROUPS: &[Group] = &[
-    ("Set up", &["demo", "setup", "status", "doctor", "install", "uninstall", "init", "login"]),
+    ("Set up", &["demo", "setup", "status", "doctor", "install", "uninstall", "init", "login", "logout"]),
     ("Write and test rules", &["check", "explain", "policy", "pack", "tools"]),
     (
         "Approve and stop",

@@ -64,6 +64,8 @@ enum Command {
     Files(super::files::Options),
     /// Sign in to a remote server
     Login(login::Options),
+    /// Delete a sign-in to a remote server, or unlink a person's account there
+    Logout(login::Which),
     /// Watch the gateway stop a hijacked agent, on fictional data
     Demo(demo::Options),
     /// Try a changed policy on past decisions
@@ -210,6 +212,7 @@ pub(super) fn run() -> ExitCode {
         Command::Tools(options) => tools::run(&options),
         Command::Files(options) => super::files::run(&options),
         Command::Login(options) => login::run(&options),
+        Command::Logout(which) => login::log_out(&which),
         Command::Demo(options) => demo::run(&options),
         Command::Serve(options) => serve::run(options),
         Command::ExampleServer { file } => example_server::run(&file),

@@ -39,6 +39,10 @@ pub(crate) struct ServerConfig {
     pub(crate) relay: Vec<Feature>,
     pub(crate) tenants: Option<Vec<String>>,
     pub(crate) sandbox: Option<ServerSandbox>,
+    /// Whether each person signs in to it with their own account.
+    pub(crate) per_user: bool,
+    /// Whether its `headers` have `{principal}` or `{tenant}`.
+    pub(crate) names_person: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -177,6 +181,8 @@ impl ServerConfig {
             relay: Feature::ALL.to_vec(),
             tenants: None,
             sandbox: None,
+            per_user: false,
+            names_person: false,
         }
     }
 
@@ -208,7 +214,12 @@ impl ServerConfig {
                 (Transport::Http { url: Template::literal(url), headers: literals(headers), oauth }, None)
             }
         };
-        Self { transport, dir, ..self.clone() }
+        Self { transport, dir, names_person: false, ..self.clone() }
+    }
+
+    /// Whether each person needs a connection of their own. A wrapper serves only the config's person.
+    pub(crate) fn is_personal(&self) -> bool {
+        (self.per_user || self.names_person) && !self.wrapped
     }
 
     /// False for a wrapped server that this process was not told how to reach.
@@ -239,7 +250,11 @@ struct ServerEntry {
     args: Option<Vec<Template>>,
     env: Option<BTreeMap<String, Template>>,
     url: Option<Template>,
+    /// In a value, `{principal}` and `{tenant}` stand for who is calling.
     headers: Option<BTreeMap<String, Template>>,
+    /// With `per_user`, each person links their own account.
+    #[serde(default)]
+    credentials: Credentials,
     oauth: Option<OAuth>,
     #[serde(default)]
     protocol: Protocol,
@@ -252,11 +267,55 @@ struct ServerEntry {
     sandbox: Option<ServerSandbox>,
 }
 
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Credentials {
+    #[default]
+    Shared,
+    PerUser,
+}
+
+impl ServerEntry {
+    /// Nothing may seem to tell people apart that does not.
+    fn check_people(&self) -> Result<(), String> {
+        let per_user = self.credentials == Credentials::PerUser;
+        let env = self.env.iter().flat_map(BTreeMap::values);
+        let mut of_process = self.command.iter().chain(self.args.iter().flatten()).chain(env);
+        if (per_user && self.command.is_some()) || of_process.any(Template::names_a_person) {
+            return Err(
+                "has a `command`, which runs as one process for everybody; `{principal}`, `{tenant}` and \
+                        `credentials = \"per_user\"` need a server with a `url`"
+                    .to_owned(),
+            );
+        }
+        if per_user && self.wrapped {
+            return Err("is `wrapped`, so it serves one person and takes no `credentials`".to_owned());
+        }
+        if self.url.as_ref().is_some_and(Template::names_a_person) {
+            return Err("has a person's name in its `url`; only `headers` take one".to_owned());
+        }
+        for (name, value) in self.headers.iter().flatten() {
+            if per_user && name.eq_ignore_ascii_case("authorization") {
+                return Err("has both `credentials = \"per_user\"` and an `Authorization` header; keep one"
+                    .to_owned());
+            }
+            let name = crate::text::printable(name);
+            value.check_names().map_err(|cause| format!("has a header `{name}` that {cause}"))?;
+        }
+        Ok(())
+    }
+}
+
 impl TryFrom<ServerEntry> for ServerConfig {
     type Error = String;
 
     fn try_from(entry: ServerEntry) -> Result<Self, String> {
+        let people = entry.check_people();
+        let names_person = entry.headers.iter().flat_map(BTreeMap::values).any(Template::names_a_person);
         let invalid = |cause: &str| Err(format!("server `{}` {cause}", crate::text::printable(&entry.name)));
+        if let Err(cause) = people {
+            return invalid(&cause);
+        }
         let has_details = entry.args.is_some() || entry.env.is_some() || entry.headers.is_some();
         let transport = match (entry.command, entry.url) {
             _ if entry.name.trim().is_empty() => return Err("a server needs a name".to_owned()),
@@ -306,6 +365,8 @@ impl TryFrom<ServerEntry> for ServerConfig {
             relay,
             tenants: entry.tenants,
             sandbox: entry.sandbox,
+            per_user: entry.credentials == Credentials::PerUser,
+            names_person,
         })
     }
 }
@@ -339,6 +400,14 @@ mod tests {
             ("command = 'x'\nheaders = {}", "neither `headers` nor `oauth`"),
             ("wrapped = true\ncommand = 'x'", "is `wrapped`, so it takes no `command`"),
             ("wrapped = true\nrelay = []", "everything is relayed"),
+            ("command = 'x'\ncredentials = 'per_user'", "one process for everybody"),
+            ("command = 'x'\nenv.USER = '{principal}'", "one process for everybody"),
+            ("wrapped = true\ncredentials = 'per_user'", "takes no `credentials`"),
+            ("url = 'y/{tenant}'", "only `headers` take one"),
+            ("url = 'y'\ncredentials = 'per-user'", "expected `shared` or `per_user`"),
+            ("url = 'y'\ncredentials = 'per_user'\nheaders.authorization = 'z'", "keep one"),
+            ("url = 'y'\nheaders.U = '{ Principal }'", "write `{principal}`"),
+            ("url = 'y'\nheaders.U = '{tenant}-{principal}'", "one value for two people"),
             ("comand = 'x'", "unknown field `comand`"),
             ("command = 'x'\ncall_timeout = '0s'", "expected a length of time"),
             ("command = 'x'\nrelay = ['tools']", "unknown variant `tools`"),

@@ -15,5 +15,5 @@ mod service;
 mod wire;
 
 use proxy::Proxy;
-pub(crate) use servers::{INSTRUCTIONS, sign_in, survey};
+pub(crate) use servers::{INSTRUCTIONS, sign_in, sign_out, survey};
 pub(crate) use service::Service;

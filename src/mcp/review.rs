@@ -67,9 +67,11 @@ pub(crate) async fn list_tools(
             Err(_) => pin.tool != INSTRUCTIONS,
         };
         let tools = pins.iter().filter(is_current).map(|pin| report(deployment, &server.name, pin)).collect();
-        // A wrapped server's tools are those that its client last saw.
-        let error =
-            found.err().filter(|it| !matches!(it, ServerError::Wrapped)).map(|error| error.to_string());
+        // The tools of a wrapped or personal server are those that its clients last saw.
+        let error = found
+            .err()
+            .filter(|it| !matches!(it, ServerError::Wrapped | ServerError::Personal))
+            .map(|error| error.to_string());
         reports.push(ServerReport {
             name: server.name.clone(),
             error,
@@ -92,6 +94,7 @@ impl Changes {
         let is_changed = |pin: &Pin| tool.is_none_or(|tool| pin.tool == tool) && pin.offered.is_some();
         // What is on record is what the person could review, so the server is asked only when nothing is.
         if server.is_reachable()
+            && !server.is_personal()
             && !pins.iter().any(is_changed)
             && let Some(Err(cause)) = survey(deployment, &[server]).await.pop()
         {

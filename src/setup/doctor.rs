@@ -274,7 +274,7 @@ impl Doctor<'_> {
             );
             Some(secrets::bound(server, &known))
         };
-        self.config.servers.iter().filter_map(runnable).collect()
+        self.config.servers.iter().filter(|server| !server.is_personal()).filter_map(runnable).collect()
     }
 
     async fn servers(&mut self) {

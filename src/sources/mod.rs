@@ -35,7 +35,7 @@ pub(crate) use patterns::{host_matches, url_and_host};
 pub(crate) use seen::{look_up_seen, yielded};
 pub(crate) use tool::{NoTools, Tools, structured_content};
 
-use crate::config::{Config, Location, Owner, Patterns, ProjectPart, Registry, Role};
+use crate::config::{Config, Location, Owner, Patterns, Person, ProjectPart, Registry, Role};
 use crate::decide::{Column, Mandate, Normalize, Query, Record};
 use error::ReadError;
 use file::FileCache;
@@ -222,7 +222,8 @@ impl Sources {
                     return if has_no_record { Ok(Arc::default()) } else { Err(ReadError::KeyNotPlain) };
                 };
                 let (rows, pages) = (rows.as_ref(), pages.as_ref());
-                let listing = pages::Listing { tools: &*self.tools, server, tool, arguments, rows };
+                let person = Person { tenant: bindings.tenant, principal: bindings.principal };
+                let listing = pages::Listing { tools: &*self.tools, server, tool, arguments, person, rows };
                 tool::read(&listing.read(pages, registry).await?, rows, pages, registry)?
             }
             Location::Patterns(_) => Table::default(),
@@ -244,6 +245,12 @@ impl Sources {
         }
         let (path, registry) = (path.to_owned(), registry.clone());
         off_thread(move || cache.load(&path, &registry)).await
+    }
+
+    /// Whether the source's server answers for one tenant or principal, by their account or by this name in a header.
+    fn is_told(&self, registry: &Registry, name: &str) -> bool {
+        let Location::Tool { server, .. } = &registry.location else { return false };
+        self.config.servers.iter().any(|entry| entry.name == *server && entry.is_told(name))
     }
 
     /// `cell` gives a record's cell in a column, or `None` if the source has no such column.
@@ -273,6 +280,7 @@ impl Sources {
                 registry.owner == Owner::Everyone
                     || mandate.tenant == own.tenant
                     || takes(registry, ":tenant")
+                    || self.is_told(registry, "{tenant}")
             }
         };
         let by_principal = match cell(&registry.principal) {
@@ -281,6 +289,7 @@ impl Sources {
                 registry.owner != Owner::Principal
                     || mandate.principal == own.principal
                     || takes(registry, ":principal")
+                    || self.is_told(registry, "{principal}")
             }
         };
         by_tenant && by_principal

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::error::ReadError;
 use super::tool::Page;
 use super::{MAX_ROWS, Tools, completeness};
-use crate::config::{NextPage, Pages, Registry, Role};
+use crate::config::{NextPage, Pages, Person, Registry, Role};
 use crate::decide::ArgPath;
 use crate::json::Json;
 
@@ -18,6 +18,7 @@ pub(super) struct Listing<'a> {
     pub(super) server: &'a str,
     pub(super) tool: &'a str,
     pub(super) arguments: Json,
+    pub(super) person: Person,
     pub(super) rows: Option<&'a ArgPath>,
 }
 
@@ -39,7 +40,7 @@ impl Listing<'_> {
             if let Some((pages, position)) = pages.zip(position) {
                 set(&mut arguments, &pages.argument, position);
             }
-            let page = Page::parse(self.tools.read(self.server, self.tool, arguments).await?)?;
+            let page = Page::parse(self.tools.read(self.server, self.tool, arguments, &self.person).await?)?;
             let Some(pages) = pages else { return Ok(vec![page]) };
             let items = page.items(self.rows)?;
             if read

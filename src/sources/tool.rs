@@ -9,7 +9,7 @@ use super::error::ReadError;
 use super::pages::PagePlace;
 use super::table::Table;
 use super::{Bindings, cell, completeness, json};
-use crate::config::{Pages, Registry, Role};
+use crate::config::{Pages, Person, Registry, Role};
 use crate::decide::ArgPath;
 use crate::json::Json;
 
@@ -21,12 +21,13 @@ const OPERATOR_WORDS: &[&str] = &["and", "or", "not", "null", "empty", "true", "
 /// The read-only tools that sources call.
 pub(crate) trait Tools: Send + Sync {
     /// Calls a tool whose definition is still as pinned, and gives its `result` as JSON text.
-    /// Dropping the future cancels the call.
+    /// A server that tells people apart is called as `person`. Dropping the future cancels the call.
     fn read<'a>(
         &'a self,
         server: &'a str,
         tool: &'a str,
         arguments: Json,
+        person: &'a Person,
     ) -> BoxFuture<'a, Result<Arc<str>, String>>;
 }
 
@@ -34,7 +35,13 @@ pub(crate) trait Tools: Send + Sync {
 pub(crate) struct NoTools;
 
 impl Tools for NoTools {
-    fn read<'a>(&'a self, _: &'a str, _: &'a str, _: Json) -> BoxFuture<'a, Result<Arc<str>, String>> {
+    fn read<'a>(
+        &'a self,
+        _: &'a str,
+        _: &'a str,
+        _: Json,
+        _: &'a Person,
+    ) -> BoxFuture<'a, Result<Arc<str>, String>> {
         Box::pin(async { Err("its server is not running".to_owned()) })
     }
 }

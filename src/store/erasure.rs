@@ -12,7 +12,7 @@ use crate::identity::Receipt;
 const PAGE: u32 = 256;
 /// The tables from which an erasure deletes values.
 const ERASED_TABLES: &[&str] =
-    &["receipts", "events", "result_bodies", "requests", "created", "consumed", "sealed"];
+    &["receipts", "events", "result_bodies", "requests", "created", "consumed", "sealed", "linked_accounts"];
 
 /// A text outside receipts and events that may be erased.
 pub(crate) struct StoredText {
@@ -24,6 +24,7 @@ enum TextPlace {
     Request { id: String },
     Created,
     Consumed,
+    LinkedAccount,
 }
 
 /// What stands for a used-up record whose id has been erased, so that it stays used up.
@@ -85,7 +86,7 @@ impl Store {
         })
     }
 
-    /// Requests made before a time; with no time, also the ids that calls created or used up.
+    /// Requests made before a time; with no time, also the ids that calls created or used up, and who has linked an account.
     pub(crate) fn erasable_texts(&self, account: Account, before_ms: Option<i64>) -> Result<Vec<StoredText>> {
         let Account { deployment, tenant } = account;
         let requests = format!(
@@ -97,7 +98,11 @@ impl Store {
                 sql.all(&requests, params![deployment, tenant, before_ms.unwrap_or(i64::MAX)], |row| {
                     Ok(StoredText { text: row.get(0)?, place: TextPlace::Request { id: row.get(1)? } })
                 })?;
+            let linked = "SELECT DISTINCT principal FROM linked_accounts WHERE deployment = ? AND tenant = ?";
             if before_ms.is_none() {
+                texts.extend(sql.all(linked, params![deployment, tenant], |row| {
+                    Ok(StoredText { text: row.get(0)?, place: TextPlace::LinkedAccount })
+                })?);
                 let created = "SELECT DISTINCT value FROM created WHERE deployment = ?";
                 texts.extend(sql.all(created, params![deployment], |row| {
                     Ok(StoredText { text: row.get(0)?, place: TextPlace::Created })
@@ -180,6 +185,10 @@ impl Ledger<'_> {
             TextPlace::Created => {
                 self.run("DELETE FROM created WHERE deployment = ? AND value = ?", params![deployment, text])
             }
+            TextPlace::LinkedAccount => self.run(
+                "DELETE FROM linked_accounts WHERE deployment = ? AND tenant = ? AND principal = ?",
+                params![deployment, tenant, text],
+            ),
             TextPlace::Consumed => self.run(
                 "UPDATE consumed SET record = ? WHERE deployment = ? AND tenant = ? AND record = ?",
                 params![erased_record(text), deployment, tenant, text],

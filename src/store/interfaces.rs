@@ -37,6 +37,11 @@ pub(crate) struct PinStore<'a> {
     pub(super) store: &'a Store,
 }
 
+/// People's sign-ins at servers.
+pub(crate) struct LinkedAccountStore<'a> {
+    pub(super) store: &'a Store,
+}
+
 /// The deployments and their names.
 pub(crate) struct DeploymentIndex<'a> {
     pub(super) store: &'a Store,
@@ -69,6 +74,10 @@ impl Store {
 
     pub(crate) fn pins(&self) -> PinStore<'_> {
         PinStore { store: self }
+    }
+
+    pub(crate) fn linked_accounts(&self) -> LinkedAccountStore<'_> {
+        LinkedAccountStore { store: self }
     }
 
     pub(crate) fn deployments(&self) -> DeploymentIndex<'_> {

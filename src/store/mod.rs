@@ -16,6 +16,7 @@ mod holds;
 mod imports;
 mod interfaces;
 mod ledger;
+mod linked_accounts;
 mod locks;
 mod mandates;
 mod mentions;
@@ -40,7 +41,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use interfaces::{
-    ApprovalStore, DeploymentIndex, EventLog, LedgerStore, MonitorStore, PinStore, ReceiptLog, SessionStore,
+    ApprovalStore, DeploymentIndex, EventLog, LedgerStore, LinkedAccountStore, MonitorStore, PinStore,
+    ReceiptLog, SessionStore,
 };
 use sha2::{Digest, Sha256};
 use sql::{Row, Sql};
@@ -54,6 +56,7 @@ pub(crate) use findings::StoredFinding;
 pub(crate) use heads::{HEADS_FOLDER, NotedHead};
 pub(crate) use holds::StoredHold;
 pub(crate) use ledger::{Account, CallRecord, CallState, Ledger};
+pub(crate) use linked_accounts::LinkedAccountKey;
 pub(crate) use locks::{ProcessLocks, RecordLock};
 pub(crate) use mandates::Issued;
 pub(crate) use open::POINTER_FILE;

@@ -197,6 +197,7 @@ impl Tools for Catalogue {
         _: &'a str,
         _: &'a str,
         arguments: Json,
+        _: &'a crate::config::Person,
     ) -> BoxFuture<'a, Result<Arc<str>, String>> {
         self.1.lock().unwrap().push(arguments.to_string());
         let result = serde_json::json!({"content": [{"type": "text", "text": self.0}]});

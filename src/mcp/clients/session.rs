@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use crate::config::Person;
 use crate::gateway::PendingReply;
 use crate::host::lock;
 use crate::mcp::wire::memory::Reservation;
@@ -81,6 +82,8 @@ pub(crate) struct SessionState {
     pub(crate) capabilities: Arc<Object>,
     pub(crate) client_info: Arc<Object>,
     pub(crate) log_level: Option<LogLevel>,
+    /// Whose client it is. Only they get what their own connections send.
+    pub(crate) person: Option<Person>,
     /// Where messages go that belong to no request.
     pub(crate) stream: Option<Sink>,
     /// By URI.

@@ -1,13 +1,16 @@
 //! A tool call: proposed to the gateway, put to the person if it asks, sent if it is allowed, and settled.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::linking::{self, Linking};
 use super::{Proxy, approval};
+use crate::config::Person;
 use crate::confinement::urls_in;
 use crate::decide::{Denial, DenialCode};
-use crate::gateway::{Authorization, Body, Call, Caller, Decided, Outcome, PendingReply, Route};
+use crate::gateway::{Authorization, Body, Call, Caller, Decided, NoReply, Outcome, PendingReply, Route};
 use crate::mcp::clients::ClientRequest;
-use crate::mcp::servers::{Failure, STATUS_TOOL, Server, Tool};
+use crate::mcp::servers::{Failure, LINK_TOOL, STATUS_TOOL, Server, Tool};
 use crate::mcp::wire::version::Lifecycle;
 use crate::mcp::wire::{self, Object, Reply, code};
 
@@ -18,9 +21,19 @@ impl Proxy {
             let view = Box::pin(self.view(request, self.servers.started().await)).await?;
             return Ok(text_result(&view.catalog.status(&view.mandate)));
         }
+        if name == LINK_TOOL {
+            return Box::pin(self.call_link_tool(request)).await;
+        }
+        let consent = linking::returned_consent(request);
         let target = match self.servers.catalog().route(&name) {
             None => {
-                let catalog = self.servers.started().await;
+                let mut catalog = self.servers.started().await;
+                // The tool may be one that only this person is offered, or that another replica has pinned.
+                if catalog.has_personal()
+                    && let Ok(view) = Box::pin(self.view(request, catalog.clone())).await
+                {
+                    catalog = view.catalog;
+                }
                 catalog.route(&name).or_else(|| catalog.guess(&name))
             }
             known => known,
@@ -41,6 +54,16 @@ impl Proxy {
             Some(server) => self.server_for_call(request, server, &call.tool).await,
             None => None,
         };
+        let mut may_link = true;
+        if let Some(server) = server.as_ref().filter(|server| server.config.per_user)
+            && server.connection().await.is_err()
+            && server.is_unlinked()
+        {
+            may_link = false;
+            if let Linking::Ask(question) = Box::pin(self.link(request, server, consent)).await {
+                return Ok(question);
+            }
+        }
         let target = match server {
             Some(server) => match server.tool(&call.tool).await {
                 Ok((_, tool)) => Some((server, tool)),
@@ -62,9 +85,10 @@ impl Proxy {
         let pending = PendingReply::default();
         call.caller.reply = Some(pending.clone());
         let mut answer = self.returned_answer(request);
+        let lacks_token = AtomicBool::new(false);
         loop {
             let send = async |authorization| {
-                with_outcome(match &target {
+                let end = match &target {
                     Some((server, tool)) => {
                         let left = request.client_left();
                         let mut sending = std::pin::pin!(self.send(request, authorization, server, tool));
@@ -78,12 +102,28 @@ impl Proxy {
                         }
                     }
                     None => Err(Failure::NotSent("the config changed during the call; try again".to_owned())),
-                })
+                };
+                lacks_token.store(matches!(end, Err(Failure::NeedsSignIn(_))), Ordering::Relaxed);
+                with_outcome(end)
             };
             match self.gateway.call(&call, answer, send).await {
                 Decided::Allow(Ok(reply)) => {
                     request.pending_reply = Some(pending);
                     return reply;
+                }
+                // Nothing was sent, so the call is decided anew once the person has linked their account again.
+                Decided::Allow(Err(no_reply @ NoReply::NotSent(_)))
+                    if let Some((server, _)) = &target
+                        && server.config.per_user
+                        && (lacks_token.load(Ordering::Relaxed) || server.is_unlinked())
+                        && may_link =>
+                {
+                    (may_link, answer) = (false, None);
+                    match Box::pin(self.link(request, server, consent)).await {
+                        Linking::Done => {}
+                        Linking::Ask(question) => return Ok(question),
+                        Linking::NotDone => return Ok(refusal(no_reply)),
+                    }
                 }
                 Decided::Allow(Err(no_reply)) => return Ok(refusal(no_reply)),
                 Decided::Deny(denial) => return Ok(refusal(denial)),
@@ -99,12 +139,13 @@ impl Proxy {
     async fn server_for_call(
         &self,
         request: &ClientRequest,
-        server: Arc<Server>,
+        mut server: Arc<Server>,
         tool: &str,
     ) -> Option<Arc<Server>> {
-        if let Some(token) = &request.token {
-            let mandate = self.gateway.mandate_for_listing(Some(token)).await.ok()?;
+        if request.token.is_some() || server.config.is_personal() {
+            let mandate = self.gateway.mandate_for_listing(request.token.as_deref()).await.ok()?;
             self.gateway.config().check_access(&mandate, server.name(), tool).ok()?;
+            server = self.servers.for_person(&server, &Person::of(&mandate));
         }
         let server = self.servers.for_caller(server, &request.session.owner).await;
         if self.gateway.has_private_results(server.name(), tool) {
@@ -187,10 +228,10 @@ pub(super) fn caller(request: &ClientRequest) -> Caller {
     }
 }
 
-fn text_result(text: &str) -> Object {
+pub(super) fn text_result(text: &str) -> Object {
     Object::new().with("content", [Object::new().with("type", "text").with("text", text)])
 }
 
-fn refusal(text: impl ToString) -> Object {
+pub(super) fn refusal(text: impl ToString) -> Object {
     text_result(&text.to_string()).with("isError", true)
 }

@@ -4,6 +4,7 @@ mod approval;
 mod call;
 mod denials;
 mod exchange;
+mod linking;
 mod notifier;
 mod pending_input;
 mod questions;
@@ -52,7 +53,6 @@ pub(crate) struct Proxy {
     servers: Arc<ServerPool>,
     notifier: Arc<Notifier>,
     pending_inputs: pending_input::PendingInputs,
-    directory: Mutex<resources::Directory>,
     subscriptions: subscriptions::Subscriptions,
     open_requests: Mutex<HashMap<Arc<str>, usize>>,
     requests: TaskTracker,
@@ -84,7 +84,6 @@ impl Proxy {
             servers,
             notifier,
             pending_inputs: Default::default(),
-            directory: Mutex::default(),
             subscriptions: Default::default(),
             open_requests: Mutex::default(),
             requests: TaskTracker::new(),
@@ -98,6 +97,10 @@ impl Proxy {
 
     pub(crate) fn gateway(&self) -> Arc<Gateway> {
         Arc::clone(&self.gateway)
+    }
+
+    pub(super) fn deployment(&self) -> Deployment {
+        self.servers.deployment()
     }
 
     pub(crate) fn note_signal(&self, signal: rustix::process::Signal) {

@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use super::roots::Roots;
 use super::{exchange, questions};
+use crate::config::Person;
 use crate::config::server::{Feature, START_TIMEOUT};
 use crate::host::lock;
 use crate::mcp::clients::{ClientSession, Sink, Subscribed};
@@ -21,6 +22,7 @@ const HANDSHAKE_WAIT: Duration = Duration::from_secs(3);
 pub(super) struct Listener {
     pub(super) id: Id,
     pub(super) sink: Sink,
+    pub(super) person: Person,
     pub(super) filter: Object,
     pub(super) followed: Vec<(String, Subscribed)>,
 }
@@ -55,23 +57,33 @@ impl Notifier {
 
     /// `list` is `tools`, `prompts` or `resources`.
     pub(super) fn list_changed(&self, list: &str) {
+        self.list_changed_for(list, None);
+    }
+
+    /// Without a person, for everybody.
+    pub(super) fn list_changed_for(&self, list: &str, person: Option<&Person>) {
         let (method, wanted) = (format!("notifications/{list}/list_changed"), format!("{list}ListChanged"));
-        self.broadcast(&method, Object::new(), |_| true, |listener| listener.filter.is_true(&wanted));
+        self.broadcast(person, &method, Object::new(), |_| true, |listener| listener.filter.is_true(&wanted));
     }
 
     fn broadcast(
         &self,
+        person: Option<&Person>,
         method: &str,
         params: Object,
         session_wants: impl Fn(&ClientSession) -> bool,
         listener_wants: impl Fn(&Listener) -> bool,
     ) {
         for session in lock(&self.sessions).iter().filter_map(Weak::upgrade) {
-            if session.initialized.is_cancelled() && session_wants(&session) {
+            let is_meant = person.is_none() || lock(&session.state).person.as_ref() == person;
+            if is_meant && session.initialized.is_cancelled() && session_wants(&session) {
                 lock(&session.state).stream.iter().for_each(|stream| stream.notify(method, &params));
             }
         }
-        for listener in lock(&self.listeners).iter().filter_map(Weak::upgrade).filter(|it| listener_wants(it))
+        for listener in lock(&self.listeners)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(|it| person.is_none_or(|person| *person == it.person) && listener_wants(it))
         {
             listener.sink.notify(method, &listener.tag(params.clone()));
         }
@@ -84,10 +96,14 @@ impl Notifier {
             Event::Question(question) => return self.ask_only_client(server, question),
         };
         let relays = |feature| server.config.relays(feature);
+        let person = server.person.as_ref();
         match method.as_str() {
-            "notifications/prompts/list_changed" if relays(Feature::Prompts) => self.list_changed("prompts"),
+            "notifications/tools/list_changed" => self.list_changed_for("tools", person),
+            "notifications/prompts/list_changed" if relays(Feature::Prompts) => {
+                self.list_changed_for("prompts", person)
+            }
             "notifications/resources/list_changed" if relays(Feature::Resources) => {
-                self.list_changed("resources")
+                self.list_changed_for("resources", person)
             }
             "notifications/resources/updated" if relays(Feature::Resources) => {
                 let uri: String = params.get("uri").unwrap_or_default();
@@ -104,7 +120,7 @@ impl Notifier {
                 let session_wants = |session: &ClientSession| {
                     lock(&session.state).subscriptions.iter().any(|(uri, it)| covers(uri, it))
                 };
-                self.broadcast(&method, params, session_wants, |listener| {
+                self.broadcast(person, &method, params, session_wants, |listener| {
                     listener.followed.iter().any(|(uri, it)| covers(uri, it))
                 });
             }
@@ -117,12 +133,12 @@ impl Notifier {
                 let level = lock(&session.state).log_level;
                 if method != "notifications/message" || exchange::fit_log_message(server, level, &mut params)
                 {
-                    self.broadcast(&method, params, |_| true, |_| false);
+                    self.broadcast(person, &method, params, |_| true, |_| false);
                 }
             }
             // An extension's notification may carry what a private tool has read.
             _ if server.config.wrapped && lock(&server.private_tools_called).is_empty() => {
-                self.broadcast(&method, params, |_| true, |_| false);
+                self.broadcast(person, &method, params, |_| true, |_| false);
             }
             _ => {}
         }

@@ -1,6 +1,5 @@
 //! Resources, prompts, completions and log levels, for the servers whose config relays them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +21,7 @@ use crate::mcp::wire::{self, Object, Reply, code};
 /// How long a merged list waits for one server's part.
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct List {
     feature: Feature,
     method: &'static str,
@@ -41,40 +40,31 @@ const TEMPLATES: List = List {
     id: "uriTemplate",
 };
 
-/// What each server listed the last time that it was asked, by the list and the server's name.
-#[derive(Default)]
-pub(super) struct Directory(HashMap<(List, String), Vec<String>>);
+/// The server that last listed what this client knows as `shown`, and its own name for that.
+fn exact(view: &View, list: List, shown: &str) -> Option<(Arc<Server>, String)> {
+    let find = |server: &Arc<Server>, own: &str| {
+        let is_listed = lock(&server.directory).get(list.method)?.iter().any(|id| id == own);
+        is_listed.then(|| (server.clone(), own.to_owned()))
+    };
+    let by_prefix =
+        |server: &Arc<Server>| find(server, shown.strip_prefix(server.name())?.strip_prefix("__")?);
+    let by_own_name = view.servers(list.feature).find_map(|server| find(server, shown));
+    by_own_name.or_else(|| view.servers(list.feature).filter(|_| list == PROMPTS).find_map(by_prefix))
+}
 
-impl Directory {
-    fn ids(&self, list: List, server: &Server) -> &[String] {
-        self.0.get(&(list, server.name().to_owned())).map_or(&[], Vec::as_slice)
-    }
-
-    /// The server that lists what this client knows as `shown`, and its own name for that.
-    fn exact(&self, view: &View, list: List, shown: &str) -> Option<(Arc<Server>, String)> {
-        let find = |server: &Arc<Server>, own: &str| {
-            self.ids(list, server).iter().any(|id| id == own).then(|| (server.clone(), own.to_owned()))
-        };
-        let by_prefix =
-            |server: &Arc<Server>| find(server, shown.strip_prefix(server.name())?.strip_prefix("__")?);
-        let by_own_name = view.servers(list.feature).find_map(|server| find(server, shown));
-        by_own_name.or_else(|| view.servers(list.feature).filter(|_| list == PROMPTS).find_map(by_prefix))
-    }
-
-    /// The server with the resource or template that shares most of its start with `uri`, scheme at least.
-    fn nearest(&self, view: &View, uri: &str) -> Option<Arc<Server>> {
-        let (mut nearest, mut longest) = (None, uri.find(':')?);
-        for list in [TEMPLATES, RESOURCES] {
-            for server in view.servers(Feature::Resources) {
-                let shared = |id: &String| id.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count();
-                let length = self.ids(list, server).iter().map(shared).max().unwrap_or(0);
-                if length > longest {
-                    (nearest, longest) = (Some(server.clone()), length);
-                }
+/// The server with the resource or template that shares most of its start with `uri`, scheme at least.
+fn nearest(view: &View, uri: &str) -> Option<Arc<Server>> {
+    let (mut nearest, mut longest) = (None, uri.find(':')?);
+    for list in [TEMPLATES, RESOURCES] {
+        for server in view.servers(Feature::Resources) {
+            let shared = |id: &String| id.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count();
+            let length = lock(&server.directory).get(list.method).into_iter().flatten().map(shared).max();
+            if let Some(length) = length.filter(|length| *length > longest) {
+                (nearest, longest) = (Some(server.clone()), length);
             }
         }
-        nearest
     }
+    nearest
 }
 
 impl Proxy {
@@ -179,7 +169,9 @@ impl Proxy {
             };
             let items = timeout(LIST_TIMEOUT, read).await.unwrap_or(Err(ServerError::Timeout(LIST_TIMEOUT)));
             let left_out = |cause: &ServerError| {
-                tracing::warn!("[{}] left out of `{}`: {cause}", server.name(), list.method)
+                if !server.is_unlinked() {
+                    tracing::warn!("[{}] left out of `{}`: {cause}", server.name(), list.method)
+                }
             };
             (server, items.inspect_err(left_out).unwrap_or_default())
         }));
@@ -198,7 +190,7 @@ impl Proxy {
                 }
                 ids.push(own);
             }
-            lock(&self.directory).0.insert((list, server.name().to_owned()), ids);
+            lock(&server.directory).insert(list.method, ids);
         }
         items
     }
@@ -209,7 +201,7 @@ impl Proxy {
         if let Some(server) = only_server(view, Feature::Prompts)? {
             return Ok(server);
         }
-        let known = || lock(&self.directory).exact(view, PROMPTS, &name);
+        let known = || exact(view, PROMPTS, &name);
         if known().is_none() {
             self.merged(view, PROMPTS).await;
         }
@@ -219,18 +211,13 @@ impl Proxy {
     }
 
     pub(super) async fn server_for_resource(&self, view: &View, uri: &str) -> Result<Arc<Server>, Object> {
-        let listed = || {
-            let directory = lock(&self.directory);
-            directory
-                .exact(view, RESOURCES, uri)
-                .or_else(|| directory.exact(view, TEMPLATES, uri))
-                .map(|(server, _)| server)
-        };
+        let listed =
+            || exact(view, RESOURCES, uri).or_else(|| exact(view, TEMPLATES, uri)).map(|(server, _)| server);
         if let Some(server) = only_server(view, Feature::Resources)?.or_else(listed) {
             return Ok(server);
         }
         tokio::join!(self.merged(view, RESOURCES), self.merged(view, TEMPLATES));
-        listed().or_else(|| lock(&self.directory).nearest(view, uri)).ok_or_else(|| {
+        listed().or_else(|| nearest(view, uri)).ok_or_else(|| {
             let error = wire::error(code::RESOURCE_NOT_FOUND, "no server has this resource");
             error.with("data", Object::new().with("uri", uri))
         })

@@ -13,6 +13,7 @@ use super::Proxy;
 use super::call::invalid;
 use super::notifier::Listener;
 use super::view::View;
+use crate::config::Person;
 use crate::config::server::Feature;
 use crate::host::lock;
 use crate::mcp::clients::{ClientRequest, Subscribed};
@@ -37,14 +38,14 @@ struct Subscription {
 #[derive(Default)]
 pub(super) struct Subscriptions(Mutex<HashMap<ServerAndUri, Weak<Subscription>>>);
 
-type ServerAndUri = (String, String);
+type ServerAndUri = (String, Option<Person>, String);
 
 impl Subscriptions {
     async fn share(&self, server: Arc<Server>, uri: &str) -> Result<Arc<Subscription>, Object> {
         let subscription = {
             let mut all = lock(&self.0);
             all.retain(|_, subscription| subscription.strong_count() > 0);
-            let key = (server.name().to_owned(), uri.to_owned());
+            let key = (server.name().to_owned(), server.person.clone(), uri.to_owned());
             all.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
                 let (end, (confirm, confirmed)) = (CancellationToken::new(), watch::channel(None));
                 tokio::spawn(keep(server, uri.to_owned(), confirm, end.clone()));
@@ -160,8 +161,16 @@ impl Proxy {
             filter.set("resourceSubscriptions", Vec::from_iter(followed.iter().map(|(uri, _)| uri)));
         }
 
-        let listener =
-            Arc::new(Listener { id: request.id.clone(), sink: request.sink.clone(), filter, followed });
+        let person = Person::of(&view.mandate);
+        // A listener must not keep the person's connections open.
+        drop(view);
+        let listener = Arc::new(Listener {
+            id: request.id.clone(),
+            sink: request.sink.clone(),
+            person,
+            filter,
+            followed,
+        });
         let acknowledgement = listener.tag(Object::new().with("notifications", &listener.filter));
         request.sink.notify("notifications/subscriptions/acknowledged", &acknowledgement);
         self.notifier.join_listener(&listener);

@@ -1,12 +1,15 @@
 //! What one client may see of the servers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::Proxy;
+use super::{INSTRUCTIONS_WAIT, Proxy};
+use crate::config::Person;
 use crate::config::server::Feature;
 use crate::decide::{Denial, Mandate, Target};
+use crate::host::lock;
 use crate::mcp::clients::ClientRequest;
-use crate::mcp::servers::{Catalog, Server};
+use crate::mcp::servers::{Catalog, START_WAIT, Server};
 use crate::mcp::wire::{self, Object, code};
 
 /// The catalog under one mandate.
@@ -18,6 +21,13 @@ pub(super) struct View {
 impl Proxy {
     pub(super) async fn view(&self, request: &ClientRequest, catalog: Arc<Catalog>) -> Result<View, Object> {
         let mandate = self.gateway.mandate_for_listing(request.token.as_deref()).await.map_err(refused)?;
+        lock(&request.session.state).person = Some(Person::of(&mandate));
+        let wait = match request.method.as_str() {
+            "tools/list" | "tools/call" => START_WAIT,
+            "initialize" | "server/discover" => INSTRUCTIONS_WAIT,
+            _ => Duration::ZERO,
+        };
+        let catalog = self.servers.as_seen_by(catalog, &mandate, wait, request.method == "tools/list").await;
         Ok(View { catalog, mandate })
     }
 }

@@ -19,6 +19,9 @@ use crate::mcp::wire::version::Lifecycle;
 /// Our own tool, listed only while something is missing from the list. It says what and why.
 pub(crate) const STATUS_TOOL: &str = "intentplane_status";
 
+/// Our own tool, listed in place of a server's until the person has linked their account there.
+pub(crate) const LINK_TOOL: &str = "intentplane_link";
+
 /// How many withheld tools the agent is told of by name.
 const MAX_NAMED: usize = 50;
 
@@ -81,6 +84,7 @@ impl Catalog {
         }
         let down = servers
             .iter()
+            .filter(|it| !it.is_unlinked())
             .filter_map(|it| Some((it.clone(), it.unavailable_reason()?.to_string())))
             .collect();
         let targets = visible.iter().map(|(server, tool)| ((*server).clone(), (*tool).to_owned()));
@@ -161,7 +165,32 @@ impl Catalog {
                 .with("inputSchema", json!({"type": "object", "properties": {}}))
                 .with("annotations", json!({"readOnlyHint": true}))
         });
-        self.callable_by(mandate).filter(|it| it.is_listed).map(shown).chain(status).collect()
+        self.callable_by(mandate)
+            .filter(|it| it.is_listed)
+            .map(shown)
+            .chain(status)
+            .chain(self.link_tool())
+            .collect()
+    }
+
+    /// A person has a connection only to the servers that they may use.
+    fn link_tool(&self) -> Option<Object> {
+        let unlinked: Vec<_> =
+            self.servers.iter().filter(|it| it.is_unlinked()).map(|it| it.name()).collect();
+        if unlinked.is_empty() {
+            return None;
+        }
+        let description = format!(
+            "Lets the person link their own account at a server, whose tools are listed only after that. \
+             Call it when they want something from: {}.",
+            unlinked.join(", ")
+        );
+        let properties = json!({"server": {"type": "string", "enum": unlinked}});
+        let tool = Object::new()
+            .with("name", LINK_TOOL)
+            .with("description", description)
+            .with("inputSchema", json!({"type": "object", "properties": properties, "required": ["server"]}));
+        Some(tool.with("annotations", json!({"readOnlyHint": true})))
     }
 
     pub(crate) fn status(&self, mandate: &Mandate) -> String {
@@ -187,8 +216,12 @@ impl Catalog {
     pub(crate) fn instructions(&self, mandate: &Mandate) -> Option<String> {
         let visible = self.servers.iter().filter(|server| self.is_visible(mandate, server));
         let parts = visible.filter_map(|server| {
-            let text: String =
-                serde_json::from_str(server.state.borrow().offer.pinned(INSTRUCTIONS)?).ok()?;
+            let offer = server.state.borrow().offer.clone();
+            let text: String = serde_json::from_str(offer.pinned(INSTRUCTIONS)?).ok()?;
+            // The pinned text may have been written for somebody else.
+            if server.config.is_personal() && offer.instructions.as_ref() != Some(&text) {
+                return None;
+            }
             Some(if self.servers.len() == 1 { text } else { format!("## {}\n\n{text}", server.name()) })
         });
         Some(Vec::from_iter(parts).join("\n\n")).filter(|text| !text.is_empty())
@@ -202,6 +235,12 @@ impl Catalog {
         self.down.iter().map(|it| &it.1).eq(other.down.iter().map(|it| &it.1))
             && self.offered.iter().map(listing).eq(other.offered.iter().map(listing))
             && own_scopes(self) == own_scopes(other)
+            && (Arc::ptr_eq(&self.config, &other.config) || !self.has_personal() && !other.has_personal())
+    }
+
+    /// What people's own connections list is not known here, so any change of the config may alter it.
+    pub(crate) fn has_personal(&self) -> bool {
+        self.servers.iter().any(|server| server.config.is_personal())
     }
 }
 

@@ -12,8 +12,8 @@ pub(crate) enum Failure {
     /// Nothing reached the server, or it refused the request unread.
     #[error("{0}")]
     NotSent(String),
-    /// The server with this name refused the request unread.
-    #[error("it needs the person to sign in, with `intentplane login {0}`")]
+    /// The same, for want of a token that works. Says how to get one.
+    #[error("{0}")]
     NeedsSignIn(String),
     #[error("the server has forgotten our session")]
     Expired,
@@ -39,6 +39,8 @@ pub(crate) enum ServerError {
     Spawn { command: String, cause: std::io::Error },
     #[error("it is `wrapped`, so only its client can start it")]
     Wrapped,
+    #[error("it is only called for a person, and nobody is calling")]
+    Personal,
     #[error(transparent)]
     Confinement(#[from] crate::confinement::ConfinementError),
     #[error("it did not answer within {0:?}")]

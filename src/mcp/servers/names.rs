@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use sha2::{Digest, Sha256};
 
-use super::catalog::STATUS_TOOL;
+use super::catalog::{LINK_TOOL, STATUS_TOOL};
 
 /// Model APIs take 64 characters, and clients put `mcp__intentplane__` in front.
 const MAX_NAME: usize = 64 - "mcp__intentplane__".len();
@@ -12,7 +12,7 @@ const HASH_CHARS: usize = 8;
 
 /// Gives each `(server, tool)` a distinct name that every client accepts; earlier ones choose first.
 pub(crate) fn shown_names<'a>(tools: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<String> {
-    let mut taken = HashSet::from([STATUS_TOOL.to_owned()]);
+    let mut taken = HashSet::from([STATUS_TOOL.to_owned(), LINK_TOOL.to_owned()]);
     let name = |(server, tool): (&str, &str)| {
         let wanted = if taken.contains(tool) { format!("{server}__{tool}") } else { tool.to_owned() };
         let mut name = wanted.clone();

@@ -131,6 +131,28 @@ impl Offer {
         tools.chain(instructions.map(|text| (INSTRUCTIONS.to_owned(), text))).collect()
     }
 
+    /// Keeps one copy in memory of what another person was offered to the letter.
+    pub(super) fn deduplicate(&mut self, other: &Self) {
+        if self.pins == other.pins {
+            self.pins = other.pins.clone();
+        }
+        let others: HashMap<_, _> = other.tools.iter().map(|tool| (&tool.name, tool)).collect();
+        for tool in &mut self.tools {
+            if let Some(same) = others.get(&tool.name).filter(|it| {
+                it.json == tool.json
+                    && it.definition.text() == tool.definition.text()
+                    && it.header_params.len() == tool.header_params.len()
+            }) {
+                *tool = Arc::clone(same);
+            }
+        }
+    }
+
+    /// What is left of a server that has listed nothing: the pins, which reserve its tools' names.
+    pub(super) fn only_pins(&self) -> Self {
+        Self { pins: self.pins.clone(), ..Self::default() }
+    }
+
     fn pin(&self, name: &str) -> Option<&Pin> {
         self.pins.get(self.pins.binary_search_by(|pin| pin.tool.as_str().cmp(name)).ok()?)
     }

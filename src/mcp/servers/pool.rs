@@ -13,10 +13,10 @@ use super::catalog::Catalog;
 use super::introduction::Introductions;
 use super::link::Event;
 use super::offer::Offer;
-use super::server::Server;
+use super::server::{REFRESH_WAIT, Server};
 use super::supervisor::{Context, Supervisor};
-use crate::config::Config;
 use crate::config::server::{CALL_TIMEOUT, NO_TIMEOUT, ServerConfig};
+use crate::config::{Config, Person};
 use crate::deployment::Deployment;
 use crate::gateway::Tools;
 use crate::host::lock;
@@ -24,9 +24,7 @@ use crate::json::Json;
 use crate::mcp::wire::{Object, version};
 
 /// For this long after we start, a tool list waits for servers that are still starting.
-const START_WAIT: Duration = Duration::from_secs(8);
-/// How long a tool list waits for the servers to list theirs again.
-const REFRESH_WAIT: Duration = Duration::from_secs(1);
+pub(in crate::mcp) const START_WAIT: Duration = Duration::from_secs(8);
 
 /// How many callers of one server may have a connection of their own. One more ends the least recently used.
 const MAX_DEDICATED: usize = 32;
@@ -35,8 +33,8 @@ const MAX_DEDICATED: usize = 32;
 pub(in crate::mcp) type Notice = Arc<dyn Fn(&Server, Event) + Send + Sync>;
 
 pub(crate) struct ServerPool {
-    context: Arc<Context>,
-    notice: Notice,
+    pub(super) context: Arc<Context>,
+    pub(super) notice: Notice,
     /// Until when a tool list waits for servers that are still starting.
     start_deadline: Instant,
     /// Servers that are not offered to clients, and were started because a registry reads from them.
@@ -83,6 +81,9 @@ impl ServerPool {
         // These only reserve names. A store that fails is reported when the server's tools are checked.
         let pins = store.pins().of_server(id, &entry.name).unwrap_or_default().into();
         let server = Arc::new(Server::new(entry.clone(), Offer { pins, ..Offer::default() }, retired));
+        if entry.is_personal() {
+            return server;
+        }
         let supervisor = Supervisor { context: self.context.clone(), server: server.clone() };
         self.context.tasks.spawn(supervisor.run(move |server, event| notice(server, event)));
         server
@@ -93,6 +94,9 @@ impl ServerPool {
     /// Callers share one, until the server asks a question without saying which call it belongs to. From then on each
     /// gets a process or session of their own, since that is the only way to know whom a question is for.
     pub(in crate::mcp) async fn for_caller(&self, shared: Arc<Server>, owner: &Arc<str>) -> Arc<Server> {
+        if shared.config.is_personal() {
+            return shared;
+        }
         let own = {
             let mut dedicated = lock(&shared.dedicated);
             let own = match dedicated.iter().position(|(caller, _)| caller == owner) {
@@ -126,6 +130,11 @@ impl ServerPool {
             *catalog = (changes, Arc::new(Catalog::new(catalog.1.config.clone(), catalog.1.servers.clone())));
         }
         catalog.1.clone()
+    }
+
+    /// With the config as it was last loaded.
+    pub(in crate::mcp) fn deployment(&self) -> Deployment {
+        lock(&self.context.latest).clone()
     }
 
     pub(in crate::mcp) fn changes(&self) -> watch::Receiver<u64> {
@@ -184,9 +193,10 @@ impl Tools for ServerPool {
         server: &'a str,
         tool: &'a str,
         arguments: Json,
+        person: &'a Person,
     ) -> BoxFuture<'a, Result<Arc<str>, String>> {
         Box::pin(async move {
-            let server = self.for_source(server)?;
+            let server = self.for_person(&self.for_source(server)?, person);
             // No client's time-out ends a look-up.
             let limit =
                 Some(server.config.call_timeout).filter(|it| *it != NO_TIMEOUT).unwrap_or(CALL_TIMEOUT);

@@ -1,6 +1,5 @@
 //! A server that is reached over streamable HTTP.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,9 +15,10 @@ use url::Url;
 use super::error::{Failure, ServerError};
 use super::http_body::{self, BodyReader, Events, LargeReadLock, Response, StreamPosition};
 use super::in_flight::Delivery;
-use super::link::{Link, Outbound};
+use super::link::{ACCOUNT_CHANGED, Link, Outbound};
 use super::oauth::Grant;
-use crate::config::server::Template;
+use crate::config::Person;
+use crate::config::server::{ServerConfig, Template, Transport};
 use crate::mcp::wire::version::{Lifecycle, STATELESS_VERSION};
 use crate::mcp::wire::{self, MAX_MESSAGE_BYTES, Message, Object, code, headers};
 use crate::web::{self, RequestError};
@@ -53,30 +53,38 @@ pub(super) fn address(url: &Template) -> Result<Url, ServerError> {
     }
 }
 
-impl Remote {
-    pub(super) fn new(
-        url: Url,
-        configured: &BTreeMap<String, Template>,
-        grant: Grant,
-        link: Arc<Link>,
-    ) -> Result<Self, ServerError> {
-        let mut headers = HeaderMap::new();
-        for (name, value) in configured {
-            let value = value.expand()?;
+/// The headers that every request for this person has.
+pub(super) fn configured_headers(config: &ServerConfig, person: &Person) -> Result<HeaderMap, ServerError> {
+    let mut all = HeaderMap::new();
+    if let Transport::Http { headers, .. } = &config.transport {
+        for (name, value) in headers {
+            let value =
+                if config.names_person { value.for_person(person).expand()? } else { value.expand()? };
             let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
             let (name, value) = header.ok_or_else(|| ServerError::Header(name.clone()))?;
-            headers.insert(name, value);
+            all.insert(name, value);
         }
-        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    }
+    all.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    Ok(all)
+}
+
+pub(super) fn challenge(response: &Response) -> String {
+    let values = response.headers().get_all(header::WWW_AUTHENTICATE).iter();
+    Vec::from_iter(values.filter_map(|value| value.to_str().ok())).join(", ")
+}
+
+impl Remote {
+    pub(super) fn new(url: Url, headers: HeaderMap, grant: Grant, link: Arc<Link>) -> Self {
         let grant = (!headers.contains_key(header::AUTHORIZATION)).then(|| Arc::new(grant));
-        Ok(Self {
+        Self {
             url,
             headers,
             grant,
             link,
             large_read: LargeReadLock::default(),
             has_no_stream: CancellationToken::new(),
-        })
+        }
     }
 
     /// Carries the link's messages until `stop` fires.
@@ -269,6 +277,13 @@ impl Remote {
         self.send(Method::GET, extra, Bytes::new()).await
     }
 
+    /// A person's connection belongs to the account that opened it.
+    fn end_if_unlinked(&self, grant: &Grant, failure: &Failure) {
+        if grant.is_personal() && matches!(failure, Failure::NeedsSignIn(_)) {
+            self.link.end(ACCOUNT_CHANGED);
+        }
+    }
+
     /// One HTTP request. It is repeated only when the server has said that it did not act on it: after a
     /// 401, with a renewed token, and after a redirect to the same host.
     async fn send(&self, method: Method, extra: HeaderMap, body: Bytes) -> Result<Response, Failure> {
@@ -282,7 +297,7 @@ impl Remote {
         all.extend(extra);
         let (mut url, mut redirects, mut may_renew) = (self.url.clone(), 0, true);
         let mut token = match &self.grant {
-            Some(grant) => grant.token().await,
+            Some(grant) => grant.token().await.inspect_err(|failure| self.end_if_unlinked(grant, failure))?,
             None => None,
         };
         loop {
@@ -311,12 +326,17 @@ impl Remote {
                     ));
                 }
                 (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), Some(grant)) => {
-                    let challenge = text_of(header::WWW_AUTHENTICATE).collect::<Vec<_>>().join(", ");
+                    let challenge = challenge(&response);
                     if status == StatusCode::FORBIDDEN && !challenge.contains("insufficient_scope") {
                         return Ok(response);
                     }
                     let may_renew = status == StatusCode::UNAUTHORIZED && std::mem::take(&mut may_renew);
-                    token = Some(grant.rejected(token, challenge, may_renew).await?);
+                    let renewed = grant.rejected(token, challenge, may_renew).await;
+                    // A token that lacks one tool's scope still serves the other tools.
+                    if let (Err(failure), StatusCode::UNAUTHORIZED) = (&renewed, status) {
+                        self.end_if_unlinked(grant, failure);
+                    }
+                    token = Some(renewed?);
                 }
                 _ => return Ok(response),
             }

@@ -1,8 +1,8 @@
 //! One configured server as the rest of the gateway sees it: up, starting or down.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -13,9 +13,13 @@ use super::definition::Tool;
 use super::error::Unavailable;
 use super::link::Link;
 use super::offer::Offer;
+use super::people::People;
+use crate::config::Person;
 use crate::config::server::ServerConfig;
 use crate::text::printable;
 
+/// How long a tool list waits for the servers to list theirs again.
+pub(super) const REFRESH_WAIT: Duration = Duration::from_secs(1);
 /// How long a call waits for a changed tool list to be read before it goes by the last one.
 const RELIST_WAIT: Duration = Duration::from_secs(5);
 
@@ -24,6 +28,10 @@ pub(super) enum Phase {
     Starting,
     Up(Arc<Link>),
     Down(String),
+    /// The person has no account that works. Says how they link one.
+    Unlinked(String),
+    /// Only people's own connections are opened; see [`super::people`].
+    Personal,
 }
 
 #[derive(Clone)]
@@ -46,6 +54,16 @@ pub(crate) struct Server {
     pub(crate) private_tools_called: Mutex<BTreeSet<String>>,
     /// The separate connections of callers who cannot share this one, from the least recently used.
     pub(super) dedicated: Mutex<Vec<(Arc<str>, Arc<Server>)>>,
+    /// By the method that lists them, the resources, templates and prompts that it last listed.
+    pub(crate) directory: Mutex<HashMap<&'static str, Vec<String>>>,
+    pub(super) people: Mutex<People>,
+    /// Whose own connection this is, and to which entry of the catalog.
+    pub(crate) person: Option<Person>,
+    pub(super) entry: Weak<Server>,
+    /// Whether that person got a tool list before it had opened.
+    pub(super) is_awaited: AtomicBool,
+    /// Whether a task is waiting for that person to use their link.
+    pub(crate) awaits_link: AtomicBool,
 }
 
 pub(crate) struct Connection {
@@ -55,7 +73,8 @@ pub(crate) struct Connection {
 
 impl Server {
     pub(super) fn new(config: ServerConfig, offer: Offer, retired: CancellationToken) -> Self {
-        let state = State { phase: Phase::Starting, offer: Arc::new(offer), changes_read: 0 };
+        let phase = if config.is_personal() { Phase::Personal } else { Phase::Starting };
+        let state = State { phase, offer: Arc::new(offer), changes_read: 0 };
         Self {
             config,
             state: watch::Sender::new(state),
@@ -63,6 +82,42 @@ impl Server {
             private_tools_called: Mutex::default(),
             dedicated: Mutex::default(),
             listed: false.into(),
+            directory: Mutex::default(),
+            people: Mutex::default(),
+            person: None,
+            entry: Weak::new(),
+            is_awaited: false.into(),
+            awaits_link: false.into(),
+        }
+    }
+
+    pub(super) fn of_person(entry: &Arc<Self>, person: Person) -> Self {
+        let offer = entry.state.borrow().offer.only_pins();
+        let server = Self::new(entry.config.clone(), offer, entry.retired.child_token());
+        server.state.send_modify(|state| state.phase = Phase::Starting);
+        Self { person: Some(person), entry: Arc::downgrade(entry), ..server }
+    }
+
+    pub(crate) fn is_unlinked(&self) -> bool {
+        matches!(self.state.borrow().phase, Phase::Unlinked(_))
+    }
+
+    /// Has an unlinked person's supervisor try again, for they may have linked an account since.
+    pub(crate) fn look_for_account(&self) {
+        self.state.send_if_modified(|state| {
+            let is_unlinked = matches!(state.phase, Phase::Unlinked(_));
+            if is_unlinked {
+                state.phase = Phase::Starting;
+            }
+            is_unlinked
+        });
+    }
+
+    /// Reads a person's tool list again, which also shows whether their account is still the same.
+    pub(crate) async fn catch_up(&self) {
+        if let Some(connection) = self.current() {
+            connection.link.mark_tools_stale();
+            let _ = timeout(REFRESH_WAIT, self.connection()).await;
         }
     }
 
@@ -120,7 +175,7 @@ impl Server {
         let has_started = |state: &State| match &state.phase {
             Phase::Starting => false,
             Phase::Up(link) => !link.ended.is_cancelled(),
-            Phase::Down(_) => true,
+            Phase::Down(_) | Phase::Unlinked(_) | Phase::Personal => true,
         };
         let _ = self.state.subscribe().wait_for(has_started).await;
     }
@@ -137,8 +192,8 @@ impl Server {
     pub(in crate::mcp) fn unavailable_reason(&self) -> Option<Unavailable> {
         match &self.state.borrow().phase {
             Phase::Starting => Some(self.down("it has not answered yet")),
-            Phase::Up(_) => None,
-            Phase::Down(cause) => Some(self.down(cause)),
+            Phase::Up(_) | Phase::Personal => None,
+            Phase::Down(cause) | Phase::Unlinked(cause) => Some(self.down(cause)),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Keeping one server running: start it, follow its tool list, and start it again when it ends.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -13,15 +14,16 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::error::ServerError;
+use super::error::{Failure, ServerError};
 use super::handshake::{self, Negotiated, Strategy};
 use super::introduction::{Introductions, ServerIntroduction};
-use super::link::{Event, Link, NEW_SANDBOX};
+use super::link::{ACCOUNT_CHANGED, Event, Link, NEW_SANDBOX};
 use super::oauth::Grant;
 use super::offer::Offer;
 use super::process::Process;
 use super::remote::{self, Remote};
 use super::server::{Phase, Server, State};
+use crate::config::Person;
 use crate::config::server::{Feature, NO_TIMEOUT, ServerConfig, Transport};
 use crate::confinement::{self, Retained};
 use crate::deployment::Deployment;
@@ -88,6 +90,24 @@ impl Context {
         }
     }
 
+    fn update(&self, server: &Server, change: impl FnOnce(&mut State)) {
+        // Counted under the state's lock, so that whoever sees the new state finds the catalog stale.
+        server.state.send_modify(|state| {
+            change(state);
+            if server.person.is_none() {
+                self.changes.send_modify(|count| *count += 1);
+            }
+        });
+    }
+
+    async fn survey(&self, config: &ServerConfig, person: Option<&Person>) -> Result<Survey, ServerError> {
+        // With nobody receiving, a server's questions are answered with an error at once.
+        let (notices, _) = mpsc::channel(1);
+        let opened = self.open(config, person, &notices, PinningMode::Survey).await?;
+        let tools = opened.offer.tools.iter().map(|tool| tool.name.clone()).collect();
+        Ok(Survey { tools, capabilities: opened.offer.capabilities.keys().map(str::to_owned).collect() })
+    }
+
     pub(super) async fn shut_down(&self) {
         self.stop.cancel();
         self.tasks.close();
@@ -98,6 +118,7 @@ impl Context {
     async fn open(
         &self,
         config: &ServerConfig,
+        person: Option<&Person>,
         notices: &mpsc::Sender<Event>,
         mode: PinningMode,
     ) -> Result<Opened, ServerError> {
@@ -107,7 +128,7 @@ impl Context {
             limit => limit,
         };
         loop {
-            let attempt = timeout(limit, self.open_with(config, strategy, notices, mode)).await;
+            let attempt = timeout(limit, self.open_with(config, person, strategy, notices, mode)).await;
             strategy = match attempt.unwrap_or(Err(ServerError::Timeout(limit))) {
                 Ok(ControlFlow::Break(opened)) => return Ok(opened),
                 Ok(ControlFlow::Continue(next)) => next,
@@ -119,6 +140,7 @@ impl Context {
     async fn open_with(
         &self,
         config: &ServerConfig,
+        person: Option<&Person>,
         strategy: Strategy,
         notices: &mpsc::Sender<Event>,
         mode: PinningMode,
@@ -150,10 +172,15 @@ impl Context {
                 let signal = if config.wrapped { self.signal.clone() } else { Default::default() };
                 self.tasks.spawn(process.run(config.name.clone(), link.clone(), queue, stop, signal));
             }
-            Transport::Http { url, headers, .. } => {
-                let url = remote::address(url)?;
-                let grant = Grant::new(&self.deployment.dir, config, &url, self.tasks.clone());
-                self.tasks.spawn(Remote::new(url, headers, grant, link.clone())?.run(queue, stop));
+            Transport::Http { .. } if config.is_personal() && person.is_none() => {
+                return Err(ServerError::Personal);
+            }
+            Transport::Http { url, .. } => {
+                let deployment = crate::host::lock(&self.latest).clone();
+                let person = person.cloned().unwrap_or_else(|| deployment.config.own_person());
+                let (url, headers) = (remote::address(url)?, remote::configured_headers(config, &person)?);
+                let grant = Grant::new(&deployment, config, &url, &person, self.tasks.clone());
+                self.tasks.spawn(Remote::new(url, headers, grant, link.clone()).run(queue, stop));
             }
             Transport::Wrapped { .. } => return Err(ServerError::Wrapped),
         }
@@ -217,10 +244,32 @@ impl Supervisor {
             biased;
             () = self.context.stop.cancelled() => {}
             () = self.keep_running(&notices) => {}
+            () = self.announce_changes(&notices), if self.server.person.is_some() => {}
             () = forward => {}
             () = self.drained() => {}
         }
         self.update(|state| state.phase = Phase::Down("it was stopped".to_owned()));
+    }
+
+    /// One person's list is no part of the shared catalog, so its changes are announced to them alone.
+    async fn announce_changes(&self, notices: &mpsc::Sender<Event>) {
+        let (mut states, mut announced) = (self.server.state.subscribe(), None);
+        loop {
+            let listing = listing(&states.borrow_and_update());
+            if listing.is_some() && listing != announced {
+                if announced.is_some() || self.server.is_awaited.load(Ordering::Relaxed) {
+                    let method = "notifications/tools/list_changed".to_owned();
+                    let _ = notices.try_send(Event::Notification { method, params: Object::new() });
+                }
+                announced = listing;
+            }
+            let _ = states.changed().await;
+        }
+    }
+
+    /// One person's list does not show that the server has taken back what it offered another.
+    fn pinning_mode(&self) -> PinningMode {
+        if self.server.person.is_some() { PinningMode::Survey } else { PinningMode::Serving }
     }
 
     /// Returns once the entry is retired and its last call has ended.
@@ -235,12 +284,24 @@ impl Supervisor {
         let (mut pause, mut last_cause) = (FIRST_PAUSE, String::new());
         loop {
             let started = Instant::now();
-            let (cause, was_up) =
-                match self.context.open(&self.server.config, notices, PinningMode::Serving).await {
-                    Ok(opened) => (self.follow(opened).await, true),
-                    Err(error) => (error.to_string(), false),
-                };
-            if cause == NEW_SANDBOX {
+            let Server { config, person, .. } = &*self.server;
+            // Boxed, so that each of thousands of connections does not keep room for it.
+            let opening = Box::pin(self.context.open(config, person.as_ref(), notices, self.pinning_mode()));
+            let (cause, was_up) = match opening.await {
+                Ok(opened) => (self.follow(opened).await, true),
+                Err(ServerError::Request(Failure::NeedsSignIn(advice)))
+                    if config.per_user && person.is_some() =>
+                {
+                    self.update(|state| {
+                        (state.phase, state.offer) = (Phase::Unlinked(advice), state.offer.only_pins().into())
+                    });
+                    let mut states = self.server.state.subscribe();
+                    drop(states.wait_for(|state| matches!(state.phase, Phase::Starting)).await);
+                    continue;
+                }
+                Err(error) => (error.to_string(), false),
+            };
+            if cause == NEW_SANDBOX || cause == ACCOUNT_CHANGED {
                 tracing::info!("[{}] {cause}", text::printable(self.server.name()));
                 self.update(|state| state.phase = Phase::Starting);
                 sleep(FIRST_PAUSE).await;
@@ -273,7 +334,7 @@ impl Supervisor {
                         let changes = link.tool_changes.load(Ordering::SeqCst);
                         (self.relist(&link, &description).await, changes)
                     }
-                    () = sleep(PIN_POLL), if offer.unaccepted().next().is_some() => {
+                    () = sleep(PIN_POLL), if self.server.person.is_none() && offer.unaccepted().next().is_some() => {
                         (self.check(&offer).await, changes_read)
                     }
                 };
@@ -356,11 +417,25 @@ impl Supervisor {
     }
 
     async fn check(&self, offer: &Offer) -> Result<Offer, ServerError> {
-        offer.checked(&self.context.deployment, &self.server.config, PinningMode::Serving).await
+        offer.checked(&self.context.deployment, &self.server.config, self.pinning_mode()).await
     }
 
-    fn publish(&self, link: &Arc<Link>, offer: Offer, changes_read: u64) {
-        let before = self.server.state.borrow().offer.clone();
+    fn publish(&self, link: &Arc<Link>, mut offer: Offer, changes_read: u64) {
+        let entry = self.server.entry.upgrade();
+        let before = match &entry {
+            Some(entry) => crate::host::lock(&entry.people).last_offer.clone(),
+            None => self.server.state.borrow().offer.clone(),
+        };
+        if entry.is_some() {
+            offer.deduplicate(&before);
+        }
+        let offer = Arc::new(offer);
+        if let Some(entry) = entry {
+            crate::host::lock(&entry.people).last_offer = offer.clone();
+            if !Arc::ptr_eq(&offer.pins, &before.pins) {
+                self.context.update(&entry, |state| state.offer = offer.only_pins().into());
+            }
+        }
         for tool in
             offer.withheld().filter(|tool| before.withheld().all(|old| old.comparable != tool.comparable))
         {
@@ -371,18 +446,20 @@ impl Supervisor {
                 offer.accept_command
             );
         }
-        self.update(|state| {
-            *state = State { phase: Phase::Up(link.clone()), offer: offer.into(), changes_read }
-        });
+        self.update(|state| *state = State { phase: Phase::Up(link.clone()), offer, changes_read });
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {
-        // Counted under the state's lock, so that whoever sees the new state finds the catalog stale.
-        self.server.state.send_modify(|state| {
-            change(state);
-            self.context.changes.send_modify(|count| *count += 1);
-        });
+        self.context.update(&self.server, change);
     }
+}
+
+/// Differs whenever a client's tool list would. `None` while that is not known.
+fn listing(State { phase, offer, .. }: &State) -> Option<u64> {
+    let mut hasher = DefaultHasher::new();
+    std::mem::discriminant(phase).hash(&mut hasher);
+    offer.tools.iter().for_each(|tool| (&tool.comparable, offer.is_callable(tool)).hash(&mut hasher));
+    (!matches!(phase, Phase::Starting)).then(|| hasher.finish())
 }
 
 /// The names of what a server offers.
@@ -398,14 +475,19 @@ pub(crate) async fn survey(
     servers: &[&ServerConfig],
 ) -> Vec<Result<Survey, ServerError>> {
     let context = Context::new(deployment.clone());
-    // With nobody receiving, a server's questions are answered with an error at once.
-    let (notices, _) = mpsc::channel(1);
-    let look = async |config| {
-        let opened = context.open(config, &notices, PinningMode::Survey).await?;
-        let tools = opened.offer.tools.iter().map(|tool| tool.name.clone()).collect();
-        Ok(Survey { tools, capabilities: opened.offer.capabilities.keys().map(str::to_owned).collect() })
-    };
-    let found = join_all(servers.iter().copied().map(look)).await;
+    let found = join_all(servers.iter().map(|config| context.survey(config, None))).await;
+    context.shut_down().await;
+    found
+}
+
+/// The same for one server, as it answers this person.
+pub(super) async fn survey_as(
+    deployment: &Deployment,
+    server: &ServerConfig,
+    person: &Person,
+) -> Result<Survey, ServerError> {
+    let context = Context::new(deployment.clone());
+    let found = context.survey(server, Some(person)).await;
     context.shut_down().await;
     found
 }

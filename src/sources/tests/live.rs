@@ -62,6 +62,7 @@ impl Tools for Answering {
         server: &'a str,
         tool: &'a str,
         arguments: Json,
+        _: &'a crate::config::Person,
     ) -> BoxFuture<'a, Result<Arc<str>, String>> {
         assert_eq!((server, tool), ("erp", "find"));
         match self.0 {

@@ -15,6 +15,7 @@ impl Tools for Listing {
         _: &'a str,
         _: &'a str,
         arguments: Json,
+        _: &'a crate::config::Person,
     ) -> BoxFuture<'a, Result<Arc<str>, String>> {
         Box::pin(std::future::ready(Ok(format!(r#"{{"structuredContent": {}}}"#, self.0(&arguments)).into())))
     }

@@ -80,6 +80,18 @@ CREATE TABLE tool_reviews (
     PRIMARY KEY (deployment, server, tool)
 );
 
+-- Each person's sign-in at a server. `tokens` is encrypted, and until `lease_ms` one process is renewing them.
+CREATE TABLE linked_accounts (
+    deployment TEXT COLLATE "C" NOT NULL,
+    server     TEXT COLLATE "C" NOT NULL,
+    tenant     TEXT COLLATE "C" NOT NULL,
+    principal  TEXT COLLATE "C" NOT NULL,
+    tokens     TEXT COLLATE "C" NOT NULL,
+    used_ms    BIGINT NOT NULL,
+    lease_ms   BIGINT NOT NULL,
+    PRIMARY KEY (deployment, server, tenant, principal)
+);
+
 -- What each session's results held. `session`, `term` and `author` are keyed hashes, and `marks` is a set of bits.
 CREATE TABLE origins (
     session BIGINT NOT NULL,

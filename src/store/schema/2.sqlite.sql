@@ -81,6 +81,18 @@ CREATE TABLE tool_reviews (
     PRIMARY KEY (deployment, server, tool)
 ) STRICT;
 
+-- Each person's sign-in at a server. `tokens` is encrypted, and until `lease_ms` one process is renewing them.
+CREATE TABLE linked_accounts (
+    deployment TEXT NOT NULL,
+    server     TEXT NOT NULL,
+    tenant     TEXT NOT NULL,
+    principal  TEXT NOT NULL,
+    tokens     TEXT NOT NULL,
+    used_ms    INTEGER NOT NULL,
+    lease_ms   INTEGER NOT NULL,
+    PRIMARY KEY (deployment, server, tenant, principal)
+) STRICT;
+
 -- What each session's results held. `session`, `term` and `author` are keyed hashes, and `marks` is a set of bits.
 CREATE TABLE origins (
     session INTEGER NOT NULL,

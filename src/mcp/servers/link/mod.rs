@@ -33,6 +33,9 @@ const PING_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) const NEW_SANDBOX: &str =
     "it is restarting in a new sandbox, since its roots or a protected file changed";
 
+/// Why a link ended, when the server has done nothing wrong.
+pub(super) const ACCOUNT_CHANGED: &str = "the person's account was unlinked or replaced";
+
 /// What a server sends besides replies.
 pub(crate) enum Event {
     Notification { method: String, params: Object },

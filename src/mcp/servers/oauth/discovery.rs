@@ -23,6 +23,7 @@ pub(super) struct Issuer {
     pub(super) authorization_endpoint: String,
     pub(super) token_endpoint: String,
     pub(super) registration_endpoint: Option<String>,
+    pub(super) revocation_endpoint: Option<String>,
     pub(super) scopes_supported: Option<Vec<String>>,
     pub(super) token_endpoint_auth_methods_supported: Option<Vec<String>>,
     code_challenge_methods_supported: Option<Vec<String>>,
@@ -95,7 +96,7 @@ pub(super) async fn discover(server: &Url, challenge: &str, config: &OAuth) -> R
     );
     places.push(format!("{}/.well-known/openid-configuration", url.as_str().trim_end_matches('/')));
     places.dedup();
-    let issuer = match first(server, &places).await? {
+    let mut issuer: Issuer = match first(server, &places).await? {
         Some(issuer) => issuer,
         None if has_resource_metadata => bail!("{url} publishes no OAuth metadata"),
         None => Issuer::with_default_endpoints(name),
@@ -121,6 +122,7 @@ pub(super) async fn discover(server: &Url, challenge: &str, config: &OAuth) -> R
     {
         endpoint(server, place)?;
     }
+    issuer.revocation_endpoint.take_if(|place| endpoint(server, place).is_err());
     let challenged =
         parameter(challenge, "scope").map(|scope| scope.split_whitespace().map(str::to_owned).collect());
     Ok(Discovered {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use hyper::{StatusCode, header};
 use oauth2::basic::{
     BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse, BasicTokenType,
@@ -13,6 +15,7 @@ use oauth2::{
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use url::form_urlencoded;
 
 use crate::mcp::servers::http_body;
 use crate::{host, text, web};
@@ -40,6 +43,7 @@ type OAuthClient<HasTokenUrl> = oauth2::Client<
 pub(super) struct Registration {
     pub(super) issuer: String,
     pub(super) token_endpoint: String,
+    pub(super) revocation_endpoint: Option<String>,
     pub(super) resource: String,
     pub(super) id: String,
     /// One that the server issued on registration. One from the config is never copied here.
@@ -118,6 +122,33 @@ impl Registration {
         let (client, token) = (self.client(configured_secret)?, RefreshToken::new(token));
         let request = client.exchange_refresh_token(&token).add_extra_param("resource", &self.resource);
         tokens(request.request_async(&send).await)
+    }
+
+    /// RFC 7009, if the issuer offers it. The crate's own request refuses an issuer on loopback.
+    pub(super) async fn revoke(
+        &self,
+        configured_secret: Option<String>,
+        tokens: Tokens,
+    ) -> Result<(), TokenError> {
+        let Some(endpoint) = &self.revocation_endpoint else { return Ok(()) };
+        let mut request =
+            hyper::Request::post(endpoint).header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let mut form =
+            vec![("token", tokens.refresh.unwrap_or(tokens.access)), ("client_id", self.id.clone())];
+        match self.secret.clone().or(configured_secret) {
+            Some(secret) if self.sends_secret_in_body => form.push(("client_secret", secret)),
+            Some(secret) => {
+                let [id, secret] = [&self.id, &secret]
+                    .map(|it| String::from_iter(form_urlencoded::byte_serialize(it.as_bytes())));
+                let credentials = BASE64.encode(format!("{id}:{secret}"));
+                request = request.header(header::AUTHORIZATION, format!("Basic {credentials}"));
+            }
+            None => {}
+        }
+        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
+        send(request.body(body.into_bytes()).map_err(|error| TokenError::Temporary(error.to_string()))?)
+            .await
+            .map(drop)
     }
 
     fn client(&self, configured_secret: Option<String>) -> Result<OAuthClient<EndpointSet>, TokenError> {
