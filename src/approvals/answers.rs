@@ -2,7 +2,7 @@
 
 use miette::{IntoDiagnostic, bail, miette};
 
-use super::{ApprovalQueue, StoredRequest, configs};
+use super::{ApprovalQueue, StoredRequest};
 use crate::audit::Transaction;
 use crate::decide::HoldKind;
 use crate::host;
@@ -40,8 +40,8 @@ impl ApprovalQueue {
                 return Ok(Err("it has been answered already".to_owned()));
             }
             tx.change_hold(&request.id, HoldKind::Waiting, until_ms)?;
-            if request.subject.kind() == RequestKind::Config {
-                tx.drop_other_requests(configs::LOOKUP, &request.id, None)?;
+            if let Subject::Config { digest, .. } = &request.subject {
+                self.note_signed(tx, request, digest)?;
             }
             let (act, signature) = (request.subject.kind().name(), SignedRequest::new(request, proof));
             tx.record(ReceiptBody::Approval { act, grant: item.grant, signature })?;
@@ -50,7 +50,11 @@ impl ApprovalQueue {
         self.receipts
             .transact(&request.tenant, Durability::PowerLoss, answer)
             .into_diagnostic()?
-            .map_err(refused)
+            .map_err(refused)?;
+        if request.subject.kind() == RequestKind::Config {
+            self.try_writing_signature_file();
+        }
+        Ok(())
     }
 
     /// The requests with these ids, or else all waiting calls. A value is never among them.
@@ -92,6 +96,11 @@ impl ApprovalQueue {
     ///
     /// Gives the ids of the other requests for the same value, which are rejected with it.
     pub(crate) fn reject(&self, request: &Request, by: Option<&str>) -> miette::Result<Vec<String>> {
+        if let Subject::Config { digest, .. } = &request.subject
+            && self.find(&request.id)?.1.state == RequestState::Approved
+        {
+            return self.withdraw_versions(&request.tenant, |other| other == digest, by).map(|_| Vec::new());
+        }
         let answer = |tx: &Transaction| {
             let Some(state) = record_rejection(tx, request, by)? else { return Ok(None) };
             let (is_taken_back, mut others) = (state == RequestState::Withdrawn, Vec::new());
@@ -161,7 +170,11 @@ impl ApprovalQueue {
 }
 
 /// Gives the request's new state, or nothing if it was used or rejected before.
-fn record_rejection(tx: &Transaction, request: &Request, by: Option<&str>) -> Result<Option<RequestState>> {
+pub(super) fn record_rejection(
+    tx: &Transaction,
+    request: &Request,
+    by: Option<&str>,
+) -> Result<Option<RequestState>> {
     // A rejected call stays rejected until a person lifts that.
     let expires_ms = if matches!(request.subject, Subject::Call(_)) { i64::MAX } else { request.expires_ms };
     let Some(state) = tx.reject_request(&request.id, expires_ms)? else { return Ok(None) };

@@ -11,9 +11,11 @@ mod commands;
 mod configs;
 mod enrolment;
 mod roster;
+mod signature_file;
 mod status;
 mod view;
 mod webhook;
+mod withdrawal;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -21,12 +23,15 @@ use std::sync::{Arc, Mutex};
 use miette::{IntoDiagnostic, bail, miette};
 
 pub(crate) use background::Background;
+pub(crate) use configs::{ConfigSignature, Standing};
 pub(crate) use enrolment::NewKey;
+pub(crate) use signature_file::SignatureFile;
 pub(crate) use status::Status;
 pub(crate) use view::{RequestView, Row};
+pub(crate) use withdrawal::{VERSION_DIGITS, version_name};
 
 use crate::audit::{ReceiptWriter, Transaction};
-use crate::config::Approvals;
+use crate::config::{Approvals, Config};
 use crate::decide::{Level, VerifiedApproval};
 use crate::deployment::Deployment;
 use crate::host;
@@ -47,6 +52,8 @@ pub(crate) struct ApprovalQueue {
     pub(crate) dir: PathBuf,
     pub(crate) deployment: String,
     pub(crate) settings: Approvals,
+    /// As it was when the queue was opened. The machine's queue has none.
+    config: Option<Arc<Config>>,
     keys: Arc<Keys>,
     pub(crate) receipts: Arc<ReceiptWriter>,
     seal: Secret,
@@ -83,7 +90,17 @@ impl ApprovalQueue {
     pub(crate) fn of(deployment: &Deployment) -> Self {
         let Deployment { config, store, keys, receipts, id, dir } = deployment.clone();
         let (settings, seal) = (config.approvals.clone(), keys.secret("request", &id));
-        Self { store, dir, deployment: id, settings, keys, receipts, seal, seen: Arc::default() }
+        Self {
+            store,
+            dir,
+            deployment: id,
+            settings,
+            config: Some(config),
+            keys,
+            receipts,
+            seal,
+            seen: Arc::default(),
+        }
     }
 
     /// The queue for requests that belong to no config, such as enrolments.
@@ -100,6 +117,7 @@ impl ApprovalQueue {
             dir,
             deployment,
             settings: Approvals::default(),
+            config: None,
             keys,
             receipts,
             seal,

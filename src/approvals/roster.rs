@@ -97,6 +97,7 @@ impl ApprovalQueue {
         let append = |tx: &Transaction| {
             tx.add_roster_entry(roster.history.len(), &serde_json::to_string(&entry)?)?;
             tx.use_approval(&request.id)?;
+            tx.count_signature_change()?;
             let signature = Some(SignedRequest::new(request, proof));
             tx.record(ReceiptBody::Administration { act, signature, details: None })
         };

@@ -22,6 +22,8 @@ pub(crate) struct ConfigReport {
     pub(crate) tools: Vec<DecidedTool>,
     pub(crate) passthrough: Vec<String>,
     pub(crate) registries: Vec<SourceSummary>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) signed_by: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -43,7 +45,8 @@ pub(crate) struct SourceSummary {
     pub(crate) records: Option<usize>,
 }
 
-pub(crate) async fn check_config(config: Arc<Config>) -> ConfigReport {
+/// Without `needs_sources`, one that cannot be opened is only a warning: a CI job has neither their data nor their secrets.
+pub(crate) async fn check_config(config: Arc<Config>, needs_sources: bool) -> ConfigReport {
     let tools = config.contracts().map(|contract| DecidedTool {
         tool: format!("{}.{}", contract.server, contract.tool),
         action: contract.action.clone(),
@@ -86,7 +89,8 @@ pub(crate) async fn check_config(config: Arc<Config>) -> ConfigReport {
                 add_new(&mut report.errors, found.errors);
                 add_new(&mut report.warnings, found.warnings);
             }
-            Err(error) => add_new(&mut report.errors, vec![error.to_string()]),
+            Err(error) if needs_sources => add_new(&mut report.errors, vec![error.to_string()]),
+            Err(error) => add_new(&mut report.warnings, vec![error.to_string()]),
         }
     }
     report.ok = report.errors.is_empty();
@@ -96,6 +100,14 @@ pub(crate) async fn check_config(config: Arc<Config>) -> ConfigReport {
 impl ConfigReport {
     pub(crate) fn of_unloadable(error: &miette::Report) -> Self {
         Self { errors: vec![error.to_string()], ..Self::default() }
+    }
+
+    pub(crate) fn add_signers(&mut self, signers: miette::Result<Vec<String>>) {
+        match signers {
+            Ok(signers) => self.signed_by = signers,
+            Err(error) => self.errors.push(error.to_string()),
+        }
+        self.ok = self.errors.is_empty();
     }
 
     fn add(&mut self, outcome: miette::Result<Validation>) {

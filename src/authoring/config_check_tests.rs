@@ -36,7 +36,7 @@ actions.send_email = {}
 fn check(config: &str, policy: &str) -> ConfigReport {
     let policy = format!("permit (principal, action, resource);\n{policy}");
     let site = Site::new(&[("intentplane.toml", config), ("policy.cedar", &policy)]);
-    site.runtime.block_on(check_config(Arc::new(site.config().unwrap())))
+    site.runtime.block_on(check_config(Arc::new(site.config().unwrap()), true))
 }
 
 fn forbid_payments(condition: &str) -> String {

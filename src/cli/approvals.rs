@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::main::Target;
 use super::signer::{self, Signer};
-use super::{authorize, output, request_view};
+use super::{authorize, output, request_view, signatures};
 use crate::approvals::{ApprovalQueue, Background, RequestView, StoredRequest};
 use crate::config::CLIENT;
 use crate::deployment::Deployment;
@@ -55,6 +55,10 @@ enum Command {
     Trust(Trust),
     /// Show how the config and its policy changed, and sign them as they are now
     SignConfig,
+    /// List the signed versions of the config, any of which a gateway starts on
+    Signatures,
+    /// Withdraw the signatures on a version of the config, which stops its gateways at once
+    Withdraw(signatures::Withdraw),
 }
 
 #[derive(Args)]
@@ -126,14 +130,10 @@ pub(super) fn run(Options { command, signer, target }: &Options) -> miette::Resu
             )
         }
         Command::Trust(trust) => commands.trust(trust),
-        Command::SignConfig => {
-            authorize::config_as(&commands.deployment, signer)?;
-            let signed = commands.queue.roster().into_diagnostic()?.is_guarded();
-            let text = match signed {
-                true => "The config is signed. Running gateways take it up by themselves.",
-                false => "Nobody is enrolled, so the config needs no signature.",
-            };
-            target.print(&json!({"digest": commands.deployment.config.digest, "signed": signed}), text)
+        Command::SignConfig => signatures::sign(&commands.queue, &commands.deployment.config, signer, target),
+        Command::Signatures => signatures::list(&commands.queue, &commands.deployment.config, target),
+        Command::Withdraw(options) => {
+            signatures::withdraw(&commands.queue, &commands.deployment.config, options, target)
         }
     }
 }

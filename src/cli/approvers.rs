@@ -97,8 +97,17 @@ pub(super) fn run(Options { command, signer, target }: &Options) -> miette::Resu
         }
         Command::Remove { name, key } => {
             let removal = Change::Remove { name: name.clone(), key: key.clone() };
+            if let Some(deployment) = &deployment
+                && queue.would_unsign(&deployment.config, &removal).into_diagnostic()?
+            {
+                output::note(
+                    "No other key has signed this config, so its gateways will stop. To avoid that, first have \
+                     another administrator run `intentplane approvals sign-config --as NAME`.",
+                );
+            }
             queue.change_with(removal, &|queue, request| signer.obtain(queue, request))?;
-            let text = "Removed. A config or a value that only this key signed must be signed again.";
+            let text = "Removed. A value that only this key signed must be signed again. So must such a config, \
+                        whose gateways refuse every call until then.";
             target.print(&json!({"removed": name}), text)
         }
     }
@@ -138,7 +147,11 @@ fn enrol(
                  that loosen anything need a signature.";
     }
     if let Some(deployment) = deployment.filter(|_| enrolled.signed_config) {
-        text += &format!("\nSigned {} as it stands.", deployment.id);
+        text += &format!(
+            "\nSigned {} as it stands, in {}.",
+            deployment.id,
+            deployment.config.signature_file.display()
+        );
     }
     Ok((report, text))
 }

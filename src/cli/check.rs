@@ -4,23 +4,41 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Args;
+use miette::{IntoDiagnostic, ensure};
 
 use super::main::Target;
 use super::output;
+use crate::approvals::{ApprovalQueue, SignatureFile, Standing};
 use crate::authoring::{ConfigReport, check_config};
 use crate::config::Config;
-use crate::host::block_on;
+use crate::deployment::Deployment;
+use crate::host::{self, block_on};
+use crate::identity::Proof;
+use crate::store::Store;
 use crate::text::printable;
 
 #[derive(Args)]
 pub(super) struct Options {
+    /// Also fail unless the signature file is a trusted administrator's, on the config as it is now
+    #[arg(long)]
+    signed: bool,
+    /// Trust the key with this fingerprint, and need no store; may be repeated
+    #[arg(long = "approver", value_name = "FINGERPRINT", requires = "signed", value_delimiter = ',')]
+    approvers: Vec<String>,
     #[command(flatten)]
     target: Target,
 }
 
-pub(super) fn run(Options { target }: &Options) -> miette::Result<ExitCode> {
+pub(super) fn run(Options { signed, approvers, target }: &Options) -> miette::Result<ExitCode> {
     let report = match target.config_path().and_then(|path| Config::load(path)) {
-        Ok(config) => block_on(check_config(Arc::new(config)))?,
+        Ok(config) => {
+            let config = Arc::new(config);
+            let mut report = block_on(check_config(Arc::clone(&config), approvers.is_empty()))?;
+            if *signed {
+                report.add_signers(signers(&config, approvers));
+            }
+            report
+        }
         Err(error) if target.json => ConfigReport::of_unloadable(&error),
         Err(error) => return Err(error),
     };
@@ -29,6 +47,40 @@ pub(super) fn run(Options { target }: &Options) -> miette::Result<ExitCode> {
         false => show(&report),
     }
     Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Who has signed the config, of those whose keys are `trusted` or else enrolled in this machine's store.
+fn signers(config: &Config, trusted: &[String]) -> miette::Result<Vec<String>> {
+    let named = |proofs: &[Proof]| -> Vec<_> {
+        proofs.iter().map(|proof| format!("{} (key {})", proof.statement.approver, proof.key.id())).collect()
+    };
+    let (mut proofs, path) = (SignatureFile::genuine_signatures(config)?, config.signature_file.display());
+    let in_file = named(&proofs).join(", ");
+    if !trusted.is_empty() {
+        proofs.retain(|proof| trusted.iter().any(|key| key.trim().eq_ignore_ascii_case(&proof.key.id())));
+        ensure!(!proofs.is_empty(), "{path} is signed by {in_file}, and by no key that --approver names");
+        return Ok(named(&proofs));
+    }
+    ensure!(
+        host::state_dir().is_ok_and(|dir| Store::exists(&dir)),
+        "this machine has no store to say whose signature counts. Name each administrator's key with --approver \
+         FINGERPRINT, from `intentplane approvers list`"
+    );
+    let queue = ApprovalQueue::of(&Deployment::open(&config.path)?);
+    let standing = queue.config_standing(config)?;
+    ensure!(
+        standing != Standing::Withdrawn,
+        "{path}: the signature was withdrawn, or the signer's key removed"
+    );
+    let counting = queue.config_signatures().into_diagnostic()?;
+    proofs.retain(|proof| counting.iter().any(|signature| signature.proof == *proof));
+    ensure!(
+        !proofs.is_empty(),
+        "{path} is signed by {in_file}, which does not count in {}; to trust a key without that store, name it \
+         with --approver FINGERPRINT",
+        queue.store
+    );
+    Ok(named(&proofs))
 }
 
 fn show(report: &ConfigReport) {
@@ -55,6 +107,7 @@ fn show(report: &ConfigReport) {
         };
         line("source", &format!("{}: {size}", source.name));
     }
+    report.signed_by.iter().for_each(|signer| line("signed by", signer));
     report.warnings.iter().for_each(|warning| line("warning", warning));
     report.errors.iter().for_each(|error| output::note(format_args!("{:<12}{}", "error", printable(error))));
     match (report.ok, report.redundant_rules) {

@@ -29,6 +29,7 @@ mod request_view;
 mod sandbox_probe;
 mod serve;
 mod settle;
+mod signatures;
 mod signer;
 mod spreadsheet;
 mod status;

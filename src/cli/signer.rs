@@ -46,6 +46,11 @@ impl Signer {
         self.passphrase_file.is_none() && std::io::stdin().is_terminal()
     }
 
+    /// False only if another signer was named.
+    pub(super) fn could_be(&self, approver: &str) -> bool {
+        self.signer.as_ref().is_none_or(|name| name.trim().to_lowercase() == approver.to_lowercase())
+    }
+
     /// The keys of those who may grant at least one of the requests.
     fn candidates(&self, queue: &ApprovalQueue, requests: &[&Request]) -> miette::Result<Vec<Approver>> {
         let roster = queue.roster().into_diagnostic()?;

@@ -134,7 +134,12 @@ impl Config {
             Self::from_document(&document, path, &Pack::load).ok()
         });
         Ok(match extended {
-            Some(extended) => Self { digest: config.digest, servers: config.servers, ..extended },
+            Some(extended) => Self {
+                digest: config.digest,
+                digest_as_written: config.digest_as_written,
+                servers: config.servers,
+                ..extended
+            },
             None => config,
         })
     }
@@ -200,7 +205,9 @@ impl Config {
         loader.check_tool_sources()?;
         loader.check_spending_limits()?;
         usage::record_usage(&mut loader.config)?;
-        loader.config.digest = loader.version(&texts.iter().map(|text| &**text).collect::<Vec<_>>());
+        texts.push(Arc::clone(&loader.policy_text));
+        loader.config.digest = hash_of(texts.iter().map(|text| text.replace("\r\n", "\n")));
+        loader.config.digest_as_written = hash_of(texts.iter().map(|text| text.as_bytes()));
         Ok(loader.config)
     }
 }
@@ -254,6 +261,8 @@ impl<'a> Loader<'a> {
             audit: Audit { anchor_file: file.audit.anchor_file.as_ref().map(beside), ..file.audit.clone() },
             store: file.store.clone(),
             digest: String::new(),
+            digest_as_written: String::new(),
+            signature_file: path.with_added_extension("sig"),
             path,
             dir,
         };
@@ -378,9 +387,10 @@ impl<'a> Loader<'a> {
 
     /// A hash of the texts and the deployment's policy.
     pub(super) fn version(&self, texts: &[&str]) -> String {
-        let texts = texts.iter().copied().chain([&*self.policy_text]);
-        hex::encode(
-            texts.fold(Sha256::new(), |hash, text| hash.chain_update(Sha256::digest(text))).finalize(),
-        )
+        hash_of(texts.iter().copied().chain([&*self.policy_text]))
     }
+}
+
+fn hash_of(texts: impl Iterator<Item = impl AsRef<[u8]>>) -> String {
+    hex::encode(texts.fold(Sha256::new(), |hash, text| hash.chain_update(Sha256::digest(text))).finalize())
 }

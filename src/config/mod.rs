@@ -77,8 +77,12 @@ pub(crate) struct Config {
     pub(crate) dir: PathBuf,
     /// Every file that it was made from.
     pub(crate) files: Vec<PathBuf>,
-    /// A hash of their contents.
+    /// A hash of their contents, with CRLF read as LF, since git converts one to the other.
     pub(crate) digest: String,
+    /// The same with the line ends as they are, which is what version 0.1.0 signed.
+    pub(crate) digest_as_written: String,
+    /// Where an administrator's signature on that digest is kept. It need not exist.
+    pub(crate) signature_file: PathBuf,
     pub(crate) mandate: MandateConfig,
     pub(crate) identity: Option<Identity>,
     pub(crate) servers: Vec<ServerConfig>,
@@ -184,6 +188,7 @@ impl Config {
     pub(crate) fn files_in_use(&self) -> Vec<&Path> {
         self.files
             .iter()
+            .chain([&self.signature_file])
             .map(PathBuf::as_path)
             .chain(self.registries.values().filter_map(Registry::file))
             .collect()

@@ -25,6 +25,9 @@ use copies::{Original, Profile};
 /// In the state folder: the deployment that each config belongs to, and its profile.
 pub(crate) const NAMES_FOLDER: &str = "deployments";
 
+/// In the state folder: a folder for each client that was set up, whose name ends in a hash of its config's path.
+pub(crate) const INSTALLS_FOLDER: &str = "installs";
+
 type Failure = Box<dyn std::error::Error>;
 
 #[derive(Clone)]
@@ -140,6 +143,13 @@ impl Deployment {
             audience: terms.audience.clone(),
         })
     }
+}
+
+/// Whether a client on this machine was set up with the config at this path.
+pub(crate) fn is_installed(dir: &Path, config: &Path) -> bool {
+    let ending = short_hash(config.as_os_str().as_encoded_bytes());
+    let mut folders = std::fs::read_dir(dir.join(INSTALLS_FOLDER)).into_iter().flatten().flatten();
+    folders.any(|folder| folder.file_name().to_string_lossy().ends_with(&ending))
 }
 
 fn open_keys(config: &Config, store: &Store, dir: &Path) -> miette::Result<Arc<Keys>> {

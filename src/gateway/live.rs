@@ -17,6 +17,7 @@ use super::private::Vault;
 use super::reload::LoadedConfig;
 use super::seen::{self, Seen};
 use super::settlement::{self, Reservation};
+use super::signature::Authority;
 use super::take_over;
 use super::transaction::{Attempt, Committed, EarlyRefusal, PendingCall};
 use super::{
@@ -43,6 +44,8 @@ pub(super) struct Live<'a> {
     arrived: Instant,
     pub(super) context: Arc<CallContext>,
     pub(super) mandate: Result<VerifiedMandate, Denial>,
+    /// Whether the config's signature still counts.
+    signature: Result<(), Denial>,
     /// Values that must be kept out of the record of this call. If they cannot be read, no argument is recorded.
     private: Result<Vec<String>, Denial>,
     locks: Vec<RecordLock>,
@@ -79,8 +82,8 @@ impl<'a> Live<'a> {
         static CALLS: AtomicU64 = AtomicU64::new(0);
         let (arrived, in_pipeline) = (Instant::now(), Arc::clone(&gateway.in_pipeline));
         gateway.journal.make_room().await;
-        let (loaded, caller) = (gateway.loaded(), &call.caller);
-        let mandate = loaded.mandates.of_call(caller.token.as_deref()).await;
+        let caller = &call.caller;
+        let Authority { loaded, mandate, signature } = gateway.authority(caller.token.as_deref()).await;
         let process = text::head(gateway.locks.process(), 12);
         let ticket = answer.as_ref().and_then(|answer| Ticket::open(&answer.ticket, &loaded.ticket_key));
         let own_id = || format!("gw_{process}_{}", CALLS.fetch_add(1, Ordering::Relaxed));
@@ -112,6 +115,7 @@ impl<'a> Live<'a> {
             answer,
             arrived,
             mandate,
+            signature,
             private,
             locks: Vec::new(),
             receipt: None,
@@ -293,6 +297,7 @@ impl State for Live<'_> {
 
     async fn authenticate(&mut self) -> Result<Arc<Mandate>, Denial> {
         let mandate = self.mandate.clone()?;
+        self.signature.clone()?;
         self.gateway.admission.admit(&mandate, self.loaded.deployment.config.calls_per_minute)?;
         self.private.as_ref().map_err(Denial::clone)?;
         self.add_request().await?;

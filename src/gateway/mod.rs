@@ -33,6 +33,7 @@ mod reload;
 mod seen;
 mod sessions;
 mod settlement;
+mod signature;
 mod spending;
 mod take_over;
 mod totals;

@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use miette::IntoDiagnostic;
@@ -30,6 +31,8 @@ pub(super) struct LoadedConfig {
     pub(super) ticket_key: Secret,
     /// Turns secret arguments into hashes.
     pub(super) secret_key: Secret,
+    /// The store's count of signature changes when the config's signature was last found to hold.
+    pub(super) signature_checked_at: AtomicI64,
 }
 
 impl LoadedConfig {
@@ -39,6 +42,7 @@ impl LoadedConfig {
         let guard = Guard::new(&deployment.config, &deployment.dir, &deployment.keys);
         guard.watch.check(&WatchedFile::of_config(&deployment.config)).into_diagnostic()?;
         let queue = ApprovalQueue::of(&deployment);
+        let signature_changes = deployment.store.approvals().read_signature_changes().into_diagnostic()?;
         queue.require_signed(&deployment.config)?;
         deployment.store.monitor().note_files_in_use(&deployment.config.files_in_use()).into_diagnostic()?;
         Ok(Self {
@@ -48,6 +52,7 @@ impl LoadedConfig {
             guard,
             ticket_key: deployment.keys.secret("ticket", &deployment.id),
             secret_key: deployment.concealing_key(),
+            signature_checked_at: signature_changes.into(),
             deployment,
         })
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{DecisionReceipt, DecisionValues, Grant, Proof, Request};
+use super::{DecisionReceipt, DecisionValues, Grant, Proof, Request, Subject};
 use crate::json::Json;
 
 /// It serialises to the receipt's `data`, which is kept for good. A skipped field goes into `values`, which can be erased.
@@ -88,6 +88,9 @@ pub(crate) struct SignedRequest<'a> {
     proof: &'a Proof,
     #[serde(skip)]
     signed: Json,
+    /// A config's texts, where the signature covers only their digest.
+    #[serde(skip)]
+    files: Option<Json>,
 }
 
 impl<'a> SignedRequest<'a> {
@@ -99,6 +102,10 @@ impl<'a> SignedRequest<'a> {
             channel: proof.key.channel(),
             proof,
             signed: request.subject.to_json(),
+            files: match &request.subject {
+                Subject::Config { files, by_digest: true, .. } => Some(Json::of(files)),
+                _ => None,
+            },
         }
     }
 }
@@ -123,7 +130,9 @@ impl ReceiptBody<'_> {
                 ("details", details.cloned().into()),
                 ("signed", signature.as_ref().map(|signature| signature.signed.clone()).into()),
             ],
-            Self::Approval { signature, .. } => vec![("signed", signature.signed.clone())],
+            Self::Approval { signature, .. } => {
+                vec![("signed", signature.signed.clone()), ("files", signature.files.clone().into())]
+            }
             Self::Rejection { .. }
             | Self::Revocation { .. }
             | Self::Reload { .. }

@@ -207,7 +207,7 @@ impl Installation {
 }
 
 pub(super) fn root() -> miette::Result<PathBuf> {
-    Ok(host::state_dir().into_diagnostic()?.join("installs"))
+    Ok(host::state_dir().into_diagnostic()?.join(crate::deployment::INSTALLS_FOLDER))
 }
 
 impl Changes {

@@ -200,15 +200,10 @@ impl Ledger<'_> {
         self.sql.execute(answered, params![deployment, tenant, now_ms - ANSWERED_KEPT_MS]).map(drop)
     }
 
-    /// Drops the requests under `lookup` but for one, and but for those in the state to be `spared`.
-    pub(crate) fn drop_other_requests(
-        &self,
-        lookup: &str,
-        id: &str,
-        spared: Option<RequestState>,
-    ) -> Result<()> {
-        let delete = "DELETE FROM requests WHERE deployment = ? AND lookup = ? AND id <> ? AND state <> ?";
-        let spared = spared.map_or("", RequestState::name);
-        self.sql.execute(delete, params![self.account.deployment, lookup, id, spared]).map(drop)
+    /// Drops the waiting and rejected requests under `lookup`, but for one.
+    pub(crate) fn drop_unsigned_requests(&self, lookup: &str, id: &str) -> Result<()> {
+        let delete = "DELETE FROM requests WHERE deployment = ? AND lookup = ? AND id <> ?
+                      AND state IN ('pending', 'rejected')";
+        self.sql.execute(delete, params![self.account.deployment, lookup, id]).map(drop)
     }
 }

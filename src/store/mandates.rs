@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::signatures::CHANGES;
 use super::sql::{Row, Sql, params};
 use super::{ALL_MANDATES, Ledger, LedgerStore, Result, Store, check_version, principal_stop};
 use crate::decide::Mandate;
@@ -87,12 +88,14 @@ fn usage(store: &Store, sql: Sql, deployment: &str, mandate: &str, principal: Op
                 coalesce(max(is_revoked), 0),
                 CAST(coalesce(sum(spent) FILTER (WHERE id = ?2 OR is_shared_by_jti = 1), 0) AS BIGINT),
                 CAST(coalesce(sum(calls) FILTER (WHERE id = ?2 OR is_shared_by_jti = 1), 0) AS BIGINT),
-                EXISTS (SELECT 1 FROM stops WHERE deployment = ?1 AND mandate = ?4)
+                EXISTS (SELECT 1 FROM stops WHERE deployment = ?1 AND mandate = ?4),
+                {CHANGES}
          FROM mandates WHERE deployment = ?1 AND id IN (?2, ?3)",
         sql.version()?
     );
     sql.aggregate(&query, params![deployment, mandate, jti, principal], |row| {
         check_version(row.get(0)?)?;
+        store.approvals().note_signature_changes(row.get(6)?);
         let is_principal_revoked = row.get(5)? || (stop_file.is_some() && stop_file == principal.as_deref());
         let revoked = is_principal_revoked || stop_file.is_some() || row.get(1)? || row.get(2)?;
         Ok(Usage { revoked, is_principal_revoked, spent: row.get(3)?, calls: row.get(4)? })

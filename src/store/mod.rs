@@ -29,6 +29,7 @@ mod scores;
 mod search;
 mod session_state;
 mod sessions;
+mod signatures;
 mod sql;
 mod sqlite;
 mod stops;
@@ -38,6 +39,7 @@ mod watched_files;
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use interfaces::{
@@ -182,6 +184,7 @@ pub(crate) struct Store {
     /// `None` while a loss is being accepted, or before the store belongs to a state folder.
     heads: Option<heads::Heads>,
     max_lock_wait: Duration,
+    signature_changes: Arc<AtomicI64>,
 }
 
 #[derive(Clone)]
@@ -192,7 +195,7 @@ enum Backend {
 
 impl Store {
     fn new(backend: Backend) -> Self {
-        Self { backend, heads: None, max_lock_wait: busy::MAX_LOCK_WAIT }
+        Self { backend, heads: None, max_lock_wait: busy::MAX_LOCK_WAIT, signature_changes: Arc::default() }
     }
 
     /// For a write that is better lost than waited for. With no wait, SQLite is tried just once.

@@ -29,5 +29,6 @@ mod packs;
 mod project;
 mod scenarios;
 mod setup;
+mod signatures;
 mod stored;
 mod team;

@@ -45,6 +45,17 @@ fn the_ledger_of_format_1_goes_on_where_it_stopped() {
 }
 
 #[test]
+fn the_signature_that_format_1_kept_in_the_store_counts_until_it_is_withdrawn() {
+    let world = restore(1);
+    let mut client = world.connect(Lifecycle::Handshake);
+    assert_ran(&client.call("pay", json!({"iban": ON_FILE, "amount": 1})));
+    let signatures = ask(&world, &["approvals", "signatures"]);
+    assert_eq!((&signatures[0]["approver"], &signatures[0]["current"]), (&json!("ada"), &json!(true)));
+    world.run(&["approvals", "withdraw", signatures[0]["version"].as_str().unwrap()]);
+    assert_failed(&client.call("pay", json!({"iban": ON_FILE, "amount": 2})), "was withdrawn");
+}
+
+#[test]
 fn the_sessions_and_boundaries_of_format_1_are_still_there() {
     let world = restore(1);
     let monitor = |arguments: &[&str]| {

@@ -26,6 +26,7 @@ named_enum! {
         InvalidMandate = "invalid_mandate",
         MandateRevoked = "mandate_revoked",
         MandateExpired = "mandate_expired",
+        ConfigWithdrawn = "config_withdrawn",
         UnknownTool = "unknown_tool",
         MalformedArguments = "malformed_arguments",
         InvalidArgument = "invalid_argument",
@@ -61,7 +62,9 @@ named_enum! {
 impl DenialCode {
     pub fn stage(self) -> Stage {
         match self {
-            Self::InvalidMandate | Self::MandateRevoked | Self::MandateExpired => Stage::Authn,
+            Self::InvalidMandate | Self::MandateRevoked | Self::MandateExpired | Self::ConfigWithdrawn => {
+                Stage::Authn
+            }
             Self::UnknownTool
             | Self::MalformedArguments
             | Self::InvalidArgument

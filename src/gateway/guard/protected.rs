@@ -15,7 +15,7 @@ const STATE_ENTRIES: &[&str] = &[
     "heads",
     crate::hosts::FOLDER,
     crate::confinement::FOLDER,
-    "installs",
+    crate::deployment::INSTALLS_FOLDER,
     "keys",
     "locks",
     "oauth",

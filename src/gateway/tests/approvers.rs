@@ -254,7 +254,7 @@ fn a_changed_policy_is_used_only_once_it_is_signed() {
     assert!(changes.iter().any(|line| line.starts_with('+') && line.contains("800000")), "{changes:?}");
     approve(&queue, &ada);
     site.wait_until(|| agent.pay(2000).starts_with("sent"));
-    site.write("policy.cedar", POLICY);
+    site.edit("policy.cedar", "> 800000 ", "> 900000 ");
     assert_holds(start_error(&site), "is not signed");
 }
 

@@ -30,6 +30,9 @@ pub enum Subject {
     Config {
         digest: String,
         files: BTreeMap<String, String>,
+        /// The signature covers the digest alone, so whoever has the files can check it. Not so in version 0.1.0.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_digest: bool,
     },
     Command {
         act: String,
@@ -89,6 +92,9 @@ impl Subject {
     pub fn to_json(&self) -> Json {
         match self {
             Self::Call(operation) => operation.to_json(),
+            Self::Config { digest, by_digest: true, .. } => {
+                Json::object([("config_digest", digest.as_str().into())])
+            }
             other => Json::of(other),
         }
     }
