@@ -2,6 +2,7 @@
 
 use miette::{IntoDiagnostic, bail, miette};
 
+use super::announcement::Ending;
 use super::{ApprovalQueue, StoredRequest};
 use crate::audit::Transaction;
 use crate::decide::HoldKind;
@@ -40,6 +41,7 @@ impl ApprovalQueue {
                 return Ok(Err("it has been answered already".to_owned()));
             }
             tx.change_hold(&request.id, HoldKind::Waiting, until_ms)?;
+            self.queue_answer(tx, &request.id, Ending::Approved, Some(&proof.statement.approver))?;
             if let Subject::Config { digest, .. } = &request.subject {
                 self.note_signed(tx, request, digest)?;
             }
@@ -103,6 +105,7 @@ impl ApprovalQueue {
         }
         let answer = |tx: &Transaction| {
             let Some(state) = record_rejection(tx, request, by)? else { return Ok(None) };
+            self.queue_answer(tx, &request.id, Ending::Rejected, by)?;
             let (is_taken_back, mut others) = (state == RequestState::Withdrawn, Vec::new());
             // A value that is taken back must not stay trusted through another source either.
             for other in self.requests_for_same_value(tx, request, !is_taken_back)? {
@@ -111,6 +114,7 @@ impl ApprovalQueue {
                 } else if record_rejection(tx, &other.request, by)?.is_none() {
                     continue;
                 }
+                self.queue_answer(tx, &other.request.id, Ending::Rejected, by)?;
                 others.push(other.request.id);
             }
             Ok(Some(others))

@@ -5,6 +5,7 @@
 use miette::{IntoDiagnostic, bail};
 
 use super::ApprovalQueue;
+use super::announcement::Ending;
 use crate::audit::Transaction;
 use crate::decide::{Level, VerifiedApproval, squashed};
 use crate::host;
@@ -23,7 +24,7 @@ impl ApprovalQueue {
     /// Whether a code is the way to approve this request.
     pub(crate) fn takes_code(&self, request: &Request) -> Result<bool> {
         let is_step_up = request.subject.kind() == RequestKind::Call && request.level == Level::StepUp;
-        Ok(is_step_up && !self.roster()?.serves(&request.tenant))
+        Ok(is_step_up && request.route.is_none() && !self.roster()?.serves(&request.tenant))
     }
 
     pub(crate) fn approve_with_code(&self, request: &Request, code: &str) -> miette::Result<()> {
@@ -31,7 +32,13 @@ impl ApprovalQueue {
             bail!("that is not the code of request {}", request.id);
         }
         let seal = self.seal.seal(&VerifiedApproval::terminal_answer(request));
-        let approve = |tx: &Transaction| tx.approve_request(&request.id, &seal, request.expires_ms);
+        let approve = |tx: &Transaction| {
+            let is_approved = tx.approve_request(&request.id, &seal, request.expires_ms)?;
+            if is_approved {
+                self.queue_answer(tx, &request.id, Ending::Approved, None)?;
+            }
+            Ok(is_approved)
+        };
         if !self.receipts.transact(&request.tenant, Durability::PowerLoss, approve).into_diagnostic()? {
             bail!("request {} has been answered already", request.id);
         }

@@ -4,17 +4,19 @@
 //! an approval only with the signature of someone who is still enrolled when it is used.
 
 pub(crate) mod additions;
+mod announcement;
 mod answers;
 mod background;
 mod codes;
 mod commands;
 mod configs;
+mod delivery;
 mod enrolment;
 mod roster;
+mod routes;
 mod signature_file;
 mod status;
 mod view;
-mod webhook;
 mod withdrawal;
 
 use std::path::{Path, PathBuf};
@@ -24,6 +26,7 @@ use miette::{IntoDiagnostic, bail, miette};
 
 pub(crate) use background::Background;
 pub(crate) use configs::{ConfigSignature, Standing};
+pub(crate) use delivery::Sender;
 pub(crate) use enrolment::NewKey;
 pub(crate) use signature_file::SignatureFile;
 pub(crate) use status::Status;
@@ -145,6 +148,9 @@ impl ApprovalQueue {
             subject,
             level: Level::StepUp,
             because: Vec::new(),
+            rules: Vec::new(),
+            groups: Default::default(),
+            route: None,
             context: None,
             call: None,
             session: None,
@@ -246,12 +252,16 @@ impl ApprovalQueue {
             };
         let alike = tx.requests_about(&self.lookup(&request.subject), request.created_ms)?;
         if let Some(duplicate) = self.unseal(alike).into_iter().find(is_duplicate) {
+            if duplicate.state == RequestState::Pending && duplicate.request.route != request.route {
+                self.reroute(tx, &duplicate.request, request)?;
+            }
             return Ok(FilingResult::Earlier(Box::new(duplicate)));
         }
         if tx.count_waiting(request.subject.kind())? >= MAX_WAITING {
             return Ok(FilingResult::Full);
         }
-        self.insert(tx, request).map(|()| FilingResult::New)
+        self.insert(tx, request)?;
+        self.queue_announcement(tx, request).map(|()| FilingResult::New)
     }
 
     /// Files a request that the person made themselves.

@@ -31,6 +31,8 @@ pub(crate) struct RequestView {
     /// What a yes must grant; once it is approved, what it did.
     pub(crate) grant: Grant,
     pub(crate) approver: Option<String>,
+    /// The route and its approvers, if only they may answer.
+    pub(crate) route: Option<String>,
     pub(crate) because: Vec<String>,
     pub(crate) warnings: Vec<String>,
     /// Values from trusted sources, or what an administrator's act consists of.
@@ -92,6 +94,7 @@ impl ApprovalQueue {
             value: None,
             grant: item.map_or(request.usual_grant(), |item| item.grant),
             approver: proof.as_ref().map(|proof| shown(&proof.statement.approver)),
+            route: request.route.as_ref().map(|route| shown(&route.to_string())),
             because: request.because.iter().map(|reason| shown(reason)).collect(),
             warnings: Vec::new(),
             trusted: Vec::new(),

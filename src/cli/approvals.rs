@@ -10,7 +10,7 @@ use serde_json::json;
 use super::main::Target;
 use super::signer::{self, Signer};
 use super::{authorize, output, request_view, signatures};
-use crate::approvals::{ApprovalQueue, Background, RequestView, StoredRequest};
+use crate::approvals::{ApprovalQueue, Background, RequestView, Sender, StoredRequest};
 use crate::config::CLIENT;
 use crate::deployment::Deployment;
 use crate::host::block_on;
@@ -103,7 +103,8 @@ struct Commands<'a> {
 pub(super) fn run(Options { command, signer, target }: &Options) -> miette::Result<ExitCode> {
     let deployment = target.open()?;
     let commands = Commands { queue: ApprovalQueue::of(&deployment), deployment, signer, target };
-    match command.as_ref().unwrap_or(&Command::List { all: false }) {
+    let command = command.as_ref().unwrap_or(&Command::List { all: false });
+    let outcome = match command {
         Command::List { all } => commands.list(*all),
         Command::Show { id } => {
             let shown = commands.shown(&commands.queue.find(id)?.1)?;
@@ -135,7 +136,12 @@ pub(super) fn run(Options { command, signer, target }: &Options) -> miette::Resu
         Command::Withdraw(options) => {
             signatures::withdraw(&commands.queue, &commands.deployment.config, options, target)
         }
+    };
+    if !matches!(command, Command::List { .. } | Command::Show { .. }) {
+        // A gateway would send them too, but none may be running.
+        block_on(commands.queue.send_events(Sender::Command))?;
     }
+    outcome
 }
 
 impl Commands<'_> {

@@ -11,6 +11,8 @@ use crate::identity::RequestKind;
 pub(super) fn line(view: &RequestView) -> String {
     let value = view.value.as_ref().map(|value| format!(": {}", crate::text::excerpt(value, 80)));
     let person = view.principal.as_ref().map(|principal| format!("  (for {principal})"));
+    let person = person
+        .map(|person| person + &view.route.as_ref().map(|route| format!("  to {route}")).unwrap_or_default());
     let RequestView { id, state, created, title, .. } = view;
     format!("{id}  {state:<9}  {created}  {title}{}{}", value.unwrap_or_default(), person.unwrap_or_default())
 }
@@ -19,7 +21,7 @@ pub(super) fn line(view: &RequestView) -> String {
 pub(super) fn body(view: &RequestView) -> String {
     let mut text = format!("{}\n", view.title);
     let person = view.principal.as_ref().map(|principal| format!("{principal}, tenant {}", view.tenant));
-    let facts = [("value", &view.value), ("for", &person), ("tool", &view.tool)];
+    let facts = [("value", &view.value), ("for", &person), ("tool", &view.tool), ("goes to", &view.route)];
     let facts = facts.into_iter().filter_map(|(label, text)| Some((label, text.as_ref()?)));
     let reasons = view.because.iter().map(|reason| ("because", reason));
     for (label, fact) in facts.chain(reasons).chain(view.warnings.iter().map(|text| ("warning", text))) {

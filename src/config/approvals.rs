@@ -1,10 +1,15 @@
 //! `[approvals]`.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
+use toml::Spanned;
 
 use super::Period;
+use super::approval_routes::RouteEntry;
 use super::server::Template;
+use crate::webhook::Endpoint;
 
 /// Long enough for a request made on Friday to be answered on Monday.
 const EXPIRES: Period = Period::seconds(4 * 24 * 60 * 60);
@@ -26,9 +31,39 @@ pub(crate) struct Approvals {
     pub(super) step_up: Option<Channel>,
     /// How long a request waits, and an approval then holds.
     pub(crate) expires: Period,
-    /// Told of each new request.
-    pub(crate) webhook: Option<Template>,
+    /// Told of each new request, and of how it ended.
+    webhook: Option<Template>,
+    /// `whsec_…`, with which webhooks' events are signed.
+    webhook_secret: Option<Template>,
     pub(crate) console: ConsoleUrl,
+    /// Who approves which calls.
+    #[schemars(with = "BTreeMap<String, RouteEntry>")]
+    pub(super) routes: BTreeMap<Spanned<String>, RouteEntry>,
+}
+
+impl Approvals {
+    pub(crate) fn has_webhook(&self) -> bool {
+        self.webhook.is_some() || self.routes.values().any(|route| route.webhook.is_some())
+    }
+
+    /// The webhook that hears of this route's requests, if one does, or why it cannot be used.
+    pub(crate) fn endpoint(&self, route: Option<&str>) -> Option<Result<Endpoint, String>> {
+        let route = route.and_then(|name| self.routes.get(name));
+        let url = route.and_then(|route| route.webhook.as_ref()).or(self.webhook.as_ref())?;
+        let secret = route.and_then(|route| route.webhook_secret.as_ref()).or(self.webhook_secret.as_ref());
+        let expand = |template: &Template| template.expand().map_err(|unset| unset.to_string());
+        let endpoint = || Ok(Endpoint::new(expand(url)?, secret.map(expand).transpose()?.as_deref())?);
+        Some(endpoint())
+    }
+
+    /// Why webhooks cannot be used with this process's variables.
+    pub(crate) fn endpoint_faults(&self) -> impl Iterator<Item = String> {
+        let routes = self.routes.keys().map(|name| Some(name.get_ref().as_str()));
+        [None].into_iter().chain(routes).filter_map(|route| {
+            let table = route.map_or("approvals".to_owned(), |name| format!("approvals.routes.{name}"));
+            Some(format!("the webhook of `[{table}]` hears nothing: {}", self.endpoint(route)?.err()?))
+        })
+    }
 }
 
 impl Default for Approvals {
@@ -37,6 +72,8 @@ impl Default for Approvals {
             step_up: None,
             expires: EXPIRES,
             webhook: None,
+            webhook_secret: None,
+            routes: BTreeMap::new(),
             console: ConsoleUrl(format!("http://localhost:{CONSOLE_PORT}")),
         }
     }

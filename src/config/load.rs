@@ -204,6 +204,7 @@ impl Config {
         }
         loader.check_tool_sources()?;
         loader.check_spending_limits()?;
+        loader.config.check_approval_routes(document)?;
         usage::record_usage(&mut loader.config)?;
         texts.push(Arc::clone(&loader.policy_text));
         loader.config.digest = hash_of(texts.iter().map(|text| text.replace("\r\n", "\n")));

@@ -3,6 +3,7 @@
 mod access;
 mod action;
 mod advice;
+mod approval_routes;
 mod approvals;
 mod audit;
 mod binding;

@@ -4,6 +4,7 @@
 
 mod admission;
 mod anchor;
+mod announcing;
 mod authorization;
 mod call;
 mod detectors;

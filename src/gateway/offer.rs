@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::journal::CallContext;
 use super::reload::LoadedConfig;
 use super::{Call, blocking};
-use crate::approvals::FilingResult;
 use crate::approvals::additions::{MAX_VALUE_BYTES, is_addable};
-use crate::decide::{Denial, Mandate, SourceRef};
+use crate::approvals::{FilingResult, Sender};
+use crate::decide::{Denial, DenialCode, Mandate, SourceRef};
 use crate::identity::{Addition, Request, Subject};
 use crate::json::Json;
 use crate::store::{Durability, RequestState};
@@ -56,9 +56,14 @@ impl LoadedConfig {
             ..queue.addition(mandate, registry, &key, unresolved.secret || redact::has_credential(&key))
         };
         let proposal = proposal.clone();
+        let groups = mandate.groups.clone();
+        let route = self.deployment.config.approval_route((&call.server, &call.tool), None, &groups);
         let filed = blocking(move || {
             let tenant = addition.tenant.clone();
             let request = Request {
+                rules: vec![format!("{}: a value is in no trusted source", DenialCode::UntrustedValue)],
+                groups,
+                route,
                 context: Some(proposal),
                 call: Some(context.call_id.clone()),
                 session: Some(context.session(&deployment).to_owned()),
@@ -66,7 +71,7 @@ impl LoadedConfig {
             };
             Ok(match queue.receipts.transact(&tenant, Durability::Crash, |tx| queue.file(tx, &request))? {
                 FilingResult::New => {
-                    queue.announce(&request);
+                    queue.send_events_soon(Sender::Gateway);
                     Some((request.id, RequestState::Pending))
                 }
                 FilingResult::Earlier(earlier) => Some((earlier.request.id, earlier.state)),

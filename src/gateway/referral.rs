@@ -3,10 +3,10 @@
 use crate::approvals::{ApprovalQueue, FilingResult, MAX_WAITING};
 use crate::audit::Transaction;
 use crate::config::Channel;
-use crate::decide::{Denial, DenialCode, Hold, HoldKind, Level, Ruling};
+use crate::decide::{Denial, DenialCode, Hold, HoldKind, Level, Ruling, VerifiedApproval};
 use crate::gateway::transaction::PendingCall;
 use crate::gateway::{Dialog, Question, question};
-use crate::identity::{DecisionReceipt, Request, Subject};
+use crate::identity::{ApprovalRoute, Approver, DecisionReceipt, Request, Subject};
 use crate::store::{RequestState, Result};
 
 /// An approver cannot be expected to read more than this before signing.
@@ -89,6 +89,31 @@ impl ApprovalQueue {
 }
 
 impl PendingCall {
+    /// Who alone may approve this call, by the config that decides it.
+    pub(super) fn route(&self) -> Option<ApprovalRoute> {
+        let (config, call) = (&self.loaded.deployment.config, &self.operation);
+        config.approval_route((&call.server, &call.tool), Some(&call.action), &self.mandate.groups)
+    }
+
+    /// Whether the person's own yes, in the client or with a code, settles a step-up.
+    pub(super) fn takes_own_yes(&self) -> bool {
+        self.step_up == Channel::Client && self.route().is_none()
+    }
+
+    /// The approvals that count for this call.
+    pub(super) fn signed_approvals(&self, tx: &Transaction) -> Result<Vec<VerifiedApproval>> {
+        if !tx.has_approved_about(&self.operation_hash)? {
+            return Ok(Vec::new());
+        }
+        let mut approvals = self.loaded.queue.approvals(&self.operation_hash)?;
+        approvals.retain(|approval| match &approval.proof {
+            // The route may have changed since it was signed.
+            Some(_) => self.route().is_none_or(|route| route.includes(&approval.approver)),
+            None => self.takes_own_yes(),
+        });
+        Ok(approvals)
+    }
+
     /// Files the call for an approver, unless the client is the one to ask.
     pub(super) fn refer(
         &self,
@@ -97,7 +122,7 @@ impl PendingCall {
         holds: &[Hold],
         obstacle: Option<Obstacle>,
     ) -> Result<Option<Referral>> {
-        let needs_approver = ruling.level == Level::FourEyes || self.step_up == Channel::Approver;
+        let needs_approver = ruling.level == Level::FourEyes || !self.takes_own_yes();
         let needs_approver = needs_approver || holds.iter().any(|hold| hold.kind == HoldKind::Rejected);
         if self.loaded.deployment.config.trial || !(needs_approver || obstacle.is_some()) {
             return Ok(None);
@@ -110,11 +135,15 @@ impl PendingCall {
             return Ok(Some(Referral { denial, waiting: None, fresh: None, notice: None }));
         }
         let (queue, operation) = (&self.loaded.queue, &self.operation);
-        let has_approver = queue.roster_in(tx)?.serves(&self.mandate.tenant);
+        let roster = queue.roster_in(tx)?;
+        let (has_approver, policy) = (roster.serves(&self.mandate.tenant), &self.resolved.contract().policy);
         let is_for_terminal = !needs_approver && !has_approver;
         let request = Request {
             level: ruling.level,
             because: ruling.because.iter().map(ToString::to_string).collect(),
+            rules: ruling.because.iter().map(|reason| reason.without_values(policy)).collect(),
+            groups: self.mandate.groups.clone(),
+            route: self.route(),
             context: Some(self.resolved.facts_for_people()),
             call: Some(self.context.call_id.clone()),
             ..queue.draft(&operation.tenant, Subject::Call(Box::new(operation.clone())))?
@@ -135,6 +164,17 @@ impl PendingCall {
                 format!("{needs}, and is too long to show them (over {mib} MiB); make it shorter"),
             );
         }
+        let can_answer = |approver: &Approver| approver.terms.obstacle(&request).is_none();
+        let how = match &request.route {
+            Some(route) if roster.approvers().any(can_answer) => format!("it has gone to {route}"),
+            Some(route) => {
+                format!(
+                    "it is for {route}, and none of them is enrolled who may approve it (`intentplane approvers`)"
+                )
+            }
+            None if has_approver => "`intentplane approvals` or the console shows it".to_owned(),
+            None => "nobody is enrolled to approve it yet (`intentplane approvers enrol`)".to_owned(),
+        };
         if let Some(id) = queue.waiting_with_other_text(tx, holds, &request)? {
             let reason = format!(
                 "{needs}, and the same payment with other text is waiting as request {id}. Nothing was sent. Once that \
@@ -189,10 +229,6 @@ impl PendingCall {
                 .refer_to_terminal(ruling, obstacle == Some(Obstacle::TooLong), needs, id, fresh)
                 .map(Some);
         }
-        let how = match has_approver {
-            true => "`intentplane approvals` or the console shows it",
-            false => "nobody is enrolled to approve it yet (`intentplane approvers enrol`)",
-        };
         let reason = format!(
             "{needs}, and is waiting as request {id}. Nothing was sent. Tell the person: {how}. Once it is approved, \
              make exactly the same call again, and it will run once"

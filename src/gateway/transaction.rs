@@ -10,7 +10,7 @@ use super::referral::{Obstacle, Referral};
 use super::reload::LoadedConfig;
 use super::settlement::Reservation;
 use super::{Answer, Authorization, Dialog, Question, Reply, holds, question};
-use crate::approvals::additions;
+use crate::approvals::{Sender, additions};
 use crate::audit::{Change, Transaction};
 use crate::config::Channel;
 use crate::decide::{Allowed, DenialCode, LedgerState, Signals, Snapshot, Verdict, VerifiedApproval};
@@ -98,8 +98,8 @@ impl Change for PendingCall {
             Written::Refusal(denial, receipt) => (Decided::Deny(self.naming_new_host(denial)), receipt, None),
             Written::Question(question, receipt) => (Decided::Ask(question), receipt, None),
             Written::Referral(referral, receipt) => {
-                if let Some(request) = &referral.fresh {
-                    self.loaded.queue.announce(request);
+                if referral.fresh.is_some() {
+                    self.loaded.queue.send_events_soon(Sender::Gateway);
                 }
                 match *referral {
                     Referral { notice: Some(notice), .. } => (Decided::Ask(notice), receipt, None),
@@ -197,15 +197,6 @@ impl PendingCall {
         ledger_state::read(ledger, &loaded.deployment, resolved, keys, approvals, process, now_ms)
     }
 
-    fn signed_approvals(&self, tx: &Transaction) -> Result<Vec<VerifiedApproval>> {
-        if !tx.has_approved_about(&self.operation_hash)? {
-            return Ok(Vec::new());
-        }
-        let mut approvals = self.loaded.queue.approvals(&self.operation_hash)?;
-        approvals.retain(|approval| approval.proof.is_some() || self.step_up == Channel::Client);
-        Ok(approvals)
-    }
-
     /// A question if the call needs an approval, whether or not it has one. Nothing is written.
     pub(super) fn preview(self) -> Result<Committed> {
         let (deployment, operation, now_ms) = (&self.loaded.deployment, &self.operation, host::now_ms());
@@ -281,7 +272,7 @@ impl PendingCall {
         let (code, reason) = match answer.reply {
             // A notice's ticket is for no operation, and either of its buttons only closes it.
             _ if operation.is_empty() => return Ok(Ok(None)),
-            Reply::Confirmed | Reply::ConfirmedWithHost if self.step_up == Channel::Client => {
+            Reply::Confirmed | Reply::ConfirmedWithHost if self.takes_own_yes() => {
                 return Ok(Ok(VerifiedApproval::in_client(
                     &answer.ticket,
                     &self.loaded.ticket_key,

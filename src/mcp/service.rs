@@ -69,6 +69,7 @@ impl Service {
             tokio::spawn(probes::serve(gateway.clone(), listener));
         }
         tokio::spawn(gateway.clone().keep_anchoring());
+        tokio::spawn(gateway.clone().keep_announcing());
         let served = proxy.clone();
         // In a task of its own, so that each message wakes it alone and not the signals' futures too.
         let mut serving = tokio::spawn(async move {

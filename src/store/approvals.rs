@@ -137,7 +137,14 @@ impl Ledger<'_> {
         self.sql.queue("UPDATE requests SET expires_ms = ? WHERE id = ?", params![expires_ms, id])
     }
 
+    /// Says whether the request was still waiting.
+    pub(crate) fn replace_waiting_request(&self, id: &str, body: &str, seal: &str) -> Result<bool> {
+        let update = "UPDATE requests SET body = ?, seal = ? WHERE id = ? AND state = 'pending'";
+        Ok(self.sql.execute(update, params![body, seal, id])? == 1)
+    }
+
     pub(crate) fn drop_request(&self, id: &str) -> Result<()> {
+        self.announce_answer(id, "")?;
         self.sql.queue(
             "DELETE FROM requests WHERE deployment = ? AND id = ?",
             params![self.account.deployment, id],
@@ -146,6 +153,7 @@ impl Ledger<'_> {
 
     /// Makes sure that no yes to this request or question counts, whether it has been given yet or not.
     pub(crate) fn close_request(&self, id: &str) -> Result<()> {
+        self.announce_answer(id, "")?;
         self.sql.queue("DELETE FROM requests WHERE id = ? AND state = 'pending'", params![id])?;
         self.use_approval(id)
     }
@@ -194,6 +202,7 @@ impl Ledger<'_> {
 
     pub(crate) fn drop_expired_requests(&self, now_ms: i64) -> Result<()> {
         let Account { deployment, tenant } = self.account;
+        self.drop_old_announcements(now_ms)?;
         let unanswered = "DELETE FROM requests WHERE deployment = ? AND state = 'pending' AND tenant || '' = ? AND expires_ms <= ?";
         self.sql.queue(unanswered, params![deployment, tenant, now_ms])?;
         let answered = "DELETE FROM requests WHERE deployment = ? AND tenant = ? AND expires_ms <= ?";

@@ -12,7 +12,7 @@ use crate::identity::Receipt;
 const PAGE: u32 = 256;
 /// The tables from which an erasure deletes values.
 const ERASED_TABLES: &[&str] =
-    &["receipts", "events", "result_bodies", "requests", "created", "consumed", "sealed", "linked_accounts"];
+    &["receipts", "events", "result_bodies", "requests", "announcements", "created", "consumed", "sealed", "linked_accounts"];
 
 /// A text outside receipts and events that may be erased.
 pub(crate) struct StoredText {
@@ -173,6 +173,11 @@ impl Ledger<'_> {
             "DELETE FROM requests WHERE deployment = ? AND tenant = ? AND (lookup = ? OR id = ?) AND {}",
             is_not_in_force()
         );
+        receipt
+            .text("pending")
+            .into_iter()
+            .chain(receipt.text("request"))
+            .try_for_each(|id| self.drop_announcement(id))?;
         self.run(&requests, params![deployment, tenant, receipt.text("operation"), receipt.text("request")])
             .map(drop)
     }
@@ -181,7 +186,10 @@ impl Ledger<'_> {
     pub(crate) fn erase_texts(&self, texts: &[StoredText]) -> Result<usize> {
         let Account { deployment, tenant } = self.account;
         let erase = |StoredText { text, place }: &StoredText| match place {
-            TextPlace::Request { id } => self.run("DELETE FROM requests WHERE id = ?", params![id]),
+            TextPlace::Request { id } => {
+                self.drop_announcement(id)?;
+                self.run("DELETE FROM requests WHERE id = ?", params![id])
+            }
             TextPlace::Created => {
                 self.run("DELETE FROM created WHERE deployment = ? AND value = ?", params![deployment, text])
             }

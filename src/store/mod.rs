@@ -3,6 +3,7 @@
 //! SQL stays inside this module; `interfaces.rs` lists its parts. Every method blocks, so async code calls
 //! them through [`blocking`] or [`Store::look_up`].
 
+mod announcements;
 mod approvals;
 mod busy;
 mod controls;
@@ -49,6 +50,7 @@ use interfaces::{
 use sha2::{Digest, Sha256};
 use sql::{Row, Sql};
 
+pub(crate) use announcements::AnnouncementRow;
 pub(crate) use approvals::{RequestRow, RequestState};
 pub(crate) use controls::{Control, ControlKind, Reach};
 pub(crate) use erasure::StoredText;

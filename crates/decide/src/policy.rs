@@ -174,6 +174,11 @@ impl Policy {
         })
     }
 
+    /// A rule's `@reason` as its author wrote it.
+    pub(super) fn written_reason(&self, id: &str) -> Option<&str> {
+        self.set.annotation(&PolicyId::new(id), "reason")
+    }
+
     fn reasons(&self, call: &Resolved, forbidding: &Forbidding) -> Vec<StepUpReason> {
         let reason = |(id, items): (&String, &Vec<String>)| {
             let reason = self.set.annotation(&PolicyId::new(id), "reason");

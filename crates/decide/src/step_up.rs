@@ -6,7 +6,7 @@ use intentplane_readers::json::Json;
 use sha2::{Digest, Sha256};
 
 use super::provenance::Value;
-use super::{Bucket, Hold, LedgerState, Level, Limit, Origin, Param, Resolved, SourceRef, Span};
+use super::{Bucket, Hold, LedgerState, Level, Limit, Origin, Param, Policy, Resolved, SourceRef, Span};
 
 /// How long payments to a value from the person's request count against that request's cap.
 const REQUEST_SPAN: Span = Span::Rolling(31 * 24 * 60 * 60 * 1000);
@@ -64,6 +64,31 @@ impl StepUpReason {
             }
             other => other.to_string(),
         }
+    }
+
+    /// Its text with nothing that the agent or the person wrote, not even an argument's name.
+    pub fn without_values(&self, policy: &Policy) -> String {
+        let reason = match self {
+            Self::Rule { id, .. } => policy.written_reason(id).map(without_placeholders),
+            Self::DestructiveAct { .. } => Some("the person's request does not name this act".to_owned()),
+            Self::NotOrdered { .. } => {
+                Some("the person named a value, but not in a clear order to use it".to_owned())
+            }
+            Self::UndeclaredArgument { .. } => {
+                Some("an undeclared argument could change the amount".to_owned())
+            }
+            Self::CredentialFile { .. } => Some("it names a file that holds credentials".to_owned()),
+            Self::Intent
+            | Self::Repeat
+            | Self::RequestCap
+            | Self::AnotherCurrency
+            | Self::Resent
+            | Self::ReplyLost { .. }
+            | Self::Declined { .. }
+            | Self::Waiting { .. }
+            | Self::LikeRejected { .. } => self.reason(),
+        };
+        Self::Rule { id: self.id().to_owned(), reason }.to_string()
     }
 
     /// Its name among a receipt's `policies`.
@@ -124,6 +149,16 @@ Self::Rule { reason, .. } => return reason.clone(),
             ),
         })
     }
+}
+
+/// In a `@reason`, `{KIND …}` stands for a value and its origin.
+fn without_placeholders(reason: &str) -> String {
+    let mut parts = reason.split('{');
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |text, part| match part.split_once('}') {
+        Some((_, rest)) => format!("{text}a value from no trusted source{rest}"),
+        None => format!("{text}{{{part}"),
+    })
 }
 
 impl fmt::Display for StepUpReason {

@@ -71,6 +71,21 @@ CREATE INDEX events_by_age ON events (deployment, time_ms) WHERE deployment IS N
 CREATE TRIGGER events_keep_their_caller BEFORE UPDATE OF deployment, tenant, principal ON events
 FOR EACH ROW WHEN (old.principal IS NOT NULL) EXECUTE FUNCTION refuse_change();
 
+-- The events that a webhook has yet to get about a request: that it waits, and then how it ended.
+CREATE TABLE announcements (
+    request      TEXT COLLATE "C" NOT NULL PRIMARY KEY,
+    deployment   TEXT COLLATE "C" NOT NULL,
+    tenant       TEXT COLLATE "C" NOT NULL,
+    body         TEXT COLLATE "C" NOT NULL,
+    seal         TEXT COLLATE "C" NOT NULL,
+    is_announced BIGINT NOT NULL,
+    answer       TEXT COLLATE "C",
+    attempts     BIGINT NOT NULL,
+    due_ms       BIGINT NOT NULL,
+    expires_ms   BIGINT NOT NULL
+);
+CREATE INDEX announcements_by_due ON announcements (deployment, due_ms);
+
 -- The hash of each withheld definition as it was last shown to the person.
 CREATE TABLE tool_reviews (
     deployment TEXT COLLATE "C" NOT NULL,

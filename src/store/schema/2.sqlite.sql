@@ -72,6 +72,21 @@ CREATE TRIGGER events_keep_their_caller BEFORE UPDATE OF deployment, tenant, pri
 WHEN old.principal IS NOT NULL
 BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
 
+-- The events that a webhook has yet to get about a request: that it waits, and then how it ended.
+CREATE TABLE announcements (
+    request      TEXT NOT NULL PRIMARY KEY,
+    deployment   TEXT NOT NULL,
+    tenant       TEXT NOT NULL,
+    body         TEXT NOT NULL,
+    seal         TEXT NOT NULL,
+    is_announced INTEGER NOT NULL,
+    answer       TEXT,
+    attempts     INTEGER NOT NULL,
+    due_ms       INTEGER NOT NULL,
+    expires_ms   INTEGER NOT NULL
+) STRICT;
+CREATE INDEX announcements_by_due ON announcements (deployment, due_ms);
+
 -- The hash of each withheld definition as it was last shown to the person.
 CREATE TABLE tool_reviews (
     deployment TEXT NOT NULL,

@@ -95,6 +95,9 @@ impl Terms {
             _ if !self.serves(&request.tenant) => {
                 Some(format!("{name} does not approve for the tenant {}", text::printable(&request.tenant)))
             }
+            _ if let Some(route) = request.route.as_ref().filter(|_| !request.is_routed_to(self)) => {
+                Some(format!("it goes to {}, and not to {name}", text::printable(&route.to_string())))
+            }
             Subject::Call(call) if request.level == Level::FourEyes && call.principal == UNNAMED_PRINCIPAL => {
                 Some("a second person cannot be told from the first until `[mandate] principal` names the first".to_owned())
             }

@@ -15,7 +15,7 @@ pub use approver::{Approver, Limit, Terms};
 pub use keys::{PublicKey, Secret};
 pub use passkey::{Assertion, Passkey, Registration};
 pub use proof::{Credential, Grant, Item, Proof, Signature, Statement};
-pub use request::{Addition, Request, RequestKind, Subject};
+pub use request::{Addition, ApprovalRoute, Request, RequestKind, Subject};
 pub use roster::{Change, Roster};
 pub use ticket::Ticket;
 pub use token::{Issuers, VerifiedMandate, jti_of};

@@ -1,11 +1,11 @@
 //! What an approver is asked to sign.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Change, Grant, Item};
+use super::{Change, Grant, Item, Terms};
 use crate::{Level, Operation};
 use intentplane_readers::json::Json;
 use intentplane_readers::named_enum;
@@ -59,6 +59,25 @@ pub struct Addition {
     pub argument: Option<String>,
 }
 
+/// The only approvers who may answer a request, as the gateway's config names them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApprovalRoute {
+    pub name: String,
+    pub approvers: Vec<String>,
+}
+
+impl ApprovalRoute {
+    pub fn includes(&self, approver: &str) -> bool {
+        self.approvers.iter().any(|own| own.trim().to_lowercase() == approver.to_lowercase())
+    }
+}
+
+impl std::fmt::Display for ApprovalRoute {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} ({})", self.name, self.approvers.join(", "))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub id: String,
@@ -68,6 +87,14 @@ pub struct Request {
     /// What a call needs, and the rules that say so.
     pub level: Level,
     pub because: Vec<String>,
+    /// The same with nothing of the call or of the person's prompt in them, for a webhook.
+    #[serde(default)]
+    pub rules: Vec<String>,
+    /// The groups of the person for whom the agent acts.
+    #[serde(default)]
+    pub groups: BTreeSet<String>,
+    #[serde(default)]
+    pub route: Option<ApprovalRoute>,
     /// The facts of a call, or the arguments among which a value came.
     pub context: Option<Json>,
     /// The ids under which the event log knows the call, and a value's session.
@@ -105,6 +132,15 @@ impl Subject {
 }
 
 impl Request {
+    pub fn route_name(&self) -> Option<&str> {
+        self.route.as_ref().map(|route| route.name.as_str())
+    }
+
+    /// Whether its route leads to this person. [`Terms::obstacle`] says whether they may grant it.
+    pub fn is_routed_to(&self, approver: &Terms) -> bool {
+        self.route.as_ref().is_none_or(|route| route.includes(&approver.name))
+    }
+
     /// The narrowest yes that answers it.
     pub fn usual_grant(&self) -> Grant {
         match &self.subject {
