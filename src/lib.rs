@@ -23,11 +23,15 @@ mod file_changes;
 
 mod notes;
 
+mod drain;
+
 mod listen;
 
 mod web;
 
 mod webhook;
+
+mod telemetry;
 
 mod disk;
 

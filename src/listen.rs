@@ -1,4 +1,4 @@
-//! Serving HTTP, with TLS unless connections can only come from this machine.
+//! Serving HTTP, with TLS unless connections can only come from this machine or from a proxy that has it.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -6,18 +6,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use hyper::body::{Body, Incoming};
+use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
-use hyper::service::Service;
+use hyper::service::{Service, service_fn};
+use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use miette::{Context, IntoDiagnostic, Result, bail};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
+use tokio_util::task::TaskTracker;
+
+use crate::drain;
 
 /// Further connections wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 8192;
@@ -25,6 +31,13 @@ const MAX_CONNECTIONS: usize = 8192;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 /// The pause after a failed accept, as when file descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// How long a connection stays open after the port has closed, so that a request on its way is still read.
+const LINGER: Duration = Duration::from_millis(250);
+/// How long the store may take to answer a readiness probe.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Says whether the store answers. It may block.
+pub(crate) type Readiness = Arc<dyn Fn() -> bool + Send + Sync>;
 
 #[derive(clap::Args)]
 pub(crate) struct Tls {
@@ -34,6 +47,9 @@ pub(crate) struct Tls {
     /// Its private key, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Only a proxy or mesh that has TLS can reach the port: allow plain HTTP, and serve /healthz and /readyz
+    #[arg(long)]
+    pub(crate) behind_proxy: bool,
 }
 
 /// Reads an address from the command line.
@@ -68,21 +84,38 @@ pub(crate) struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
+    probes: Option<Readiness>,
+    closes_in_drain: bool,
 }
 
 impl Listener {
     pub(crate) async fn bind(address: SocketAddr, tls: &Tls) -> Result<Self> {
         let files = tls.tls_cert.as_deref().zip(tls.tls_key.as_deref());
-        if files.is_none() && !address.ip().to_canonical().is_loopback() {
+        if files.is_none() && !tls.behind_proxy && !address.ip().to_canonical().is_loopback() {
             bail!(
-                help = "give --tls-cert and --tls-key, or listen on 127.0.0.1 behind a proxy that has TLS",
+                help = "give --tls-cert and --tls-key, or --behind-proxy if only a proxy that has TLS can reach it",
                 "{address} can be reached from other machines, and credentials must not cross a network in the clear"
             );
         }
         let tls = files.map(|(certificates, key)| acceptor(certificates, key)).transpose()?;
         let socket = TcpListener::bind(address).await.into_diagnostic();
         let socket = socket.wrap_err_with(|| format!("cannot listen on {address}"))?;
-        Ok(Self { address: socket.local_addr().into_diagnostic()?, socket, tls })
+        Ok(Self {
+            address: socket.local_addr().into_diagnostic()?,
+            socket,
+            tls,
+            probes: None,
+            closes_in_drain: true,
+        })
+    }
+
+    /// Answers `/healthz` and `/readyz` by itself, to anyone.
+    pub(crate) fn with_probes(self, readiness: Readiness) -> Self {
+        Self { probes: Some(readiness), ..self }
+    }
+
+    pub(crate) fn open_until_exit(self) -> Self {
+        Self { closes_in_drain: false, ..self }
     }
 
     fn scheme(&self) -> &'static str {
@@ -105,31 +138,111 @@ impl Listener {
         hosts.filter_map(|host| origin(&format!("{}://{host}:{}", self.scheme(), self.address.port())).ok())
     }
 
-    /// Serves until it is dropped.
+    /// Serves until it is dropped, or until a drain has closed the port and the last response has been written.
     pub(crate) async fn serve<S, B>(self, service: S)
     where
-        S: Service<hyper::Request<Incoming>, Response = hyper::Response<B>, Error = Infallible, Future: Send>,
+        S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>,
         S: Clone + Send + 'static,
-        B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+        B: Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
     {
-        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(permit) = permits.clone().acquire_owned().await {
-            let Ok((stream, _)) = self.socket.accept().await else {
-                sleep(ACCEPT_PAUSE).await;
-                continue;
-            };
-            let _ = stream.set_nodelay(true);
-            let (service, tls) = (service.clone(), self.tls.clone());
-            tokio::spawn(async move {
+        let Self { socket, tls, probes, closes_in_drain, .. } = self;
+        let (permits, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
+        let start = move |stream, permit: Option<_>, connections: &TaskTracker| {
+            let serving =
+                serve_connection(stream, tls.clone(), probes.clone(), service.clone(), closes_in_drain);
+            connections.spawn(async move {
                 let _permit = permit;
-                let stream = match tls {
-                    None => Either::Left(stream),
-                    Some(tls) => Either::Right(timeout(HEADER_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?),
-                };
-                let mut builder = http1::Builder::new();
-                builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-                builder.serve_connection(TokioIo::new(stream), service).await.ok()
+                serving.await
             });
+        };
+        loop {
+            let next = async { Some((permits.clone().acquire_owned().await.ok()?, socket.accept().await)) };
+            let next = if closes_in_drain { drain::until_closing(next).await.flatten() } else { next.await };
+            match next {
+                Some((permit, Ok((stream, _)))) => start(stream, Some(permit), &connections),
+                Some((_, Err(_))) => sleep(ACCEPT_PAUSE).await,
+                None => break,
+            }
         }
+        // Closing the socket would reset the connections in the kernel's queue, whose requests have been sent.
+        if let Ok(socket) = socket.into_std() {
+            let queued: Vec<_> = socket.incoming().map_while(Result::ok).take(MAX_CONNECTIONS).collect();
+            drop(socket);
+            let adopt =
+                |stream: std::net::TcpStream| stream.set_nonblocking(true).and(TcpStream::from_std(stream));
+            queued.into_iter().flat_map(adopt).for_each(|stream| start(stream, None, &connections));
+        }
+        connections.close();
+        connections.wait().await;
     }
+}
+
+async fn serve_connection<S, B>(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    probes: Option<Readiness>,
+    service: S,
+    closes_in_drain: bool,
+) -> Option<()>
+where
+    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible>,
+    B: Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + 'static,
+{
+    let mut closed = std::pin::pin!(async {
+        drain::until_closing(std::future::pending::<()>()).await;
+        sleep(LINGER).await;
+    });
+    let _ = stream.set_nodelay(true);
+    let stream = match tls {
+        None => Either::Left(stream),
+        Some(tls) => tokio::select! {
+            stream = timeout(HEADER_TIMEOUT, tls.accept(stream)) => Either::Right(stream.ok()?.ok()?),
+            () = &mut closed, if closes_in_drain => return None,
+        },
+    };
+    let service = service_fn(move |request: Request<Incoming>| {
+        let answer = match (&probes, request.uri().path()) {
+            (Some(_), "/healthz") => Either::Left(None),
+            (Some(readiness), "/readyz") => Either::Left(Some(readiness.clone())),
+            _ => Either::Right(service.call(request)),
+        };
+        async move {
+            let mut response = match answer {
+                Either::Left(readiness) => probe(readiness).await.map(http_body_util::Either::Left),
+                Either::Right(answer) => answer.await?.map(http_body_util::Either::Right),
+            };
+            if drain::has_begun() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    tokio::select! {
+        biased;
+        _ = &mut connection => return None,
+        () = closed, if closes_in_drain => connection.as_mut().graceful_shutdown(),
+    }
+    connection.await.ok()
+}
+
+/// Answers `/readyz`, or with nothing to check `/healthz`.
+async fn probe(readiness: Option<Readiness>) -> Response<String> {
+    let Some(store_answers) = readiness else { return plain(StatusCode::OK, "ok") };
+    if drain::has_begun() {
+        return plain(StatusCode::SERVICE_UNAVAILABLE, "draining");
+    }
+    match timeout(PROBE_TIMEOUT, tokio::task::spawn_blocking(move || store_answers())).await {
+        Ok(Ok(true)) => plain(StatusCode::OK, "ready"),
+        _ => plain(StatusCode::SERVICE_UNAVAILABLE, "the store does not answer"),
+    }
+}
+
+pub(crate) fn plain(status: StatusCode, line: &str) -> Response<String> {
+    let mut response = Response::new(format!("{line}\n"));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    response
 }

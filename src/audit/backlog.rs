@@ -18,6 +18,10 @@ type Write = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 pub(super) struct Backlog(Mutex<VecDeque<(String, Write)>>);
 
 impl Backlog {
+    pub(super) fn is_empty(&self) -> bool {
+        host::lock(&self.0).is_empty()
+    }
+
     pub(super) fn holds(&self, call: &str) -> bool {
         host::lock(&self.0).iter().any(|(id, _)| id == call)
     }

@@ -164,6 +164,11 @@ impl ReceiptWriter {
         });
     }
 
+    /// Whether this process knows any outcome that the store does not.
+    pub(crate) fn is_behind(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
     /// Whether this process knows an outcome of the call that the store does not.
     pub(crate) fn is_behind_on(&self, call: &str) -> bool {
         self.backlog.holds(call)

@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Args;
 use hyper_util::service::TowerToHyperService;
@@ -48,7 +49,11 @@ async fn serve(
     let url = options.url.as_ref().unwrap_or(&queue.settings.console).clone();
     let is_named = options.url.is_some() || url != Approvals::default().console;
     let address = options.listen.unwrap_or((Ipv4Addr::LOCALHOST, url.port()).into());
-    let listener = Listener::bind(address, &options.tls).await?;
+    let mut listener = Listener::bind(address, &options.tls).await?;
+    if options.tls.behind_proxy {
+        let store = queue.store.clone();
+        listener = listener.with_probes(Arc::new(move || store.approvals().roster_entries().is_ok()));
+    }
     // Browsers try `::1` first for `localhost`, and whoever listened there would have our origin.
     let has_ipv6 =
         address.ip() == Ipv4Addr::LOCALHOST && std::net::TcpListener::bind((Ipv6Addr::LOCALHOST, 0)).is_ok();

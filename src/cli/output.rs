@@ -25,21 +25,22 @@ pub(super) fn json(value: &impl Serialize) -> miette::Result<()> {
 
 /// Sends `tracing` to standard error, at the level that `INTENTPLANE_LOG` names or else `info`.
 pub(super) fn start_logging() {
-    log_to(io::stderr);
+    log_to(|| Redacting(io::stderr()));
 }
 
 /// The same from `warn` up, which leaves out what servers print as they start.
 pub(super) fn start_quiet_logging() {
-    log_from(tracing::Level::WARN, io::stderr);
+    log_from(tracing::Level::WARN, || Redacting(io::stderr()));
 }
 
+/// The writer must end in a [`Redacting`].
 pub(super) fn log_to<W: Write>(writer: impl Fn() -> W + Send + Sync + 'static) {
     log_from(tracing::Level::INFO, writer);
 }
 
 fn log_from<W: Write>(usual: tracing::Level, writer: impl Fn() -> W + Send + Sync + 'static) {
     let level = crate::host::variable("INTENTPLANE_LOG").and_then(|level| level.to_str()?.parse().ok());
-    let logger = tracing_subscriber::fmt().with_writer(move || Redacting(writer())).with_target(false);
+    let logger = tracing_subscriber::fmt().with_writer(writer).with_target(false);
     let logger = logger.with_max_level(level.unwrap_or(usual));
     let is_json = crate::host::variable("INTENTPLANE_LOG_FORMAT")
         .is_some_and(|format| format.eq_ignore_ascii_case("json"));
@@ -47,7 +48,7 @@ fn log_from<W: Write>(usual: tracing::Level, writer: impl Fn() -> W + Send + Syn
 }
 
 /// Takes the secrets out of log lines. The logger hands over each line in one write.
-struct Redacting<W>(W);
+pub(super) struct Redacting<W>(pub(super) W);
 
 impl<W: Write> Write for Redacting<W> {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{ArgGroup, Parser};
 use miette::{Result, miette};
@@ -51,9 +52,19 @@ pub(super) struct Options {
     /// Serve /metrics, /healthz and /readyz on this address
     #[arg(long, value_name = "ADDR", value_parser = listen::address)]
     metrics: Option<SocketAddr>,
-    /// With --listen: how long calls under way may take to finish after SIGTERM
-    #[arg(long, value_name = "TIME", default_value = "25s")]
-    drain: Period,
+    /// With --listen: how long to go on serving after SIGTERM; 5s with --behind-proxy or --metrics, and else none
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    drain_delay: Option<Duration>,
+    /// With --listen: how long open calls may then take, in place of their own time-outs
+    #[arg(long, value_name = "TIME")]
+    drain: Option<Period>,
+}
+
+fn delay(text: &str) -> Result<Duration, String> {
+    if matches!(text, "0" | "0s") {
+        return Ok(Duration::ZERO);
+    }
+    text.parse::<Period>().map(|period| period.0).map_err(|error| error.to_string())
 }
 
 fn header_and_variable(text: &str) -> Result<(String, String), &'static str> {
@@ -95,18 +106,30 @@ pub(super) fn main() -> ExitCode {
 }
 
 pub(super) fn run(options: Options) -> Result<ExitCode> {
-    // A thread of its own writes the log, so that a client that never reads it cannot stall calls.
-    let (log, flush) =
-        NonBlockingBuilder::default().buffered_lines_limit(MAX_QUEUED_LOG_LINES).finish(std::io::stderr());
+    // A thread of its own redacts and writes the log, so that a client that never reads it cannot stall calls.
+    let (log, flush) = NonBlockingBuilder::default()
+        .buffered_lines_limit(MAX_QUEUED_LOG_LINES)
+        .finish(output::Redacting(std::io::stderr()));
     let dropped = log.error_counter();
     output::log_to(move || log.clone());
     let wrapping = options.wrapping()?;
-    let Options { config, state_dir, listen, tls, allow_origin: allowed_origins, metrics, drain, .. } =
-        options;
+    let Options {
+        config,
+        state_dir,
+        listen,
+        tls,
+        allow_origin: allowed_origins,
+        metrics,
+        drain_delay,
+        drain,
+        ..
+    } = options;
     if let Some(dir) = state_dir {
         host::GIVEN_STATE_DIR.get_or_init(|| dir);
     }
-    let outcome = Service { config, wrapping, listen, tls, allowed_origins, metrics, drain: drain.0 }.run();
+    let drain = drain.map(|period| period.0);
+    let outcome =
+        Service { config, wrapping, listen, tls, allowed_origins, metrics, drain_delay, drain }.run();
     // With a full queue the guard would print a complaint to standard output, which belongs to MCP.
     if dropped.dropped_lines() > 0 {
         std::mem::forget(flush);

@@ -1,62 +1,38 @@
-//! How many calls come and go: counted for operators, limited for each principal, and stopped for a drain.
+//! How many calls come and go: counted and reported for operators, and limited for each principal.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
+pub(super) use crate::telemetry::Open;
 
-use super::{Authorization, Decided, Gateway, Outcome, Question, blocking};
+use super::{Authorization, Call, Decided, Gateway, Outcome, Question, Route};
+use crate::config::Config;
 use crate::decide::{Denial, DenialCode, Mandate, Stage};
 use crate::host;
+use crate::listen::Readiness;
+use crate::telemetry::{Decision, Metrics};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// Past this many principals, those who have their whole allowance again are forgotten.
 const PRUNE_AT: usize = 4096;
 const DRAIN_POLL: Duration = Duration::from_millis(20);
-
-type Labels<const N: usize> = [(&'static str, &'static str); N];
+/// How long a drain waits for a store that is away to take the last outcomes.
+const STORE_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Admission {
-    decisions: Family<Labels<2>, Counter>,
-    outcomes: Family<Labels<1>, Counter>,
-    decision_seconds: Histogram,
-    open: Gauge,
-    is_draining: AtomicBool,
+    metrics: Metrics,
     /// For each tenant and principal, when their allowance will be whole again.
     refilled_at: Mutex<HashMap<(String, String), Instant>>,
 }
 
-/// Counts a call as open until it is dropped.
-#[derive(Debug)]
-pub(super) struct Open(Gauge);
-
-impl Drop for Open {
-    fn drop(&mut self) {
-        self.0.dec();
-    }
-}
-
 impl Admission {
     pub(super) fn new() -> Self {
-        Self {
-            decisions: Family::default(),
-            outcomes: Family::default(),
-            decision_seconds: Histogram::new(exponential_buckets(0.000_1, 4.0, 10)),
-            open: Gauge::default(),
-            is_draining: AtomicBool::new(false),
-            refilled_at: Mutex::default(),
-        }
+        Self { metrics: Metrics::new(), refilled_at: Mutex::default() }
     }
 
     pub(super) fn open(&self) -> Open {
-        self.open.inc();
-        Open(self.open.clone())
+        self.metrics.open()
     }
 
     /// A minute's calls may come at once; after that they are let through evenly.
@@ -65,12 +41,6 @@ impl Admission {
         mandate: &Mandate,
         per_minute: Option<std::num::NonZeroU32>,
     ) -> Result<(), Denial> {
-        if self.is_draining.load(Ordering::SeqCst) {
-            return Err(Denial::new(
-                DenialCode::NotSent,
-                "this gateway is shutting down and sent nothing; call again",
-            ));
-        }
         let Some(per_minute) = per_minute else { return Ok(()) };
         let (now, mut refilled_at) = (Instant::now(), host::lock(&self.refilled_at));
         if refilled_at.len() > PRUNE_AT {
@@ -87,24 +57,23 @@ impl Admission {
         Ok(())
     }
 
-    /// Labels are our own few words, so no caller can make a new series.
     pub(super) fn count_decision(&self, decided: &Decided<Question, Authorization>, took: Duration) {
-        let (decision, stage) = match decided {
-            Decided::Deny(denial) => ("deny", denial.stage().name()),
-            Decided::Ask(_) => ("ask", Stage::Approval.name()),
-            Decided::Allow(Authorization::Decided(_)) => ("allow", ""),
-            Decided::Allow(Authorization::Passthrough(_) | Authorization::Trial(_)) => ("passthrough", ""),
+        let stage = match decided {
+            Decided::Deny(denial) => denial.stage().name(),
+            Decided::Ask(_) => Stage::Approval.name(),
+            Decided::Allow(_) => "",
         };
-        self.decisions.get_or_create(&[("decision", decision), ("stage", stage)]).inc();
-        self.decision_seconds.observe(took.as_secs_f64());
+        self.metrics.count_decision(decision_name(decided), stage);
+        self.metrics.time_decision(took);
     }
 
     /// A request whose token could not be accepted never becomes a call.
     pub(super) fn count_unauthenticated(&self, denial: &Denial) {
-        self.decisions.get_or_create(&[("decision", "deny"), ("stage", denial.stage().name())]).inc();
+        self.metrics.count_decision("deny", denial.stage().name());
+        tracing::info!(decision = "deny", rule = denial.code.name(), "token");
     }
 
-    pub(super) fn count_outcome(&self, outcome: &Outcome) {
+    pub(super) fn count_outcome(&self, call: &Call, outcome: &Outcome) {
         let name = match outcome {
             Outcome::Done(_) => "done",
             Outcome::Failed(_) => "error",
@@ -112,43 +81,71 @@ impl Admission {
             Outcome::Unknown(_) => "unknown",
             Outcome::HandedOver => "handed_over",
         };
-        self.outcomes.get_or_create(&[("outcome", name)]).inc();
+        self.metrics.count_outcome(name);
+        call.caller.report.iter().for_each(|report| report.note_outcome(name));
+    }
+}
+
+fn decision_name(decided: &Decided<Question, Authorization>) -> &'static str {
+    match decided {
+        Decided::Deny(_) => "deny",
+        Decided::Ask(_) => "ask",
+        Decided::Allow(Authorization::Decided(_)) => "allow",
+        Decided::Allow(Authorization::Passthrough(_) | Authorization::Trial(_)) => "passthrough",
+    }
+}
+
+impl Call {
+    /// Notes the decision for the call's log line and span. A refusal's reason may quote a value, so it is left out.
+    pub(super) fn report(
+        &self,
+        config: &Config,
+        mandate: Option<&Mandate>,
+        decided: &Decided<Question, Authorization>,
+        receipt: Option<i64>,
+    ) {
+        let Some(report) = &self.caller.report else { return };
+        let (server, tool) = (&self.server, &self.tool);
+        let denial = if let Decided::Deny(denial) = decided { Some(denial) } else { None };
+        denial.iter().for_each(|denial| report.note_rules(&denial.policies));
+        // The agent can call any name, and so could put a value in it.
+        let is_known = self.caller.names_known_tool
+            || config.rule(server, tool).is_some()
+            || config.route(server, tool) == Route::Passthrough;
+        report.note_decision(Decision {
+            principal: mandate.map(|mandate| mandate.principal.clone()),
+            tenant: mandate.map(|mandate| mandate.tenant.clone()),
+            tool: is_known.then(|| format!("{server}.{tool}")),
+            decision: decision_name(decided),
+            code: denial.map(|denial| denial.code.name()),
+            receipt,
+        });
     }
 }
 
 impl Gateway {
     /// In the OpenMetrics text format.
     pub(crate) fn metrics(&self) -> String {
-        let (admission, mut registry) = (&self.admission, Registry::with_prefix("intentplane"));
-        registry.register("decisions", "Calls by decision and refusing stage", admission.decisions.clone());
-        registry.register("outcomes", "What became of calls that were allowed", admission.outcomes.clone());
-        registry.register(
-            "decision_seconds",
-            "From a call's arrival to its decision",
-            admission.decision_seconds.clone(),
-        );
-        registry.register("open_calls", "Calls being decided, run or logged", admission.open.clone());
-        let mut text = String::new();
-        let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
-        text
+        self.admission.metrics.text()
     }
 
-    /// Says why new calls should go to another replica, if they should.
-    pub(crate) async fn readiness(&self) -> Result<(), &'static str> {
-        if self.admission.is_draining.load(Ordering::SeqCst) {
-            return Err("draining");
+    /// Calls can be served while the store answers.
+    pub(crate) fn readiness(self: &Arc<Self>) -> Readiness {
+        let gateway = Arc::clone(self);
+        Arc::new(move || {
+            let deployment = &gateway.loaded().deployment;
+            deployment.store.receipts().head(deployment.account(None)).is_ok()
+        })
+    }
+
+    /// Returns when the calls under way are settled, and their outcomes and events are in the store.
+    pub(crate) async fn settled(&self) {
+        while self.admission.metrics.open_calls() > 0 {
+            tokio::time::sleep(DRAIN_POLL).await;
         }
-        let deployment = self.loaded().deployment.clone();
-        blocking(move || deployment.store.receipts().head(deployment.account(None)))
-            .await
-            .map(drop)
-            .or(Err("the store does not answer"))
-    }
-
-    /// Turns new calls away, and returns when those under way are settled.
-    pub(crate) async fn drain(&self) {
-        self.admission.is_draining.store(true, Ordering::SeqCst);
-        while self.admission.open.get() > 0 {
+        let (receipts, deadline) =
+            (Arc::clone(&self.loaded().deployment.receipts), Instant::now() + STORE_WAIT);
+        while receipts.is_behind() && Instant::now() < deadline {
             tokio::time::sleep(DRAIN_POLL).await;
         }
     }

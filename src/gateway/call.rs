@@ -36,6 +36,10 @@ pub(crate) struct Caller {
     /// Set by a transport on which a reply can be lost.
     pub(crate) reply: Option<super::PendingReply>,
     pub(crate) via: Via,
+    /// Set by an adapter whose calls get a trace id and a log line.
+    pub(crate) report: Option<Arc<crate::telemetry::CallReport>>,
+    /// Whether the tool's name is one that its server lists, or a method of MCP.
+    pub(crate) names_known_tool: bool,
 }
 
 /// How a call reached the pipeline.

@@ -192,6 +192,7 @@ impl<'a> Live<'a> {
             principal: mandate.map(|mandate| mandate.principal.clone()),
             mandate: mandate.map(|mandate| mandate.id.clone()),
             tool_use_id: text::head(&self.context.call_id, 256).to_owned(),
+            trace_id: self.call.caller.report.as_ref().map(|report| report.trace_id()),
             trial: self.loaded.deployment.config.trial.then_some(true),
             values: DecisionValues { proposal: Some(self.proposal().clone()), ..DecisionValues::default() },
             ..DecisionReceipt::default()
@@ -246,7 +247,6 @@ impl<'a> Live<'a> {
         };
         let (tool, receipt) = (&self.context.tool_name, self.receipt);
         let stage = denial.map(|denial| denial.stage().name());
-        tracing::debug!(tool = %text::printable(tool), decision, stage, receipt, "decided");
         let body = json!({
             "tool_name": tool,
             "decision": decision,
@@ -398,6 +398,7 @@ impl State for Live<'_> {
             can_ask: caller.can_ask,
             dialog: caller.dialog,
             needs_yes: false,
+            report: caller.report.as_ref().map(Arc::downgrade),
             answer: self.answer.take(),
             locks: std::mem::take(&mut self.locks),
             signals: Signals::default(),
@@ -461,6 +462,12 @@ impl State for Live<'_> {
         };
         self.log_decision(&decided);
         let decided = self.trial_run(&decided).map_or(decided, Decided::Allow);
+        self.call.report(
+            &self.loaded.deployment.config,
+            self.mandate.as_deref().ok(),
+            &decided,
+            self.receipt,
+        );
         self.gateway.admission.count_decision(&decided, self.arrived.elapsed());
         decided
     }

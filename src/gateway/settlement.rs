@@ -57,7 +57,7 @@ impl SentCall<'_> {
         if let Some(pending) = call.caller.reply.as_ref().filter(|_| !matches!(outcome, Outcome::Done(_))) {
             pending.dismiss();
         }
-        gateway.admission.count_outcome(&outcome);
+        gateway.admission.count_outcome(call, &outcome);
         let mut secrets =
             reservation.as_ref().map(|reservation| reservation.resolved.secrets()).unwrap_or_default();
         if let Some(mut reservation) = reservation

@@ -37,6 +37,7 @@ pub(super) struct PendingCall {
     pub(super) dialog: Dialog,
     /// The client has skipped its own prompt, because we were going to ask.
     pub(super) needs_yes: bool,
+    pub(super) report: Option<std::sync::Weak<crate::telemetry::CallReport>>,
     pub(super) answer: Option<Answer>,
     pub(super) draft: DecisionReceipt,
     pub(super) judge: Judge,
@@ -155,7 +156,9 @@ impl PendingCall {
         }
         let snapshot =
             Snapshot { ledger: &ledger, signals: &self.signals, operation, approvals: &approvals, now_ms };
-        let ruling = match (self.judge)(&self.resolved, &snapshot) {
+        let ruling = match (self.judge)(&self.resolved, &snapshot)
+            .inspect(|verdict| self.report_rules(verdict))
+        {
             Err(denial) => return refuse(tx, draft, denial),
             Ok(Verdict::Allow(allowed)) if self.needs_yes && allowed.approval().is_none() => {
                 let reason = "the client skipped its prompt for a question of ours that is no longer needed, so \
@@ -174,6 +177,17 @@ impl PendingCall {
             Err(denial) => refuse(tx, draft, Denial { policies: ruling.policies, ..denial }),
             Ok(question) => Ok(Written::Question(question, record(tx, &draft.asked(&ruling))?)),
         }
+    }
+
+    fn report_rules(&self, verdict: &Verdict) {
+        let ruling = match verdict {
+            Verdict::Ask(ruling) => ruling,
+            Verdict::Allow(allowed) => allowed.ruling(),
+        };
+        self.report
+            .iter()
+            .filter_map(|report| report.upgrade())
+            .for_each(|it| it.note_rules(&ruling.policies));
     }
 
     /// Why the client's dialog cannot settle this call, if it cannot.

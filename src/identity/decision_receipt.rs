@@ -35,6 +35,8 @@ pub(crate) struct DecisionReceipt {
     pub(crate) principal: Option<String>,
     pub(crate) mandate: Option<String>,
     pub(crate) tool_use_id: String,
+    /// As in the call's log line and span.
+    pub(crate) trace_id: Option<String>,
     pub(crate) trial: Option<bool>,
     /// The hash that an approval covers.
     pub(crate) operation: Option<String>,

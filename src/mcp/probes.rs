@@ -1,4 +1,4 @@
-//! What operators' tools ask a gateway: `/metrics`, `/healthz` and `/readyz`.
+//! The port for operators' tools: `/metrics`, beside the listener's own `/healthz` and `/readyz`.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -7,32 +7,23 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 
 use crate::gateway::Gateway;
-use crate::listen::Listener;
+use crate::listen::{self, Listener};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) async fn serve(gateway: Arc<Gateway>, listener: Listener) {
     tracing::info!("metrics at {}/metrics", listener.url());
+    let listener = listener.with_probes(gateway.readiness()).open_until_exit();
     let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
-        let gateway = Arc::clone(&gateway);
-        async move { Ok::<_, Infallible>(answer(&gateway, request.uri().path()).await) }
+        let response = match request.uri().path() {
+            "/metrics" => {
+                let mut response = Response::new(gateway.metrics());
+                response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
+                response
+            }
+            _ => listen::plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
+        };
+        std::future::ready(Ok::<_, Infallible>(response))
     });
     listener.serve(service).await;
-}
-
-async fn answer(gateway: &Gateway, path: &str) -> Response<String> {
-    let plain = |status, text: &str| (status, "text/plain", format!("{text}\n"));
-    let (status, kind, body) = match path {
-        "/metrics" => (StatusCode::OK, OPEN_METRICS, gateway.metrics()),
-        "/healthz" => plain(StatusCode::OK, "ok"),
-        "/readyz" => match gateway.readiness().await {
-            Ok(()) => plain(StatusCode::OK, "ready"),
-            Err(cause) => plain(StatusCode::SERVICE_UNAVAILABLE, cause),
-        },
-        _ => plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
-    };
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
-    response
 }

@@ -15,10 +15,13 @@ use super::proxy::Proxy;
 use super::{clients, probes};
 use crate::config::{Config, Wrapping};
 use crate::deployment::Deployment;
-use crate::host;
 use crate::listen::{Listener, Tls};
+use crate::telemetry::Export;
+use crate::{drain, host};
 
 const STOP_SIGNALS: [Signal; 3] = [Signal::INT, Signal::TERM, Signal::HUP];
+/// How long a load balancer gets to notice that a gateway is no longer ready.
+const DRAIN_DELAY: Duration = Duration::from_secs(5);
 
 pub(crate) struct Service {
     pub(crate) config: PathBuf,
@@ -28,8 +31,10 @@ pub(crate) struct Service {
     pub(crate) tls: Tls,
     pub(crate) allowed_origins: Vec<String>,
     pub(crate) metrics: Option<SocketAddr>,
-    /// How long calls over HTTP may take to finish after a signal.
-    pub(crate) drain: Duration,
+    /// How long the port stays open after SIGTERM.
+    pub(crate) drain_delay: Option<Duration>,
+    /// How long calls may then take, if less than their own time-outs.
+    pub(crate) drain: Option<Duration>,
 }
 
 impl Service {
@@ -39,8 +44,11 @@ impl Service {
         let mut builder =
             if self.listen.is_some() { Builder::new_multi_thread() } else { Builder::new_current_thread() };
         let runtime = builder.enable_all().build().into_diagnostic()?;
+        // A wrapper's variables are its client's or its server's, and so is any collector that they name.
+        let export = self.wrapping.is_none().then(Export::start);
         let outcome = runtime.block_on(self.serve());
         runtime.shutdown_background();
+        export.into_iter().for_each(Export::finish);
         outcome
     }
 
@@ -70,7 +78,8 @@ impl Service {
         }
         tokio::spawn(gateway.clone().keep_anchoring());
         tokio::spawn(gateway.clone().keep_announcing());
-        let served = proxy.clone();
+        let (served, behind_proxy) = (proxy.clone(), self.tls.behind_proxy);
+        let listener = listener.map(|it| if behind_proxy { it.with_probes(gateway.readiness()) } else { it });
         // In a task of its own, so that each message wakes it alone and not the signals' futures too.
         let mut serving = tokio::spawn(async move {
             match listener {
@@ -83,16 +92,31 @@ impl Service {
         });
         let mut signalled =
             async || select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await.1;
-        tokio::select! {
-            _ = &mut serving => {}
-            which = signalled() => STOP_SIGNALS.get(which).into_iter().for_each(|signal| proxy.note_signal(*signal)),
-        }
+        let signal = tokio::select! {
+            _ = &mut serving => None,
+            which = signalled() => STOP_SIGNALS.get(which).copied(),
+        };
+        signal.into_iter().for_each(|signal| proxy.note_signal(signal));
         // A stdio client kills us within half a second, so there is nothing to wait for. A second signal ends the wait.
-        if self.listen.is_some() {
-            serving.abort();
-            tracing::info!("draining");
+        if self.listen.is_some() && signal.is_some() {
+            let is_probed = signal == Some(Signal::TERM) && (behind_proxy || self.metrics.is_some());
+            let delay = self.drain_delay.unwrap_or(if is_probed { DRAIN_DELAY } else { Duration::ZERO });
+            drain::begin();
+            tracing::info!("draining: the port closes in {} s, and open calls then finish", delay.as_secs());
+            let finished = async {
+                let _ = serving.await;
+                proxy.idle().await;
+                gateway.settled().await;
+            };
+            let drained = async {
+                tokio::time::sleep(delay).await;
+                drain::close();
+                tokio::time::timeout(self.drain.unwrap_or(Duration::MAX), finished).await
+            };
             tokio::select! {
-                _ = tokio::time::timeout(self.drain, gateway.drain()) => {}
+                in_time = drained => if in_time.is_err() {
+                    tracing::warn!("--drain has run out; the calls that are still open get an unknown outcome");
+                },
                 _ = signalled() => {}
             }
         }

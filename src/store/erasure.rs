@@ -11,8 +11,17 @@ use crate::identity::Receipt;
 /// How many events are held in memory while the log is searched.
 const PAGE: u32 = 256;
 /// The tables from which an erasure deletes values.
-const ERASED_TABLES: &[&str] =
-    &["receipts", "events", "result_bodies", "requests", "announcements", "created", "consumed", "sealed", "linked_accounts"];
+const ERASED_TABLES: &[&str] = &[
+    "receipts",
+    "events",
+    "result_bodies",
+    "requests",
+    "announcements",
+    "created",
+    "consumed",
+    "sealed",
+    "linked_accounts",
+];
 
 /// A text outside receipts and events that may be erased.
 pub(crate) struct StoredText {

@@ -37,6 +37,8 @@ pub(crate) struct ClientRequest {
     pub(crate) token: Option<String>,
     /// What that token stood for when the request arrived.
     pub(crate) mandate: Option<VerifiedMandate>,
+    /// The `traceparent` header that came with it.
+    pub(crate) traceparent: Option<String>,
     pub(crate) session: Arc<ClientSession>,
     pub(crate) sink: Sink,
     pub(crate) cancelled: CancellationToken,
@@ -92,6 +94,7 @@ impl ClientRequest {
             id: id.clone(),
             meta: about,
             token: None,
+            traceparent: None,
             mandate: None,
             session: session.clone(),
             sink: sink.clone(),

@@ -156,7 +156,7 @@ impl ClientSession {
             })
             .await
             .ok()?;
-        self.input_closed.run_until_cancelled(answer).await?.ok()
+        self.input_closed.run_until_cancelled(crate::drain::until_closing(answer)).await??.ok()
     }
 
     pub(super) fn is_asking(&self, id: &Id) -> bool {

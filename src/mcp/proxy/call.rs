@@ -8,11 +8,13 @@ use super::{Proxy, approval};
 use crate::config::Person;
 use crate::confinement::urls_in;
 use crate::decide::{Denial, DenialCode};
+use crate::drain;
 use crate::gateway::{Authorization, Body, Call, Caller, Decided, NoReply, Outcome, PendingReply, Route};
 use crate::mcp::clients::ClientRequest;
 use crate::mcp::servers::{Failure, LINK_TOOL, STATUS_TOOL, Server, Tool};
 use crate::mcp::wire::version::Lifecycle;
 use crate::mcp::wire::{self, Object, Reply, code};
+use crate::telemetry::{CallReport, TRACEPARENT};
 
 impl Proxy {
     pub(super) async fn call_tool(self: &Arc<Self>, request: &mut ClientRequest) -> Reply {
@@ -40,9 +42,10 @@ impl Proxy {
         };
         let (server, tool) = target.map_or((None, name), |(server, tool)| (Some(server), tool));
         let server_name = server.as_deref().map_or("", Server::name).to_owned();
+        let names_known_tool = server.as_ref().is_some_and(|server| server.lists(&tool));
         let mut call = Call {
             arguments: request.take_arguments().map_err(Arc::new),
-            caller: caller(request),
+            caller: Caller { names_known_tool, ..caller(request) },
             schema: None,
             definition: None,
             server: server_name,
@@ -132,6 +135,16 @@ impl Proxy {
                 }
                 Decided::Ask(question) => answer = Some(Box::pin(self.ask(request, question)).await),
             }
+            // The question was cut off, which says nothing about this client or the person's wish.
+            if drain::is_closing()
+                && answer.as_ref().is_some_and(|it| it.reply == crate::gateway::Reply::Unanswered)
+            {
+                let denial = Denial::new(
+                    DenialCode::NotSent,
+                    "this gateway is shutting down and sent nothing; call again",
+                );
+                return Ok(refusal(self.gateway.refuse(&call, denial).await));
+            }
         }
     }
 
@@ -217,8 +230,16 @@ pub(super) fn invalid(message: &str) -> Object {
     wire::error(code::INVALID_PARAMS, message)
 }
 
-pub(super) fn caller(request: &ClientRequest) -> Caller {
+/// Starts the call's span. If that is exported, it takes the place of the client's as the server's parent.
+pub(super) fn caller(request: &mut ClientRequest) -> Caller {
+    let in_meta: Option<String> = request.meta.get(TRACEPARENT);
+    let report = CallReport::start(&request.method, [in_meta.as_deref(), request.traceparent.as_deref()]);
+    if let Some(own) = report.traceparent() {
+        request.meta.set(TRACEPARENT, own);
+    }
     Caller {
+        report: Some(Arc::new(report)),
+        names_known_tool: matches!(request.method.as_str(), "resources/read" | "prompts/get"),
         token: request.token.clone(),
         call_id: request.meta.get("claudecode/toolUseId").or_else(|| request.meta.get("callId")),
         session_id: request.meta.get("sessionId"),

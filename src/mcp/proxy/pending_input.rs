@@ -60,8 +60,8 @@ impl PendingInputs {
         let (task, again) = oneshot::channel();
         lock(&self.0).insert(state.clone(), WaitingCall { key: RequestKey::of(request), task });
         request.respond(Ok(input_required(inputs, &state))).await;
-        let again =
-            request.session.input_closed.run_until_cancelled(tokio::time::timeout(time_limit, again)).await;
+        let again = crate::drain::until_closing(tokio::time::timeout(time_limit, again));
+        let again = request.session.input_closed.run_until_cancelled(again).await.flatten();
         lock(&self.0).remove(&state);
         *request = again?.ok()?.ok()?;
         Some(request.params.get("inputResponses").unwrap_or_default())

@@ -121,6 +121,11 @@ impl Server {
         }
     }
 
+    /// Whether it has listed a tool of this name.
+    pub(crate) fn lists(&self, tool: &str) -> bool {
+        self.state.borrow().offer.pinned(tool).is_some()
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.config.name
     }

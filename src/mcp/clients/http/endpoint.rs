@@ -19,6 +19,7 @@ use crate::mcp::clients::{ClientRequest, ClientSession, Sink};
 use crate::mcp::wire::memory::{FREE_COST, Reservation};
 use crate::mcp::wire::version::{self, Lifecycle, meta};
 use crate::mcp::wire::{self, Id, MAX_MESSAGE_BYTES, Malformed, Message, Object, code, headers};
+use crate::telemetry::TRACEPARENT;
 
 /// How long a client may take to send a request's body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(120);
@@ -123,15 +124,16 @@ impl Endpoint {
         Ok(Authorized { mandate, headers, token })
     }
 
-    /// Returns once the caller's mandate has expired or been revoked.
+    /// Returns once the caller's mandate has expired or been revoked, or a drain ends all streams.
     fn mandate_ended(&self, caller: &Authorized) -> impl Future<Output = ()> + use<> {
         let (gateway, token) = (self.proxy.gateway(), caller.token.clone());
-        async move {
+        let ended = async move {
             sleep(RECHECK).await;
             while gateway.authenticate(&token).await.is_ok() {
                 sleep(RECHECK).await;
             }
-        }
+        };
+        async { crate::drain::until_closing(ended).await.unwrap_or(()) }
     }
 
     fn session(&self, caller: &Authorized) -> Result<Arc<ClientSession>, Box<Response>> {
@@ -169,6 +171,7 @@ impl Endpoint {
                     .map_err(|error| bad(Some(&id), error))?;
                 request.token = Some(caller.token.clone());
                 request.mandate = Some(caller.mandate.clone());
+                request.traceparent = caller.header(&HeaderName::from_static(TRACEPARENT)).map(str::to_owned);
                 // Only for a stateless client does hanging up cancel a request.
                 let guard =
                     (lifecycle == Lifecycle::Stateless).then(|| request.cancelled.clone().drop_guard());
