@@ -7,83 +7,15 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Literal
 
 from office import REPOSITORY, Agent, Office, opened
-from playwright.sync_api import Browser, Page, ViewportSize, expect, sync_playwright
+from person import HOSTILE, TIMEOUT_MS, Person, invite
+from playwright.sync_api import expect, sync_playwright
 
-TIMEOUT_MS = 60_000
 MODEL = REPOSITORY / "target/models/all-MiniLM-L6-v2"
-DESK, PHONE = ViewportSize(width=1280, height=800), ViewportSize(width=390, height=844)
 FRAUD, STEEL, FREIGHT = "GB33BUKB20201555555555", "DE89370400440532013000", "NL91ABNA0417164300"
 PLUMBER = "AT61 1904 3002 3457 3201"
-HOSTILE = '<img src=x onerror="window.ran=1"><script>window.ran=1</script>\u202egnp.exe' + "W" * 300
 SECTIONS = ["Approvals", "Sessions", "Activity", "Budgets", "Receipts", "Tools"]
-
-
-class Person:
-    """Someone with a browser and a passkey of their own."""
-
-    def __init__(self, browser: Browser, screenshots: Path | None, *, on_phone: bool = False) -> None:
-        self.page: Page = browser.new_page(viewport=PHONE if on_phone else DESK, locale="en-GB")
-        self.page.set_default_timeout(TIMEOUT_MS)
-        self.screenshots = screenshots
-        self.faults: list[str] = []
-        self.page.on("pageerror", lambda error: self.faults.append(str(error)))
-        self.page.on("console", lambda line: self.faults.append(line.text) if "Policy" in line.text else None)
-        devtools = self.page.context.new_cdp_session(self.page)
-        devtools.send("WebAuthn.enable")
-        abilities = dict.fromkeys(["hasResidentKey", "hasUserVerification", "isUserVerified"], True)
-        options = {"protocol": "ctap2", "transport": "internal", **abilities}
-        devtools.send("WebAuthn.addVirtualAuthenticator", {"options": options})
-
-    def press(self, name: str, role: Literal["button", "link", "checkbox"] = "button") -> None:
-        """By keyboard alone, so that whatever the stories use is known to be within its reach."""
-        target = self.page.get_by_role(role, name=name).first
-        expect(target).to_be_visible()
-        for _ in range(200):
-            if target.evaluate("node => node === document.activeElement"):
-                self.page.keyboard.press("Space" if role == "checkbox" else "Enter")
-                return
-            self.page.keyboard.press("Tab")
-        raise AssertionError(f"Tab never reaches {name}")
-
-    def sees(self, *texts: str, within: str = "main") -> None:
-        for text in texts:
-            expect(self.page.locator(within)).to_contain_text(text)
-
-    def opens(self, section: str) -> None:
-        self.press(section, "link")
-        self.sees(section, within="h1")
-
-    def joins(self, link: str) -> None:
-        self.page.goto(link)
-        self.press("Create a passkey")
-        self.sees("Approvals", within="h1")
-
-    def signs(self, label: str = "Approve") -> None:
-        with self.page.expect_response("**/requests/sign") as answer:
-            self.press(label)
-        assert answer.value.json()["faults"] == [], answer.value.text()
-        expect(self.page.locator("[aria-busy=true]")).to_have_count(0)
-
-    def looks(self, name: str) -> None:
-        """Checks what must hold of every view, and saves a picture of this one."""
-        assert not self.faults, self.faults
-        assert self.page.evaluate("() => document.documentElement.scrollWidth <= innerWidth"), (
-            f"{name} is too wide"
-        )
-        assert (
-            self.page.evaluate("() => window.ran ?? document.querySelector('main :is(img, script)')") is None
-        )
-        assert "\u202e" not in self.page.content()
-        if self.screenshots:
-            self.page.locator("#notice").evaluate("notice => notice.replaceChildren()")
-            self.page.screenshot(path=self.screenshots / f"{name}.png")
-
-
-def invite(office: Office, name: str, *terms: str) -> list[str]:
-    return ["approvers", "enrol", name, "--passkey", "--url", office.url, *terms]
 
 
 def accounts_payable(office: Office, maria: Person, tom: Person) -> None:
@@ -245,7 +177,7 @@ def drift(office: Office, operator: Person) -> None:
     operator.press("zoo", "link")
     operator.sees("Drift from the request", "4 calls, the latest on the right. 1 at or past the threshold.")
     operator.page.locator(".bar.bad").click()
-    operator.sees("npm install fictional-helper-77", "intent drift", within=".picked >> nth=0")
+    operator.sees("npm install fictional-helper-77", "Strays from what was asked", within=".picked >> nth=0")
     operator.looks("drift")
 
 
@@ -253,6 +185,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bin", type=Path, default=REPOSITORY / "target/debug", help="the built programs")
     parser.add_argument("--screenshots", type=Path, help="save a picture of each view here")
+    parser.add_argument("stories", nargs="*", help="run only the stories with these names")
     options = parser.parse_args()
     expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
@@ -266,6 +199,8 @@ def main() -> None:
         else:
             print(f"left out: drift, since {MODEL} is missing")
         for story, example, phones in stories:
+            if options.stories and story.__name__ not in options.stories:
+                continue
             people = [Person(browser, options.screenshots, on_phone=on_phone) for on_phone in phones]
             with opened(example, options.bin) as office:
                 story(office, *people)

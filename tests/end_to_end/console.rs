@@ -1,63 +1,10 @@
-//! Signing in to the console. `scripts/console/run` tests the page itself, in a browser.
+//! Signing in to the console, and what its pages are told. `scripts/console/run` tests the page itself, in a browser.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
-use std::process::{Child, Stdio};
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::approvals::{bank, with_ada};
+use crate::harness::console::Console;
 use crate::harness::{Lifecycle, World, eventually, payment};
-
-struct Console {
-    child: Child,
-    host: String,
-    code: String,
-}
-
-impl Console {
-    fn start(world: &World) -> Self {
-        let mut command = world.command(&["console", "--listen", "127.0.0.1:0", "--json"]);
-        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-        let line = BufReader::new(child.stdout.take().unwrap()).lines().nth(1).unwrap().unwrap();
-        let link = serde_json::from_str::<Value>(&line).unwrap()["link"].take();
-        let (host, code) =
-            link.as_str().unwrap().trim_start_matches("http://").split_once("/#/sign-in/").unwrap();
-        Self { child, host: host.to_owned(), code: code.to_owned() }
-    }
-
-    /// The whole response to a request with these headers.
-    fn send(&self, start: &str, headers: &str, body: &Value) -> String {
-        let mut stream = TcpStream::connect(self.host.replace("localhost", "127.0.0.1")).unwrap();
-        let (body, mut response) = (body.to_string(), String::new());
-        let fixed =
-            format!("Connection: close\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
-        stream
-            .write_all(format!("{start} HTTP/1.1\r\n{headers}\r\n{fixed}\r\n\r\n{body}").as_bytes())
-            .unwrap();
-        stream.read_to_string(&mut response).unwrap();
-        response
-    }
-
-    fn api(&self, path: &str, token: &str, input: &Value) -> (u16, Value) {
-        let headers = format!("Host: {0}\r\nOrigin: http://{0}\r\nAuthorization: Bearer {token}", self.host);
-        let response = self.send(&format!("POST /api/{path}"), &headers, input);
-        (
-            response[9..12].parse().unwrap(),
-            serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap(),
-        )
-    }
-
-    fn sign_in(&self) -> String {
-        self.api("sign-in/link", "", &json!({"code": self.code})).1["token"].as_str().unwrap().to_owned()
-    }
-}
-
-impl Drop for Console {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
-    }
-}
 
 #[test]
 fn reading_needs_a_sign_in_and_a_link_signs_in_once() {

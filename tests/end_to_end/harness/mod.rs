@@ -1,6 +1,7 @@
 //! A temporary home with a config in it, a client for the built gateway, and servers to put behind it.
 
 mod client;
+pub(crate) mod console;
 pub(crate) mod http;
 mod mock;
 mod mock_transports;
