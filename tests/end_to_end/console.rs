@@ -1,5 +1,9 @@
 //! Signing in to the console, and what its pages are told. `scripts/console/run` tests the page itself, in a browser.
 
+mod requests;
+mod sessions;
+mod tools;
+
 use serde_json::json;
 
 use crate::approvals::{bank, with_ada};

@@ -45,8 +45,11 @@ impl Console {
     pub(crate) fn send(&self, start: &str, headers: &str, body: &Value) -> String {
         let mut stream = TcpStream::connect(self.host.replace("localhost", "127.0.0.1")).unwrap();
         let (body, mut response) = (body.to_string(), String::new());
-        let fixed = format!("Connection: close\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
-        stream.write_all(format!("{start} HTTP/1.1\r\n{headers}\r\n{fixed}\r\n\r\n{body}").as_bytes()).unwrap();
+        let fixed =
+            format!("Connection: close\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
+        stream
+            .write_all(format!("{start} HTTP/1.1\r\n{headers}\r\n{fixed}\r\n\r\n{body}").as_bytes())
+            .unwrap();
         stream.read_to_string(&mut response).unwrap();
         response
     }
@@ -81,7 +84,8 @@ impl Console {
     /// Enrols a passkey. `flags` are those of `approvers enrol`, with whatever signs it.
     pub(crate) fn approver(&self, world: &World, name: &str, flags: &[&str]) -> Visitor<'_> {
         let url = format!("http://{}", self.host);
-        let invited = world.run(&[&["approvers", "enrol", name, "--passkey", "--json", "--url", &url], flags].concat());
+        let invited =
+            world.run(&[&["approvers", "enrol", name, "--passkey", "--json", "--url", &url], flags].concat());
         let invited: Value = serde_json::from_str(&invited).unwrap();
         let code = invited["link"].as_str().unwrap().rsplit('/').next().unwrap();
         let key = SigningKey::from_bytes(&Sha256::digest(name).into());
@@ -92,7 +96,8 @@ impl Console {
             "authenticator_data": BASE64.encode(authenticator_data()),
             "client_data": BASE64.encode(self.client_data("webauthn.create", &Sha256::digest(code))),
         });
-        let (_, reply) = self.api("invitation/accept", "", &json!({"code": code, "registration": registration}));
+        let (_, reply) =
+            self.api("invitation/accept", "", &json!({"code": code, "registration": registration}));
         let token = reply["token"].as_str().unwrap_or_else(|| panic!("{reply}")).to_owned();
         Visitor { console: self, token, passkey: Some(key) }
     }
@@ -152,7 +157,10 @@ impl Visitor<'_> {
         let view = &self.ask("request", json!({"id": id, "brief": true}))["card"]["view"];
         let grant = grant.or(view["grant"].as_str());
         let asked = self.ask("requests/prepare", json!([{"id": id, "hash": view["hash"], "grant": grant}]));
-        assert_eq!(self.ask("requests/sign", self.answer(&asked).unwrap()), json!({"signed": 1, "faults": []}));
+        assert_eq!(
+            self.ask("requests/sign", self.answer(&asked).unwrap()),
+            json!({"signed": 1, "faults": []})
+        );
     }
 
     /// The first half of an act that loosens: what the person is shown. Nothing has happened yet.
@@ -163,8 +171,10 @@ impl Visitor<'_> {
     /// The second half, for what was shown.
     pub(crate) fn confirm(&self, path: &str, input: &Value, shown: &Value) -> Result<Value, String> {
         let view = &shown["view"];
-        let confirmed = json!({"id": view["id"], "hash": view["hash"], "answer": self.answer(&shown["passkey"])});
-        self.try_ask(path, json!({"input": input, "confirmed": confirmed})).map(|mut reply| reply["done"].take())
+        let confirmed =
+            json!({"id": view["id"], "hash": view["hash"], "answer": self.answer(&shown["passkey"])});
+        self.try_ask(path, json!({"input": input, "confirmed": confirmed}))
+            .map(|mut reply| reply["done"].take())
     }
 
     pub(crate) fn loosen(&self, path: &str, input: Value) -> Result<Value, String> {

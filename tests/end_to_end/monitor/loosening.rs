@@ -28,3 +28,13 @@ fn both_spellings_of_a_loosening_command_are_blocked_and_the_other_commands_are_
         }
     }
 }
+
+/// Whoever starts the console gets its link, which loosens while nobody is enrolled.
+#[test]
+fn starting_the_console_counts_as_loosening() {
+    let rig = Rig::running("--mode warn --only proxy");
+    for command in ["intentplane console --json > link.txt &", "intentplane approvals lift 0123"] {
+        assert!(rig.attempt("s", command).is_some(), "{command}");
+    }
+    assert_eq!(rig.attempt("s", "intentplane console --help"), None);
+}
