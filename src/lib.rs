@@ -65,6 +65,10 @@ mod approvals;
 
 mod gateway;
 
+mod search;
+
+mod interruptions;
+
 mod mcp;
 
 mod hook;

@@ -45,8 +45,9 @@ def check_signature(record, message):
 
 trust(sys.argv[2])
 with open(sys.argv[1], encoding="utf-8", newline="\n") as bundle:
-    checkpoint, *lines = (json.loads(line, parse_int=Number, parse_float=Number) for line in bundle)
+    first, *lines = (json.loads(line, parse_int=Number, parse_float=Number) for line in bundle)
 
+is_selection = "selection" in first
 receipts = [line for line in lines if "old_key" not in line]
 for succession in (line for line in lines if "old_key" in line):
     if old := keys.get(key_id(succession["old_key"])):
@@ -68,7 +69,10 @@ for receipt in receipts:
         without_values.add(seq)
     if data["kind"] == "erasure":
         without_values -= set(map(int, data["erased"]))
-    if data["kind"] == "adoption":
+    if is_selection:
+        owners = [(record["deployment"], record["tenant"]) for record in (data, first)]
+        require(owners[0] == owners[1], f"receipt {seq} is of another chain")
+    elif data["kind"] == "adoption":
         require(data.get("resumes") == last_hash, f"receipt {seq} resumes another chain")
     else:
         require((seq, receipt["prev"]) == (last_seq + 1, last_hash or "0" * 64), f"a gap before {seq}")
@@ -76,8 +80,15 @@ for receipt in receipts:
         trust(data["next_key"])
     last_seq, last_hash = seq, receipt["hash"]
 
+signed = canonical({name: value for name, value in first.items() if name != "sig"})
+if is_selection:
+    check_signature(first, f"intentplane selection v1\n{signed}")
+    hashes = "".join(f"{receipt['hash']}\n" for receipt in receipts)
+    is_as_exported = first["digest"] == hashlib.sha256(hashes.encode()).hexdigest()
+    require(is_as_exported, "these are not the receipts that were exported")
+    without_values -= set(map(int, first["without_values"]))
+else:
+    check_signature(first, f"intentplane checkpoint v1\n{signed}")
+    require(first["hash"] == last_hash, "the chain does not end at its checkpoint")
 require(not without_values, f"receipts {without_values} lost their values with no erasure receipt")
-signed = {name: value for name, value in checkpoint.items() if name != "sig"}
-check_signature(checkpoint, f"intentplane checkpoint v1\n{canonical(signed)}")
-require(checkpoint["hash"] == last_hash, "the chain does not end at its checkpoint")
-print(f"{len(receipts)} receipts verify")
+print(f"{len(receipts)} receipts verify" + (", as a selection and not a whole chain" if is_selection else ""))

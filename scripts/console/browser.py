@@ -77,7 +77,7 @@ def accounts_payable(office: Office, maria: Person, tom: Person) -> None:
         {"invoice": "INV-2210", "iban": FREIGHT, "amount": "3150.00", "currency": "EUR"},
         {"invoice": "INV-1043", "iban": STEEL, "amount": "18500.00", "currency": "EUR"},
     ]
-    for payment, amount in zip(run, ["3150 EUR", "18500 EUR"], strict=True):
+    for payment, amount in zip(run, ["3,150.00 EUR", "18,500.00 EUR"], strict=True):
         agent.file("pay_invoice", **payment)
         maria.press(amount, "checkbox")
     maria.sees("invoice.amount18500invoice")

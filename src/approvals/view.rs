@@ -203,6 +203,9 @@ pub(super) fn title(request: &crate::identity::Request) -> String {
         Subject::Call(call) => {
             let amount = call.amount.iter().chain(call.amount.as_ref().and(call.currency.as_ref()));
             let amount: String = amount.map(|word| format!(" {}", crate::text::head(word, 32))).collect();
+            let amount = call
+                .money()
+                .map_or(amount, |money| format!(" {}", crate::text::head(&money.to_string(), 64)));
             let needs = if request.level == Level::FourEyes { "Second approval" } else { "Approve" };
             format!("{needs}: {}{}{amount}", call.action, if amount.is_empty() { "" } else { "," })
         }

@@ -7,7 +7,9 @@ mod group_commit;
 mod mirror;
 mod mirror_verification;
 mod receipt_writer;
+mod recheck;
 mod rotation;
+mod spreadsheet;
 mod stored_chain;
 mod verification;
 
@@ -15,7 +17,9 @@ pub(crate) use erasure::{Criteria, Erasure};
 pub(crate) use group_commit::Change;
 pub(crate) use mirror_verification::verify_file;
 pub(crate) use receipt_writer::{ReceiptWriter, Transaction};
+pub(crate) use recheck::{Recheck, UNREADABLE};
 pub(crate) use rotation::rotate_key;
+pub(crate) use spreadsheet::Spreadsheet;
 pub(crate) use stored_chain::{StoredChain, verify_store};
 pub(crate) use verification::{ChainSource, VerifiedChain, verify};
 

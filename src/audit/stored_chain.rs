@@ -29,9 +29,7 @@ impl StoredChain {
     pub(crate) fn write_bundle(&self, mut output: impl Write) -> Result<(), AuditError> {
         let checkpoint = self.checkpoint()?;
         writeln!(output, "{}", serde_json::to_string(&checkpoint)?)?;
-        for succession in Keys::open(&self.dir)?.lineage(&self.dir)?.1 {
-            writeln!(output, "{}", serde_json::to_string(&succession)?)?;
-        }
+        self.write_successions(&mut output)?;
         self.store.receipts().for_each(self.account(), i64::MIN, |receipt| {
             if receipt.seq <= checkpoint.seq {
                 writeln!(output, "{}", serde_json::to_string(&receipt)?)?;
@@ -39,6 +37,13 @@ impl StoredChain {
             Ok::<_, AuditError>(())
         })?;
         Ok(output.flush()?)
+    }
+
+    pub(crate) fn write_successions(&self, mut output: impl Write) -> Result<(), AuditError> {
+        for succession in Keys::open(&self.dir)?.lineage(&self.dir)?.1 {
+            writeln!(output, "{}", serde_json::to_string(&succession)?)?;
+        }
+        Ok(())
     }
 
     pub(super) fn push_into(&self, chain: &mut Chain) -> Result<(), AuditError> {

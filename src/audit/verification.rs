@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::anchors::read_checkpoints;
 use super::{AuditError, StoredChain, verify_file};
-use crate::identity::{Chain, Head, PublicKey};
+use crate::identity::{Chain, Head, PublicKey, Selection};
 use crate::text::printable;
 
 pub(crate) enum ChainSource<'a> {
@@ -26,6 +26,9 @@ pub(crate) enum ChainSource<'a> {
 #[derive(Serialize)]
 pub(crate) struct VerifiedChain {
     ok: bool,
+    /// False for a selection, whose receipts are genuine but have others between them.
+    is_whole_chain: bool,
+    pub(crate) selection: Option<Selection>,
     pub(crate) receipts: u64,
     pub(crate) deployment: String,
     pub(crate) tenant: String,
@@ -80,10 +83,12 @@ pub(crate) fn verify(
     let [deployment, tenant] = chain.owner.unwrap_or_default();
     Ok(VerifiedChain {
         ok: true,
+        is_whole_chain: chain.selection.is_none() && !chain.began_elsewhere,
+        head: chain.head.filter(|_| chain.selection.is_none()),
+        selection: chain.selection,
         receipts: chain.count,
         deployment,
         tenant,
-        head: chain.head,
         anchored_to,
         damaged_checkpoint_lines,
         erased: chain.erased,

@@ -26,6 +26,16 @@ pub(super) fn deployment_as(
     record(&ApprovalQueue::of(deployment), signer, &deployment.config.mandate.tenant, act, &details)
 }
 
+/// For an act whose details hold a tenant's values. Its receipt goes into that tenant's chain.
+pub(super) fn for_tenant(
+    deployment: &Deployment,
+    tenant: &str,
+    act: &str,
+    details: Value,
+) -> miette::Result<()> {
+    record(&ApprovalQueue::of(deployment), &Signer::from_environment(), tenant, act, &details)
+}
+
 pub(super) fn monitor(store_dir: &Path, act: &str, details: Value) -> miette::Result<()> {
     record(&ApprovalQueue::of_machine(store_dir)?, &Signer::from_environment(), DEFAULT_TENANT, act, &details)
 }

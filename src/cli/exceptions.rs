@@ -5,13 +5,14 @@ use std::path::Path;
 use miette::{IntoDiagnostic, bail, ensure, miette};
 use serde_json::{Value, json};
 use toml_edit::visit_mut::{self, VisitMut};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike};
+use toml_edit::{Array, DocumentMut, Item, TableLike};
 
 use super::authorize;
 use super::signer::Signer;
 use crate::config::{Config, Document, Pack};
 use crate::deployment::Deployment;
 use crate::identity::{DecisionReceipt, Remedy};
+use crate::interruptions::exception_table;
 use crate::{atomic_file, gateway, project};
 
 /// Both return what they did, for the person.
@@ -30,13 +31,7 @@ pub(super) fn allow_call(deployment: &Deployment, seq: i64, any_values: bool) ->
     if deployment.config.exceptions.contains(&exception) {
         return Ok("The config has this exception already.".to_owned());
     }
-    let mut entry = Table::new();
-    entry.insert("tool", toml_edit::value(&exception.tool));
-    entry.insert("rules", toml_edit::value(Array::from_iter(&exception.rules)));
-    if let Some(params) = &exception.params {
-        let params = params.iter().map(|(name, values)| (name, Array::from_iter(values)));
-        entry.insert("params", toml_edit::value(InlineTable::from_iter(params)));
-    }
+    let entry = exception_table(&exception);
     let lines: Vec<_> =
         entry.to_string().lines().map(|line| crate::text::printable(line).into_owned()).collect();
     edit(deployment, "allow call", json!(exception), |config| {

@@ -31,7 +31,6 @@ mod serve;
 mod settle;
 mod signatures;
 mod signer;
-mod spreadsheet;
 mod status;
 mod store;
 mod tools;

@@ -10,12 +10,12 @@ use serde_json::json;
 use super::authorize::{self, DEFAULT_TENANT, MONITOR};
 use super::main::Target;
 use super::output;
-use super::spreadsheet::Spreadsheet;
-use crate::audit::{self, AuditError, ChainSource, Criteria, Erasure, StoredChain, VerifiedChain};
+use crate::audit::{self, ChainSource, Criteria, Erasure, StoredChain, VerifiedChain};
 use crate::config::Period;
 use crate::host;
-use crate::identity::{Keys, PublicKey, Receipt};
+use crate::identity::{Keys, PublicKey, Receipt, Selection};
 use crate::json::Json;
+use crate::search::{Filter, Query, Receipts};
 use crate::store::Store;
 use crate::text::{excerpt, printable, timestamp};
 
@@ -127,7 +127,7 @@ pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
             }
             outcome => outcome,
         },
-        Command::Export => export(&open(options)?),
+        Command::Export => export(options),
         Command::Checkpoint => output::json(&open(options)?.checkpoint()?).map(|()| ExitCode::SUCCESS),
         Command::Bundle => {
             open(options)?.write_bundle(std::io::BufWriter::new(std::io::stdout().lock()))?;
@@ -152,12 +152,10 @@ fn list(chain: &StoredChain, limit: u32, target: &Target) -> miette::Result<Exit
     receipts.iter().rev().try_fold(ExitCode::SUCCESS, |_, receipt| target.print(receipt, summary(receipt)))
 }
 
-fn export(chain: &StoredChain) -> miette::Result<ExitCode> {
-    let mut sheet = Spreadsheet::begin(std::io::stdout().lock()).into_diagnostic()?;
-    chain.store.receipts().for_each(chain.account(), i64::MIN, |receipt| {
-        sheet.add(&receipt).map_err(|error| AuditError::Io(error.into()))
-    })?;
-    sheet.finish().map(|()| ExitCode::SUCCESS).into_diagnostic()
+fn export(options: &Options) -> miette::Result<ExitCode> {
+    let deployment = (!options.monitor).then(|| options.target.open()).transpose()?;
+    let receipts = Receipts { chain: &open(options)?, deployment: deployment.as_ref() };
+    receipts.write_csv(&Query::new(Filter::default())?, std::io::stdout().lock()).map(|_| ExitCode::SUCCESS)
 }
 
 fn summary(receipt: &Receipt) -> String {
@@ -196,7 +194,10 @@ fn verify(request: &Verify, options: &Options) -> miette::Result<ExitCode> {
 }
 
 fn describe(chain: &VerifiedChain, request: &Verify) -> Vec<String> {
-    let mut lines = vec![format!("{} receipts verify.", chain.receipts)];
+    let mut lines = match &chain.selection {
+        Some(selection) => describe_selection(selection, chain.receipts),
+        None => vec![format!("{} receipts verify.", chain.receipts)],
+    };
     if chain.receipts > 0 && (request.file.is_some() || request.bundle.is_some()) {
         let (tenant, deployment) = (printable(&chain.tenant), printable(&chain.deployment));
         lines.push(format!("They are those of the tenant {tenant} in {deployment}."));
@@ -237,6 +238,27 @@ fn describe(chain: &VerifiedChain, request: &Verify) -> Vec<String> {
         lines.push(
             "Only a checkpoint (--checkpoint) proves that no receipts were cut off the end.".to_owned(),
         );
+    }
+    lines
+}
+
+fn describe_selection(selection: &Selection, receipts: u64) -> Vec<String> {
+    let mut lines = vec![
+        format!("This is a selection, not a whole chain: {receipts} of the receipts up to {}.", selection.last_seq),
+        format!(
+            "It was exported at {}, from the search {}.",
+            timestamp(selection.ts.saturating_mul(1000)),
+            excerpt(&selection.selection.to_string(), 300)
+        ),
+        "Each is genuine and unchanged, and none was added or removed since the export.".to_owned(),
+        "It does not prove that the chain is sound, or that no other receipt fits the search. A whole bundle does."
+            .to_owned(),
+    ];
+    if !selection.without_values.is_empty() {
+        lines.push(format!(
+            "{} of them had no values any more at the export.",
+            selection.without_values.len()
+        ));
     }
     lines
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::authorize;
 use super::main::Target;
 use crate::gateway::OpenCall;
-use crate::text::{printable, timestamp};
+use crate::text::timestamp;
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -48,11 +48,7 @@ pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
     };
     if options.ended {
         let order = deployment.standing_order(id)?;
-        authorize::deployment(
-            &deployment,
-            "settle",
-            json!({"call": id, "ended": true, "about": summary(&order)}),
-        )?;
+        authorize::for_tenant(&deployment, &order.record.tenant, "settle", order.details(("ended", true)))?;
         deployment.end_standing_order(&order.record)?;
         return target
             .print(&json!({"call": id, "ended": true}), "Ended: no further payments of it are counted.");
@@ -61,25 +57,19 @@ pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
     if !happened && !options.did_not_happen {
         bail!("give the outcome: --happened or --did-not-happen");
     }
-    authorize::deployment(
-        &deployment,
-        "settle",
-        json!({"call": id, "happened": happened, "about": summary(&call)}),
-    )?;
-    deployment.settle_by_hand(&call.record, happened)?;
+    deployment.settle_call(&call, happened, |tenant, details| {
+        authorize::for_tenant(&deployment, tenant, "settle", details)
+    })?;
     let text = if happened { "Settled: it stays charged." } else { "Settled: it is refunded." };
     target.print(&json!({"call": id, "happened": happened}), text)
-}
-
-fn summary(call: &OpenCall) -> String {
-    let amount = call.amount.as_ref().map(|amount| format!(", {amount}"));
-    printable(&format!("{}{}", call.record.action, amount.unwrap_or_default())).into_owned()
 }
 
 fn list(target: &Target, calls: &[OpenCall], advice: &str, if_none: &str) -> miette::Result<ExitCode> {
     let line = |call: &OpenCall| {
         let (record, time) = (&call.record, timestamp(call.record.time_ms));
-        format!("{}  {time}  {}  receipt {}\n", record.id, summary(call), record.receipt)
+        let arguments: String =
+            call.arguments.iter().map(|(name, value)| format!("  > {name} = {value}\n")).collect();
+        format!("{}  {time}  {}  receipt {}\n{arguments}", record.id, call.summary(), record.receipt)
     };
     let lines: String = calls.iter().map(line).collect();
     target.print(&calls, lines + if calls.is_empty() { if_none } else { advice })

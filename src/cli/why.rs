@@ -6,11 +6,10 @@ use miette::IntoDiagnostic;
 use serde::Serialize;
 
 use super::main::Target;
-use crate::config::CLIENT;
 use crate::decide::DenialCode;
 use crate::deployment::Deployment;
-use crate::hosts;
-use crate::identity::{DecisionReceipt, RecordedVerdict, Remedy};
+use crate::identity::{DecisionReceipt, RecordedVerdict};
+use crate::interruptions::{advice, is_interruption};
 use crate::json::Json;
 use crate::text::{excerpt, printable, timestamp};
 
@@ -77,7 +76,7 @@ impl Interruption {
     }
 }
 
-/// Its receipt's number and time. An answer of no is passed over, since the question before it has the reason.
+/// Its receipt's number and time.
 fn last_interruption(deployment: &Deployment) -> miette::Result<Option<(i64, i64, DecisionReceipt)>> {
     let mut before = i64::MAX;
     for _ in 0..MAX_RECEIPTS / PAGE {
@@ -85,99 +84,12 @@ fn last_interruption(deployment: &Deployment) -> miette::Result<Option<(i64, i64
             deployment.store.receipts().before(deployment.account(None), before, PAGE).into_diagnostic()?;
         let Some(oldest) = page.last() else { break };
         before = oldest.seq;
-        let decisions = page
+        let mut decisions = page
             .iter()
             .filter_map(|receipt| Some((receipt.seq, receipt.ts, DecisionReceipt::read(receipt)?)));
-        let mut interruptions = decisions.filter(|(.., decision)| {
-            let is_answer = decision.code.is_some_and(|code| code.stage() == crate::decide::Stage::Approval)
-                && decision.policies.is_empty()
-                && decision.code != Some(DenialCode::Rejected);
-            decision.decision != RecordedVerdict::Allow && decision.trial != Some(true) && !is_answer
-        });
-        if let Some(found) = interruptions.next() {
+        if let Some(found) = decisions.find(|(.., decision)| is_interruption(decision)) {
             return Ok(Some(found));
         }
     }
     Ok(None)
-}
-
-/// A sentence, and the command that it introduces.
-fn advice(deployment: &Deployment, seq: i64, decision: &DecisionReceipt) -> (&'static str, Option<String>) {
-    let with = |advice, words: &[&str]| (advice, Some(deployment.config.command(words)));
-    let leaves_sandbox = decision.server == CLIENT
-        && decision.values.proposal.as_ref().is_some_and(|call| call.get("leaves_sandbox").is_some());
-    // An exception would only take our warning out of the client's own question.
-    let remedy = decision.remedy().filter(|_| !leaves_sandbox);
-    if let Some((advice, command)) = remedy.and_then(|remedy| for_remedy(deployment, seq, &remedy)) {
-        return (advice, Some(command));
-    }
-    if let Some(request) = &decision.pending {
-        return with("To let it run once:", &["approvals", "approve", request]);
-    }
-    match decision.code {
-        Some(DenialCode::MandateRevoked | DenialCode::MandateExpired | DenialCode::CallLimit) => {
-            with("To go on, with a fresh mandate:", &["mandate", "renew"])
-        }
-        Some(DenialCode::OverBudget) => {
-            with("Raise that limit in the config. To see what is spent:", &["mandate", "show"])
-        }
-        Some(DenialCode::UnsettledCall) => with("Say what became of the earlier call:", &["settle"]),
-        Some(DenialCode::Rejected) => {
-            with("To find the rejection, and lift it:", &["approvals", "list", "--all"])
-        }
-        Some(DenialCode::UnknownTool) => {
-            with("To see which tools are hidden or withheld:", &["tools", "list"])
-        }
-        Some(DenialCode::Alarm) => {
-            // The monitor's notice ends with it.
-            let notice = decision.values.reason.as_ref().and_then(Json::as_str).unwrap_or_default();
-            ("To overrule the monitor:", notice.lines().next_back().map(|line| line.trim().to_owned()))
-        }
-        Some(DenialCode::ProtectedFile) => {
-            ("No command allows this, since the file governs the agent.", None)
-        }
-        _ if leaves_sandbox && decision.decision == RecordedVerdict::Ask => {
-            ("No command allows this for good: the client asks whenever a command leaves its sandbox.", None)
-        }
-        _ if decision.session.as_ref().is_some_and(|session| session.alarmed) => (
-            "The session has an alarm, and a new session starts without one. To see it:",
-            Some("intentplane monitor findings".to_owned()),
-        ),
-        _ => with(
-            "No command allows this for good. To see what would have to differ:",
-            &["explain", &seq.to_string()],
-        ),
-    }
-}
-
-fn for_remedy(deployment: &Deployment, seq: i64, remedy: &Remedy) -> Option<(&'static str, String)> {
-    let config = &deployment.config;
-    let values: Vec<_> = match remedy {
-        Remedy::Exception(exception) => {
-            exception.params.iter().flat_map(|params| params.values().flatten()).collect()
-        }
-        Remedy::Trust { value, .. } => vec![value],
-    };
-    let listed = hosts::registry(config, hosts::REGISTRY).map(|_| hosts::list(deployment));
-    let is_new = |host: &String| listed.as_ref().is_some_and(|listed| !hosts::covers(listed, host));
-    if let Some(host) = values.iter().filter_map(|value| hosts::of_url(value)).find(is_new) {
-        return Some(("To allow this host from now on:", config.command(&["allow", "host", &host])));
-    }
-    let Remedy::Trust { registries, value } = remedy else {
-        let advice = "To let it run unasked with these values (add --any-values for all):";
-        return Some((advice, config.command(&["allow", "call", &seq.to_string()])));
-    };
-    if let Some(command) = registries.iter().find_map(|name| config.command_to_allow_folder(name, value)) {
-        return Some(("To treat that folder as part of every project:", command));
-    }
-    let name = registries.iter().find(|name| config.registries.get(*name).is_some_and(|it| it.addable))?;
-    let command = config.command(&[
-        "approvals",
-        "trust",
-        "--registry",
-        name,
-        &format!("--value={value}"),
-        "--for-good",
-    ]);
-    Some(("The agent chose this value. If you have checked it elsewhere, to trust it from now on:", command))
 }

@@ -56,10 +56,14 @@ impl Config {
 
     /// The command that would put `path` inside this source, if the source holds the open project.
     pub(crate) fn command_to_allow_folder(&self, source: &str, path: &str) -> Option<String> {
+        Some(self.command(&["allow", "folder", self.folder_to_allow(source, path)?.to_str()?]))
+    }
+
+    /// The folder that this command would add.
+    pub(crate) fn folder_to_allow(&self, source: &str, path: &str) -> Option<std::path::PathBuf> {
         self.registries.get(source).filter(|registry| registry.holds_open_project())?;
         let mut folders = std::path::Path::new(path).ancestors();
         let folder = folders.find(|folder| folder.is_absolute() && folder.is_dir())?;
-        let folder = crate::project::folders_at(folder).pop()?;
-        Some(self.command(&["allow", "folder", folder.to_str()?]))
+        crate::project::folders_at(folder).pop()
     }
 }

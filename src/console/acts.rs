@@ -85,6 +85,17 @@ impl Authorizer<'_> {
         self.record(&ApprovalQueue::of(deployment), &deployment.config.mandate.tenant, act, &details)
     }
 
+    /// For an act whose details hold a tenant's values. Its receipt goes into that tenant's chain.
+    pub(super) fn for_tenant(
+        &self,
+        deployment: &Deployment,
+        tenant: &str,
+        act: &str,
+        details: Value,
+    ) -> miette::Result<()> {
+        self.record(&ApprovalQueue::of(deployment), tenant, act, &details)
+    }
+
     pub(super) fn monitor(&self, act: &str, details: Value) -> miette::Result<()> {
         self.record(&self.console.queue.machine(), DEFAULT_TENANT, act, &details)
     }

@@ -3,18 +3,21 @@
 mod activity;
 mod acts;
 mod answered;
+mod budgets;
 mod drift;
 mod findings;
 mod graph;
 mod history;
 mod on_file;
 mod outcomes;
-mod records;
+mod receipts;
 mod requests;
 mod routes;
+mod search;
 mod sessions;
 mod sign_in;
 mod step;
+mod tenants;
 mod tools;
 
 use std::collections::HashMap;
@@ -38,7 +41,7 @@ pub(crate) struct Console {
     hosts: Vec<String>,
     sign_ins: SignIns,
     /// How far each tenant's chain has been verified.
-    chain_progress: Mutex<HashMap<String, records::ChainProgress>>,
+    chain_checks: Mutex<HashMap<String, crate::audit::Recheck>>,
 }
 
 /// Hands a fresh sign-in link to whoever started the console.
@@ -66,7 +69,7 @@ impl Console {
             hosts: hosts.collect(),
             origin,
             sign_ins,
-            chain_progress: Mutex::default(),
+            chain_checks: Mutex::default(),
         };
         console.offer_config();
         Ok(Arc::new(console))

@@ -18,8 +18,8 @@ use serde_json::json;
 
 use super::sign_in::Viewer;
 use super::{
-    ApiError, Console, Reply, activity, acts, answered, drift, graph, records, requests, sessions, sign_in,
-    step, tools,
+    ApiError, Console, Reply, activity, acts, answered, budgets, drift, graph, receipts, requests, search,
+    sessions, sign_in, step, tenants, tools,
 };
 
 static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/console/page");
@@ -65,9 +65,14 @@ impl Console {
             .route("/api/timeline", private(activity::timeline))
             .route("/api/drift", private(drift::show))
             .route("/api/graph", private(graph::draw))
-            .route("/api/budgets", private(records::budgets))
-            .route("/api/receipts", private(records::receipts))
-            .route("/api/chain", private(records::chain))
+            .route("/api/tenants", private(tenants::list))
+            .route("/api/budgets", private(budgets::show))
+            .route("/api/budgets/settle", loosening(budgets::settle))
+            .route("/api/receipts", private(receipts::search))
+            .route("/api/receipts/export", private(receipts::export))
+            .route("/api/chain", private(receipts::chain))
+            .route("/api/search", private(search::calls))
+            .route("/api/interruptions", private(search::interruptions))
             .fallback(get(file))
             .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
             .layer(middleware::from_fn_with_state(Arc::clone(&self), guard))

@@ -163,7 +163,7 @@ impl Watched {
 }
 
 /// What every observer has found in a session so far.
-pub(super) fn signals(store: &Store, session_id: &str) -> Result<Signals> {
+pub(crate) fn signals(store: &Store, session_id: &str) -> Result<Signals> {
     let findings = store.events().session_findings(session_id)?.into_iter().map(|stored| stored.finding);
     let findings: Vec<_> = findings
         .filter(|finding| finding.scope == Scope::Dynamic && finding.severity >= Severity::Medium)

@@ -49,6 +49,7 @@ use tokio::sync::{Notify, watch};
 
 pub(crate) use authorization::Authorization;
 pub(crate) use call::{Answer, Body, Call, Caller, NoReply, Outcome, Question, Reply, Via};
+pub(crate) use detectors::signals as session_signals;
 pub(crate) use dialog::Dialog;
 pub(crate) use dry_run::{DryRun, DryRunResult, RecordedState};
 pub(crate) use guard::{EnvSecrets, FileWatch, HOOK_FOLDER, edit_config};
@@ -58,6 +59,7 @@ pub(crate) use pending_reply::PendingReply;
 pub(crate) use pipeline::Decided;
 pub(crate) use prompts::Prompt;
 pub(crate) use sessions::{client_process_id, note_session, work_for_client};
+pub(crate) use spending::Meter;
 
 pub(crate) use crate::config::Route;
 pub(crate) use crate::sources::Tools;

@@ -3,28 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use miette::IntoDiagnostic;
-use serde::Serialize;
 
-use super::totals::Totals;
-use crate::decide::{Budget, Contract, Limit, Mandate, Money, Span, Spender};
+use super::OpenCall;
+use super::totals::{Totals, window_start};
+use crate::decide::{Budget, ChargeTerms, Contract, Limit, Mandate, Money, Span, Spender, ToolName, TotalOf};
 use crate::deployment::Deployment;
 use crate::host;
-use crate::store::Durability;
-
-/// The report lists the principals and currencies that appear in this many of the latest receipts.
-const RECENT_RECEIPTS: u32 = 500;
+use crate::store::CallRecord;
 
 /// A named budget's total for one person, or the whole tenant, in one currency.
-#[derive(Debug, Serialize)]
-pub(crate) struct Meter {
-    name: String,
-    window: String,
-    principal: Option<String>,
-    currency: Option<String>,
-    /// In scaled units, `scale` of which make a whole one. None where each payee or the like has a total.
-    spent: Option<i64>,
-    limit: Option<i64>,
-    scale: u64,
+pub(crate) struct Meter<'a> {
+    pub(crate) budget: &'a Budget,
+    pub(crate) spender: Spender,
+    /// In the spender's scaled units. None where each payee or the like has a total.
+    pub(crate) spent: Option<i64>,
+    pub(crate) limit: Option<i64>,
 }
 
 fn scale(contract: &Contract, currency: Option<&str>) -> Option<u64> {
@@ -42,34 +35,43 @@ fn limit(budget: &Budget, currency: Option<&str>, scale: u64) -> Option<i64> {
 }
 
 impl Deployment {
-    /// How many scaled units make a whole one, if all contracts that charge agree in every currency used lately.
+    /// How many scaled units make a whole one, if all contracts that charge agree in every currency used.
     pub(crate) fn common_scale(&self, tenant: &str) -> miette::Result<Option<u64>> {
-        let lately = self.spenders(tenant)?;
-        let used = lately.iter().filter_map(|(contract, _, currency)| scale(contract, currency.as_deref()));
+        let spenders = self.spenders(tenant)?;
+        let used = spenders.iter().map(|(_, spender)| spender.scale);
         let scales: BTreeSet<_> =
             used.chain(self.config.contracts().filter_map(|contract| scale(contract, None))).collect();
         Ok(scales.first().copied().filter(|_| scales.len() == 1))
     }
 
-    /// The contract, the principal and the currency of each recent call that ran.
-    fn spenders(&self, tenant: &str) -> miette::Result<Vec<(&Contract, String, Option<String>)>> {
-        let recent = self
-            .store
-            .receipts()
-            .before(self.account(Some(tenant)), i64::MAX, RECENT_RECEIPTS)
-            .into_diagnostic()?;
-        let spenders =
-            recent.iter().filter(|receipt| receipt.text("decision") == Some("allow")).filter_map(|receipt| {
-                let rule = self.config.rule(receipt.text("server")?, receipt.text("tool")?)?;
-                Some((
-                    &*rule.contract,
-                    receipt.text("principal")?.to_owned(),
-                    receipt.text("currency").map(str::to_owned),
-                ))
-            });
+    /// The scale in which a tool's present contract counts a currency.
+    pub(crate) fn scale_of(&self, tool: &ToolName, currency: Option<&str>) -> Option<u64> {
+        scale(tool.find(&self.contracts())?, currency)
+    }
+
+    /// Who in a tenant has been charged under which contract. Those who spent most this month come first.
+    pub(crate) fn spenders(&self, tenant: &str) -> miette::Result<Vec<(&Contract, Spender)>> {
+        let mut buckets = self.with_totals(tenant, |totals| {
+            let everything = TotalOf::Everything.hash(totals.key.as_bytes());
+            totals.ledger.budget_buckets(&everything, window_start(Span::Month, totals.now_ms)?)
+        })?;
+        buckets.sort_by_key(|bucket| std::cmp::Reverse(bucket.spent));
+        let (contracts, configured) = (self.contracts(), &self.config.mandate);
+        let spenders = buckets.into_iter().filter_map(|bucket| {
+            let ChargeTerms { tool, spender: Spender { owner, currency, scale: then }, .. } = bucket.terms;
+            let owner = if owner.is_configured {
+                self.owner(&configured.tenant, &configured.principal)
+            } else {
+                owner
+            };
+            let contract = tool.find(&contracts).filter(|_| owner.tenant == tenant)?;
+            let scale = scale(contract, currency.as_deref()).unwrap_or(then);
+            Some((contract, Spender { owner, currency, scale }))
+        });
         Ok(spenders.collect())
     }
 
+    /// It takes no lock, so a report holds up no call.
     fn with_totals<T>(
         &self,
         tenant: &str,
@@ -78,23 +80,14 @@ impl Deployment {
         self.import_format_1().into_diagnostic()?;
         let (contracts, key, now_ms) = (&self.contracts(), &self.concealing_key(), host::now_ms());
         let read = |ledger: &crate::store::Ledger| read(&Totals { ledger, contracts, key, now_ms });
-        self.store.ledger().transact(self.account(Some(tenant)), Durability::Crash, read).into_diagnostic()
+        self.store.ledger().inspect(self.account(Some(tenant)), read).into_diagnostic()
     }
 
-    /// A call's charge in its own unit, if it has one.
-    pub(super) fn amount_of(&self, call: &crate::store::CallRecord) -> miette::Result<Option<Money>> {
-        if call.charge == 0 {
-            return Ok(None);
-        }
-        let receipt =
-            self.store.receipts().get(self.account(Some(&call.tenant)), call.receipt).into_diagnostic()?;
-        let text = |name| receipt.as_ref().and_then(|receipt| receipt.text(name)).map(str::to_owned);
-        let (server, tool) = (text("server").unwrap_or_default(), text("tool").unwrap_or_default());
-        let contract =
-            crate::decide::ToolName { server, tool, action: call.action.clone() }.find(&self.contracts());
-        let currency = text("currency");
-        let scale = contract.and_then(|contract| scale(contract, currency.as_deref())).unwrap_or(1);
-        Ok(Some(Money { units: call.charge, scale, currency }))
+    /// The terms under which a call was charged, if it was.
+    pub(super) fn terms_of(&self, call: &CallRecord) -> miette::Result<Option<ChargeTerms>> {
+        self.with_totals(&call.tenant, |totals| {
+            totals.ledger.terms_of_call(&TotalOf::Everything.hash(totals.key.as_bytes()), &call.id)
+        })
     }
 
     /// What a mandate has spent in each currency. Calls that name none count in each, as they do for the decision.
@@ -102,7 +95,8 @@ impl Deployment {
         let (in_all, by_currency) = self.with_totals(&mandate.tenant, |totals| {
             Ok((totals.ledger.usage(&mandate.id)?.spent, totals.of_mandate_by_currency(&mandate.id)?))
         })?;
-        let unnamed = by_currency.values().fold(in_all, |rest, (spent, _)| rest.saturating_sub(*spent));
+        let unnamed =
+            by_currency.values().fold(in_all, |rest, (spent, _)| rest.saturating_sub(*spent)).max(0);
         if by_currency.is_empty() {
             let scale = self.common_scale(&mandate.tenant)?.unwrap_or(1);
             return Ok(vec![Money { units: unnamed, scale, currency: None }]);
@@ -115,36 +109,65 @@ impl Deployment {
         Ok(by_currency.into_iter().map(money).collect())
     }
 
-    /// The named budgets that were charged lately.
-    pub(crate) fn meters(&self, tenant: &str) -> miette::Result<Vec<Meter>> {
+    /// What standing orders will yet pay under a mandate, in the unit of `spent`. That much of its budget is not free.
+    pub(crate) fn due_under(&self, mandate: &Mandate, spent: &Money) -> miette::Result<i64> {
+        let owner = self.owner(&mandate.tenant, &mandate.principal);
+        let spender = Spender { owner, currency: spent.currency.clone(), scale: spent.scale };
+        self.with_totals(&mandate.tenant, |totals| totals.standing_orders_under(mandate, &spender))
+    }
+
+    /// A tenant's mandates that have had calls, the latest first. A token's have only its limits and lifetime.
+    pub(crate) fn used_mandates(&self, tenant: &str) -> miette::Result<Vec<Mandate>> {
+        let (is_own_tenant, now_ms) = (tenant == self.config.mandate.tenant, host::now_ms());
+        let used = self.store.ledger().used_mandates(self.account(Some(tenant)), is_own_tenant);
+        let usual = self.config.mandate(String::new(), 0, 0);
+        let mandates = used.into_diagnostic()?.into_iter().map(|used| {
+            let (id, issued, expires) = (used.id, used.issued.unwrap_or_default(), used.expires_ms / 1000);
+            let mut mandate = Mandate { id, issued, expires, tenant: tenant.to_owned(), ..usual.clone() };
+            // While one of the config's own lasts, an edit of the config changes its terms.
+            if !(used.is_of_config && now_ms < used.expires_ms) {
+                mandate.principal = used.principal.unwrap_or(mandate.principal);
+                (mandate.budget, mandate.max_calls) = (used.budget, used.max_calls);
+            }
+            mandate
+        });
+        Ok(mandates.collect())
+    }
+
+    /// The named budgets of these spenders, as `spenders` gave them.
+    pub(crate) fn meters<'a>(
+        &self,
+        tenant: &str,
+        spenders: &[(&'a Contract, Spender)],
+        is_shown: impl Fn(&str) -> bool,
+    ) -> miette::Result<Vec<Meter<'a>>> {
         let mut budgets = BTreeMap::new();
-        for (contract, principal, currency) in self.spenders(tenant)? {
-            let scale = scale(contract, currency.as_deref()).unwrap_or(1);
-            let spender =
-                Spender { owner: self.owner(tenant, &principal), currency: currency.clone(), scale };
-            for budget in &contract.budgets {
-                let principal = Some(principal.clone()).filter(|_| !budget.shared);
-                budgets.insert((&budget.name, principal, currency.clone()), (budget, spender.clone()));
+        for (contract, spender) in spenders {
+            let principal = &spender.owner.principal;
+            for budget in contract.budgets.iter().filter(|budget| budget.shared || is_shown(principal)) {
+                let key = (&budget.name, Some(principal).filter(|_| !budget.shared), &spender.currency);
+                budgets.entry(key).or_insert((budget, spender));
             }
         }
         self.with_totals(tenant, |totals| {
             let mut meters = Vec::new();
-            for ((name, principal, currency), (budget, spender)) in budgets {
+            for (budget, spender) in budgets.into_values() {
                 let spent =
-                    budget.per.is_none().then(|| totals.of_budget(budget, None, &spender)).transpose()?;
-                let (limit, scale) = (limit(budget, currency.as_deref(), spender.scale), spender.scale);
-                let window = window_in_words(budget.span);
-                meters.push(Meter { name: name.clone(), window, principal, currency, spent, limit, scale });
+                    budget.per.is_none().then(|| totals.of_budget(budget, None, spender)).transpose()?;
+                let limit = limit(budget, spender.currency.as_deref(), spender.scale);
+                meters.push(Meter { budget, spender: spender.clone(), spent, limit });
             }
             Ok(meters)
         })
     }
-}
 
-fn window_in_words(span: Span) -> String {
-    match span {
-        Span::Rolling(length_ms) => format!("the last {:#}", jiff::SignedDuration::from_millis(length_ms)),
-        Span::Day => "today".to_owned(),
-        Span::Month => "this month".to_owned(),
+    /// How much of a meter's total is this call's, if any is.
+    pub(crate) fn share_in(&self, meter: &Meter, call: &OpenCall) -> Option<i64> {
+        let (terms, now_ms) = (call.terms.as_ref()?, host::now_ms());
+        let windows = terms.windows(meter.budget, &meter.spender, &self.contracts());
+        let mut starts = windows.into_iter().filter_map(|span| window_start(span, now_ms).ok());
+        starts
+            .any(|start| start <= call.record.time_ms)
+            .then(|| terms.rescaled(call.record.charge, &meter.spender))
     }
 }

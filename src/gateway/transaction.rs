@@ -249,6 +249,7 @@ impl PendingCall {
             added: additions::spend(tx, &self.resolved)?,
             call: Some(id.clone()),
             charge: Some(operation.charge),
+            scale: (operation.charge != 0).then(|| self.resolved.money(0).scale),
             currency: operation.currency.clone(),
             approvals: approval.map(|approval| vec![crate::decide::Approval::clone(&approval)]),
             ..draft.allowed(&ruling)

@@ -1,9 +1,12 @@
 //! Reading a bundle: a checkpoint, the keys' successions, then every receipt up to the checkpoint, one to a line.
+//!
+//! A bundle of some of a chain's receipts has a selection in the checkpoint's place.
 
 use std::error::Error;
 use std::io::{BufRead, Read};
 
 use super::Chain;
+use crate::json::Members;
 
 /// The longest line of a bundle or a mirror that is read.
 pub(crate) const MAX_LINE_BYTES: u64 = 256 * 1024 * 1024;
@@ -21,7 +24,13 @@ impl Chain {
                 }
                 match str::from_utf8(&line)?.trim_start_matches('\u{feff}').trim() {
                     "" => {}
-                    text if self.seal.is_none() => self.seal = Some(serde_json::from_str(text)?),
+                    text if self.seal.is_none() && self.selection.is_none() => {
+                        if Members::parse(text)?.get("selection").is_some() {
+                            self.selection = Some(serde_json::from_str(text)?);
+                        } else {
+                            self.seal = Some(serde_json::from_str(text)?);
+                        }
+                    }
                     text => match serde_json::from_str(text).ok().filter(|_| self.head.is_none()) {
                         Some(succession) => self.succeed(&succession),
                         None => self.push(&serde_json::from_str(text)?)?,
@@ -33,6 +42,6 @@ impl Chain {
                 break;
             }
         }
-        self.seal.as_ref().map(drop).ok_or_else(|| "is empty".to_owned())
+        if self.seal.is_none() && self.selection.is_none() { Err("is empty".to_owned()) } else { Ok(()) }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::receipt::NO_HASH;
-use super::{Checkpoint, Head, PublicKey, Receipt, Succession};
+use super::{Checkpoint, Head, PublicKey, Receipt, Selected, Selection, Succession};
 
 /// Why a chain does not verify.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -12,6 +12,8 @@ pub(crate) enum Break {
     Receipt(i64, &'static str),
     #[error("the checkpoint {0}")]
     Checkpoint(&'static str),
+    #[error("the selection {0}")]
+    Selection(&'static str),
 }
 
 /// Verifies receipts one after another, with public keys alone.
@@ -22,6 +24,9 @@ pub(crate) struct Chain {
     checkpoints: Vec<Checkpoint>,
     /// A bundle's own. Whoever rewrote a chain could sign that too, so it stands in for none of the others.
     pub(super) seal: Option<Checkpoint>,
+    /// Set for a bundle that holds only some of a chain's receipts, which therefore need not follow each other.
+    pub(crate) selection: Option<Selection>,
+    selected: Selected,
     /// For each checkpoint's hash, whether its receipt has been seen.
     seen: HashMap<String, bool>,
     /// The deployment and tenant of the first receipt.
@@ -72,6 +77,11 @@ impl Chain {
         let proofs = super::receipt_approvals::check_proofs(receipt).map_err(broken)?;
         self.signers.extend(proofs.into_iter().map(|proof| (proof.key.id(), proof.statement.approver)));
         let follows = match &self.head {
+            // Its digest fixes the receipts and their order.
+            _ if self.selection.is_some() => {
+                self.selected.add(receipt);
+                true
+            }
             // An adoption links to the other writer's last line, and names our own last receipt apart.
             head if receipt.is_adoption() => {
                 receipt.text("resumes") == head.as_ref().map(|head| head.hash.as_str())
@@ -94,7 +104,11 @@ impl Chain {
         );
         self.head = Some(receipt.head());
         self.count += 1;
-        if receipt.values.is_none() && receipt.text("values_hash").is_some() {
+        let is_declared = |it: &Selection| it.without_values.binary_search(&receipt.seq).is_ok();
+        if receipt.values.is_none()
+            && receipt.text("values_hash").is_some()
+            && !self.selection.as_ref().is_some_and(is_declared)
+        {
             self.without_values.insert(receipt.seq);
         }
         for seq in receipt.erased_seqs() {
@@ -115,6 +129,15 @@ impl Chain {
 
     /// Returns the number of the last receipt that one of the expected checkpoints names.
     pub(crate) fn finish(&self) -> Result<Option<i64>, Break> {
+        if let Some(selection) = &self.selection {
+            selection.check(&self.selected, &self.keys).map_err(Break::Selection)?;
+            if self.owner != Some([selection.deployment.clone(), selection.tenant.clone()]) {
+                return Err(Break::Selection("has no receipts of its deployment and tenant"));
+            }
+            if !self.checkpoints.is_empty() {
+                return Err(Break::Selection("is not a whole chain, so no checkpoint can vouch for it"));
+            }
+        }
         let is_about_it = |checkpoint: &&Checkpoint| {
             self.owner.as_ref().is_none_or(|[deployment, tenant]| {
                 (deployment, tenant) == (&checkpoint.deployment, &checkpoint.tenant)

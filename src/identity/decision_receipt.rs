@@ -53,6 +53,8 @@ pub(crate) struct DecisionReceipt {
     /// The id of a permitted call.
     pub(crate) call: Option<String>,
     pub(crate) charge: Option<i64>,
+    /// How many of the charge's units make a whole one.
+    pub(crate) scale: Option<u64>,
     pub(crate) currency: Option<String>,
     pub(crate) approvals: Option<Vec<Approval>>,
     /// Whether the values were too large to keep whole.
@@ -155,6 +157,18 @@ impl DecisionReceipt {
             }
         }
         self
+    }
+}
+
+impl Receipt {
+    /// A call's arguments by name: as they were resolved, or else as the agent gave them.
+    pub(crate) fn arguments(&self) -> Vec<(&str, &Json)> {
+        let resolved = self.value("resolved").map(Json::items).unwrap_or_default();
+        if resolved.is_empty() {
+            let proposed = self.value("proposal").map(Json::members).unwrap_or_default();
+            return proposed.iter().map(|(name, value)| (name.as_str(), value)).collect();
+        }
+        resolved.iter().filter_map(|it| Some((it.get("argument")?.as_str()?, it.get("value")?))).collect()
     }
 }
 

@@ -15,6 +15,7 @@ mod passphrase;
 mod receipt;
 mod receipt_approvals;
 mod receipt_body;
+mod selection;
 mod succession;
 #[cfg(test)]
 mod token_tests;
@@ -28,4 +29,5 @@ pub(crate) use keys::Keys;
 pub(crate) use passphrase::{ApproverKey, check_passphrase};
 pub(crate) use receipt::{Checkpoint, Draft, Head, Receipt};
 pub(crate) use receipt_body::{CallOutcome, ReceiptBody, SignedRequest};
+pub(crate) use selection::{Selected, Selection};
 use succession::Succession;

@@ -86,7 +86,12 @@ fn sha256(json: &Json) -> String {
     hex::encode(Sha256::digest(json.canonical()))
 }
 
-fn signed_by(keys: &[PublicKey], key_id: &str, message: &str, signature: &str) -> Result<(), &'static str> {
+pub(super) fn signed_by(
+    keys: &[PublicKey],
+    key_id: &str,
+    message: &str,
+    signature: &str,
+) -> Result<(), &'static str> {
     let key = keys
         .iter()
         .find(|key| key.id() == key_id)
@@ -131,7 +136,8 @@ impl Receipt {
         named.iter().flat_map(|seqs| seqs.items()).filter_map(|seq| seq.to_string().parse().ok()).collect()
     }
 
-    pub(super) fn check(&self, keys: &[PublicKey]) -> Result<(), &'static str> {
+    /// Checks its hash, signature and values, and not its place in the chain.
+    pub(crate) fn check(&self, keys: &[PublicKey]) -> Result<(), &'static str> {
         if self.hash != self.digest() {
             return Err("was edited: its hash does not match");
         }

@@ -181,9 +181,21 @@ impl Ledger<'_> {
     pub(crate) fn reserve(&self, mandate: &Mandate, call: &CallRecord, consumes: &[String]) -> Result<()> {
         let Account { deployment, tenant } = self.account;
         self.sql.queue(
-            "INSERT INTO mandates (deployment, id, expires_ms, spent, calls) VALUES (?1, ?2, ?3, ?4, 1)
-             ON CONFLICT (deployment, id) DO UPDATE SET spent = mandates.spent + ?4, calls = mandates.calls + 1",
-            params![deployment, mandate.id, mandate.expires_ms(), call.charge],
+            "INSERT INTO mandates (deployment, id, expires_ms, spent, calls, tenant, principal, budget, max_calls, issued)
+             VALUES (?1, ?2, ?3, ?4, 1, ?5, ?6, ?7, ?8, ?9)
+             ON CONFLICT (deployment, id) DO UPDATE SET spent = mandates.spent + ?4, calls = mandates.calls + 1,
+                 tenant = ?5, principal = ?6, budget = ?7, max_calls = ?8, issued = ?9",
+            params![
+                deployment,
+                mandate.id,
+                mandate.expires_ms(),
+                call.charge,
+                tenant,
+                mandate.principal,
+                mandate.budget,
+                mandate.max_calls,
+                mandate.issued
+            ],
         )?;
         self.sql.queue(
             "INSERT INTO calls (deployment, id, tenant, mandate, fingerprint, action, charge, time_ms, process, state, receipt)

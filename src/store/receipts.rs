@@ -7,6 +7,37 @@ use crate::identity::{Head, Receipt};
 /// How many receipts are held in memory while a chain is read.
 const PAGE: u32 = 256;
 
+/// A receipt's row. It can be read even if it is damaged.
+pub(crate) struct StoredReceipt {
+    pub(crate) seq: i64,
+    pub(crate) ts: i64,
+    pub(crate) data: String,
+    pub(crate) prev: String,
+    pub(crate) key: String,
+    pub(crate) hash: String,
+    pub(crate) sig: String,
+    pub(crate) values: Option<String>,
+}
+
+impl StoredReceipt {
+    pub(crate) fn parse(&self) -> Result<Receipt> {
+        let json = |text: &str| {
+            serde_json::from_str(text)
+                .map_err(|error| super::StoreError::Damaged(format!("receipt {}: {error}", self.seq)))
+        };
+        Ok(Receipt {
+            seq: self.seq,
+            ts: self.ts,
+            data: json(&self.data)?,
+            prev: self.prev.clone(),
+            key: self.key.clone(),
+            hash: self.hash.clone(),
+            sig: self.sig.clone(),
+            values: self.values.as_deref().map(json).transpose()?,
+        })
+    }
+}
+
 impl ReceiptLog<'_> {
     pub(crate) fn head(&self, account: Account) -> Result<Option<Head>> {
         self.store.read(|sql| head(sql, account))
@@ -42,8 +73,13 @@ impl ReceiptLog<'_> {
     /// Notes the head of a chain that has none noted yet, such as one from an earlier release.
     pub(crate) fn note_first_head(&self, account: Account) -> Result<()> {
         let Some(heads) = &self.store.heads else { return Ok(()) };
-        if heads.get(account)?.is_none()
-            && self.head(account)?.is_some()
+        if heads.get(account)?.is_none() { self.note_latest_head(account) } else { Ok(()) }
+    }
+
+    /// Flushes and notes a chain's head, unless that is noted already.
+    pub(crate) fn note_latest_head(&self, account: Account) -> Result<()> {
+        let Some(heads) = &self.store.heads else { return Ok(()) };
+        if self.head(account)? != heads.get(account)?
             && let Some(head) = self.flushed_head(account)?
         {
             self.note_head(account, head);
@@ -65,6 +101,19 @@ impl ReceiptLog<'_> {
     /// At most `limit` receipts before the one numbered `seq`, newest first.
     pub(crate) fn before(&self, account: Account, seq: i64, limit: u32) -> Result<Vec<Receipt>> {
         self.store.read(|sql| page(sql, "seq < ? ORDER BY seq DESC", account, seq, limit))
+    }
+
+    /// Like `after`, for a search or a check that reads a whole chain.
+    pub(crate) fn stored_after(&self, account: Account, seq: i64, limit: u32) -> Result<Vec<StoredReceipt>> {
+        self.store.read_slowly(|sql| stored_page(sql, "seq > ? ORDER BY seq", account, seq, limit))
+    }
+
+    pub(crate) fn stored_before(&self, account: Account, seq: i64, limit: u32) -> Result<Vec<StoredReceipt>> {
+        self.store.read_slowly(|sql| stored_page(sql, "seq < ? ORDER BY seq DESC", account, seq, limit))
+    }
+
+    pub(crate) fn stored(&self, account: Account, seq: i64) -> Result<Option<StoredReceipt>> {
+        self.store.read(|sql| Ok(stored_page(sql, "seq = ?", account, seq, 1)?.pop()))
     }
 
     pub(crate) fn get(&self, account: Account, seq: i64) -> Result<Option<Receipt>> {
@@ -97,13 +146,14 @@ impl ReceiptLog<'_> {
 
     /// The tenants that have a chain in a deployment.
     pub(crate) fn tenants(&self, deployment: &str) -> Result<Vec<String>> {
-        self.store.read(|sql| {
-            sql.all(
-                "SELECT DISTINCT tenant FROM receipts WHERE deployment = ? ORDER BY tenant",
-                params![deployment],
-                |row| row.get(0),
-            )
-        })
+        // It steps from one tenant to the next, where `DISTINCT` would read every receipt.
+        let query = "WITH RECURSIVE found(name) AS (
+                         SELECT min(tenant) FROM receipts WHERE deployment = ?1
+                         UNION ALL
+                         SELECT (SELECT min(tenant) FROM receipts WHERE deployment = ?1 AND tenant > name)
+                         FROM found WHERE name IS NOT NULL)
+                     SELECT name FROM found WHERE name IS NOT NULL ORDER BY name";
+        self.store.read(|sql| sql.all(query, params![deployment], |row| row.get(0)))
     }
 }
 
@@ -117,6 +167,16 @@ pub(super) fn head(sql: Sql, account: Account) -> Result<Option<Head>> {
 }
 
 fn page(sql: Sql, condition: &str, account: Account, seq: i64, limit: u32) -> Result<Vec<Receipt>> {
+    stored_page(sql, condition, account, seq, limit)?.iter().map(StoredReceipt::parse).collect()
+}
+
+fn stored_page(
+    sql: Sql,
+    condition: &str,
+    account: Account,
+    seq: i64,
+    limit: u32,
+) -> Result<Vec<StoredReceipt>> {
     sql.all(
         &format!(
             "SELECT seq, ts, data, prev, key_id, hash, sig, erasable FROM receipts
@@ -124,15 +184,17 @@ fn page(sql: Sql, condition: &str, account: Account, seq: i64, limit: u32) -> Re
         ),
         params![account.deployment, account.tenant, seq],
         |row| {
-            Ok(Receipt {
+            // A column that is not text is read as empty, and then fails as any other damage does.
+            let text = |column| row.get::<String>(column).unwrap_or_default();
+            Ok(StoredReceipt {
                 seq: row.get(0)?,
                 ts: row.get(1)?,
-                data: serde_json::from_str(&row.get::<String>(2)?)?,
-                prev: row.get(3)?,
-                key: row.get(4)?,
-                hash: row.get(5)?,
-                sig: row.get(6)?,
-                values: row.get::<Option<String>>(7)?.as_deref().map(serde_json::from_str).transpose()?,
+                data: text(2),
+                prev: text(3),
+                key: text(4),
+                hash: text(5),
+                sig: text(6),
+                values: row.get(7).unwrap_or_else(|_| Some(String::new())),
             })
         },
     )

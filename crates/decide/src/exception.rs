@@ -23,7 +23,7 @@ pub struct Exception {
 }
 
 impl Exception {
-    fn covers(&self, needed: &Self) -> bool {
+    pub fn covers(&self, needed: &Self) -> bool {
         let allows = |(name, values): (&String, &Vec<String>)| {
             self.params.as_ref().is_none_or(|params| {
                 params.get(name).is_some_and(|allowed| values.iter().all(|value| allowed.contains(value)))

@@ -6,10 +6,13 @@
 
 import { SignedOut, acceptInvitation, api, signInByLink, signInByPasskey, signOut } from "./api.js";
 import { activity } from "./activity.js";
-import { budgets, receipts } from "./records.js";
+import { budgets } from "./budgets.js";
 import { button, el, fill, notify, redrawer, time } from "./dom.js";
 import { forgetPlaces, keptHere, leave, place } from "./places.js";
+import { interruptions } from "./interruptions.js";
+import { receipts } from "./receipts.js";
 import { requests } from "./requests.js";
+import { search } from "./search.js";
 import { sessions } from "./sessions.js";
 import { tools } from "./tools.js";
 
@@ -20,8 +23,10 @@ const SECTIONS = [
   { path: "requests", title: "Approvals", view: requests },
   { path: "sessions", title: "Sessions", view: sessions, needs: ["sees_all"] },
   { path: "activity", title: "Activity", view: activity, needs: ["sees_all"] },
+  { path: "search", title: "Search", view: search },
   { path: "budgets", title: "Budgets", view: budgets, needs: ["config"] },
   { path: "receipts", title: "Receipts", view: receipts },
+  { path: "interruptions", title: "Interruptions", view: interruptions, needs: ["config"] },
   { path: "tools", title: "Tools", view: tools, needs: ["config", "sees_all"] },
 ];
 

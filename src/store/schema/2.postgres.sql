@@ -53,6 +53,13 @@ INSERT INTO imports_due SELECT deployment, tenant, id, CAST(NULL AS BIGINT) FROM
 ALTER TABLE mandates ADD COLUMN is_shared_by_jti BIGINT NOT NULL DEFAULT 0;
 UPDATE mandates SET is_shared_by_jti = 1 WHERE holder IS NULL;
 
+-- A mandate's terms at its last call, for reports. No decision reads them.
+ALTER TABLE mandates ADD COLUMN tenant TEXT COLLATE "C";
+ALTER TABLE mandates ADD COLUMN principal TEXT COLLATE "C";
+ALTER TABLE mandates ADD COLUMN budget BIGINT;
+ALTER TABLE mandates ADD COLUMN max_calls BIGINT;
+ALTER TABLE mandates ADD COLUMN issued BIGINT;
+
 -- Revocations. They are added without the ledger's lock, and get their receipt afterwards.
 CREATE TABLE stops (
     deployment  TEXT COLLATE "C" NOT NULL,

@@ -53,6 +53,13 @@ INSERT INTO imports_due SELECT deployment, tenant, id, CAST(NULL AS INTEGER) FRO
 ALTER TABLE mandates ADD COLUMN is_shared_by_jti INTEGER NOT NULL DEFAULT 0;
 UPDATE mandates SET is_shared_by_jti = 1 WHERE holder IS NULL;
 
+-- A mandate's terms at its last call, for reports. No decision reads them.
+ALTER TABLE mandates ADD COLUMN tenant TEXT;
+ALTER TABLE mandates ADD COLUMN principal TEXT;
+ALTER TABLE mandates ADD COLUMN budget INTEGER;
+ALTER TABLE mandates ADD COLUMN max_calls INTEGER;
+ALTER TABLE mandates ADD COLUMN issued INTEGER;
+
 -- Revocations. They are added without the ledger's lock, and get their receipt afterwards.
 CREATE TABLE stops (
     deployment  TEXT NOT NULL,

@@ -2,13 +2,14 @@
 
 use std::io::Write;
 
+use crate::decide::Money;
 use crate::identity::Receipt;
 use crate::json::Json;
 use crate::text::{excerpt, timestamp};
 
 /// Excel holds 32,767 characters in a cell.
 const MAX_CELL_BYTES: usize = 4096;
-const COLUMNS: [&str; 20] = [
+const COLUMNS: [&str; 22] = [
     "seq",
     "time",
     "kind",
@@ -29,13 +30,15 @@ const COLUMNS: [&str; 20] = [
     "arguments",
     "operation",
     "hash",
+    "status",
+    "amount",
 ];
 
-pub(super) struct Spreadsheet<W: Write>(csv::Writer<W>);
+pub(crate) struct Spreadsheet<W: Write>(csv::Writer<W>);
 
 impl<W: Write> Spreadsheet<W> {
     /// Without the byte-order mark, Excel takes the file for a legacy encoding.
-    pub(super) fn begin(mut out: W) -> csv::Result<Self> {
+    pub(crate) fn begin(mut out: W) -> csv::Result<Self> {
         out.write_all("\u{feff}".as_bytes())?;
         let mut writer = csv::WriterBuilder::new();
         let mut writer =
@@ -43,11 +46,23 @@ impl<W: Write> Spreadsheet<W> {
         writer.write_record(COLUMNS).map(|()| Self(writer))
     }
 
-    pub(super) fn add(&mut self, receipt: &Receipt) -> csv::Result<()> {
-        self.0.write_record(COLUMNS.map(|column| cell(&field(receipt, column))))
+    /// `status` is what became of a call, and `charged` is what it was charged when it was permitted.
+    pub(crate) fn add(
+        &mut self,
+        receipt: &Receipt,
+        status: &str,
+        charged: Option<&Money>,
+    ) -> csv::Result<()> {
+        // Without separators or a currency, so that a spreadsheet reads it as a number.
+        let number = |money: &Money| Money { currency: None, ..money.clone() }.to_string().replace(',', "");
+        self.0.write_record(COLUMNS.map(|column| match column {
+            "status" => status.to_owned(),
+            "amount" => charged.map(number).unwrap_or_default(),
+            _ => cell(&field(receipt, column)),
+        }))
     }
 
-    pub(super) fn finish(mut self) -> std::io::Result<()> {
+    pub(crate) fn finish(mut self) -> std::io::Result<()> {
         self.0.flush()
     }
 }
