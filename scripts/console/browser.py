@@ -4,10 +4,14 @@ import argparse
 import json
 import shutil
 import sqlite3
+import sys
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import jobs
 from office import REPOSITORY, Agent, Office, opened
 from person import HOSTILE, TIMEOUT_MS, Person, invite
 from playwright.sync_api import expect, sync_playwright
@@ -53,6 +57,8 @@ def accounts_payable(office: Office, maria: Person, tom: Person) -> None:
     maria.page.goto(f"{office.url}/#/requests/{change}")
     maria.press("Sign in with a passkey")
     maria.sees(FREIGHT)
+    maria.sees("vendor.name", "vendor.iban", "the call has another value", within=".group.trusted >> nth=0")
+    maria.looks("changed-iban")
     maria.signs()
     agent.call("change_iban", "is now paid to", vendor="freight", iban=FREIGHT)
     agent.call("check_payee", ": match", vendor="freight")
@@ -193,6 +199,9 @@ def main() -> None:
         stories: list[tuple[Callable[..., None], str, list[bool]]] = [
             (accounts_payable, "ap", [False, True]),
             (new_payee, "bank", [True, False]),
+            (jobs.tools_and_mandates, "bank", [True]),
+            (jobs.refusal_and_pause, "bank", [True]),
+            (jobs.steady_lists, "bank", [True]),
         ]
         if MODEL.exists():
             stories.append((drift, "bank", [False]))

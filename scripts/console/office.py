@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 
 class Office:
-    def __init__(self, binaries: Path, root: Path, stack: ExitStack) -> None:
+    def __init__(self, binaries: Path, root: Path, stack: ExitStack, flags: Sequence[str]) -> None:
+        self.binaries = binaries
         self.folder, self.state, self.stack = root / "example", root / "state", stack
         self.environment = {
             "PATH": f"{binaries.resolve()}:{os.defpath}",
@@ -24,7 +25,7 @@ class Office:
             "INTENTPLANE_HOME": str(self.state),
             "INTENTPLANE_LOG": "error",
         }
-        self.console = self.start("intentplane", "console", "--listen", "127.0.0.1:0", "--json")
+        self.console = self.start("intentplane", "console", *flags, "--json")
         self.url: str = read(self.console)["url"]
 
     def start(self, *command: str) -> "subprocess.Popen[str]":
@@ -89,10 +90,17 @@ def read(process: "subprocess.Popen[str]") -> Json:
 
 
 @contextmanager
-def opened(example: str, binaries: Path) -> Iterator[Office]:
+def opened(
+    example: str, binaries: Path, flags: Sequence[str] = ("--listen", "127.0.0.1:0"), store_url: str = ""
+) -> Iterator[Office]:
+    """`flags` are the console's."""
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         shutil.copytree(
             REPOSITORY / "examples" / example, root / "example", ignore=shutil.ignore_patterns("*.sqlite*")
         )
-        yield Office(binaries, root, stack)
+        for name in ("home", "state"):
+            (root / name).mkdir(mode=0o700)
+        if store_url:
+            (root / "state/store.toml").write_text(f"url = {json.dumps(store_url)}")
+        yield Office(binaries, root, stack, flags)

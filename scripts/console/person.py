@@ -29,8 +29,7 @@ class Person:
 
     def press(self, name: str, role: Literal["button", "link", "checkbox"] = "button") -> None:
         """By keyboard alone, so that whatever the stories use is known to be within its reach."""
-        dialog = self.page.locator("dialog[open]")
-        target = (dialog if dialog.count() else self.page).get_by_role(role, name=name).first
+        target = self.page.locator("dialog, body:not(:has(dialog))").get_by_role(role, name=name).first
         expect(target).to_be_visible()
         for _ in range(200):
             if target.evaluate("node => node === document.activeElement"):
@@ -42,6 +41,9 @@ class Person:
     def sees(self, *texts: str, within: str = "main") -> None:
         for text in texts:
             expect(self.page.locator(within)).to_contain_text(text)
+
+    def visits(self, url: str) -> None:
+        self.page.goto(url)
 
     def opens(self, section: str) -> None:
         self.press(section, "link")

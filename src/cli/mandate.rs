@@ -13,7 +13,7 @@ use crate::config::{Period, Window};
 use crate::decide::{Mandate, Request};
 use crate::deployment::{Deployment, revoke_without_config};
 use crate::host;
-use crate::store::{ALL_MANDATES, folded_principal};
+use crate::store::folded_principal;
 use crate::text::{printable, timestamp};
 
 const STOPPED: &str = "revoked; no call runs, with a token or without, until `intentplane mandate renew`";
@@ -100,14 +100,8 @@ pub(super) fn run(Options { command, target }: &Options) -> miette::Result<ExitC
     match command {
         Command::Show => deployment.check_nothing_lost()?,
         Command::Renew { principal: Some(name) } => return renew_principal(&deployment, name, target),
-        Command::Renew { .. }
-            if deployment.config.mandate.token_file.is_some() && !is_stopped(&deployment)? =>
-        {
-            bail!("this config takes its mandate from `token_file`; ask its issuer for a new token")
-        }
         Command::Renew { .. } => {
-            authorize::deployment(&deployment, "mandate renew", json!({}))?;
-            deployment.renew_mandate()?;
+            deployment.renew(None, |act, details| authorize::deployment(&deployment, act, details))?
         }
         Command::Revoke { principal: Some(name), .. } => return revoke_principal(&deployment, name, target),
         Command::Revoke { id: None, .. } => return revoke_all(&deployment, target),
@@ -117,19 +111,10 @@ pub(super) fn run(Options { command, target }: &Options) -> miette::Result<ExitC
     show(&deployment, target)
 }
 
-fn is_stopped(deployment: &Deployment) -> miette::Result<bool> {
-    Ok(deployment.store.ledger().usage(&deployment.id, ALL_MANDATES).into_diagnostic()?.revoked)
-}
-
 fn revoke_all(deployment: &Deployment, target: &Target) -> miette::Result<ExitCode> {
-    deployment.revoke_mandate(None).into_diagnostic().wrap_err("nothing was revoked")?;
-    let print_stopped = || target.print(&json!({"state": "revoked"}), STOPPED);
-    let Ok(current) = deployment.current_mandate() else { return print_stopped() };
-    if let Some(token) = current.filter(|_| deployment.config.mandate.token_file.is_some()) {
-        deployment.revoke_mandate(Some(&token.id)).into_diagnostic()?;
-    }
+    deployment.stop_all_calls()?;
     // Showing what was spent needs the store's lock, and the revocation holds without it.
-    show(deployment, target).or_else(|_| print_stopped())
+    show(deployment, target).or_else(|_| target.print(&json!({"state": "revoked"}), STOPPED))
 }
 
 fn principal_stopped(name: &str) -> String {
@@ -168,11 +153,8 @@ fn renew_principal(deployment: &Deployment, name: &str, target: &Target) -> miet
             did_you_mean(&similar)
         );
     }
-    // So that the revocation's receipt comes first.
-    deployment.try_recording_revocations();
-    authorize::deployment(deployment, "mandate renew", json!({"principal": name}))?;
-    deployment.renew_principal(name).into_diagnostic()?;
-    if is_stopped(deployment)? {
+    deployment.renew(Some(name), |act, details| authorize::deployment(deployment, act, details))?;
+    if deployment.is_stopped()? {
         note("This config is revoked too, so nothing runs until `intentplane mandate renew`.");
     }
     let text = format!("{} may call again, also with earlier tokens that have not expired.", printable(name));
@@ -259,7 +241,7 @@ fn issue(deployment: &Deployment, terms: &Issue, target: &Target) -> miette::Res
     let request = terms.request.as_ref().map(read).transpose().into_diagnostic()?;
     mandate.request = request.map(|text| Request::read(mandate.id.clone(), &text));
     let token = deployment.issuers()?.issue(&mandate);
-    if is_stopped(deployment)? {
+    if deployment.is_stopped()? {
         note("This config is revoked, so the token works only after `intentplane mandate renew`.");
     }
     if deployment.is_principal_revoked(&mandate.principal).into_diagnostic()? {
@@ -281,7 +263,7 @@ fn show(deployment: &Deployment, target: &Target) -> miette::Result<ExitCode> {
     let revoked_principals = deployment.revoked_principals().into_diagnostic()?;
     let expires = current.as_ref().map(|mandate| timestamp(mandate.expires_ms()));
     let (state, in_words) = match &expires {
-        _ if is_stopped(deployment)? => ("revoked", STOPPED.to_owned()),
+        _ if deployment.is_stopped()? => ("revoked", STOPPED.to_owned()),
         _ if usage.is_principal_revoked => ("revoked", principal_stopped(&terms.principal)),
         Some(_) if usage.revoked && deployment.config.mandate.token_file.is_some() => {
             ("revoked", "revoked; put a new token in `token_file`".to_owned())

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::sign_in::Viewer;
 use super::{Console, Reply, on_file, requests};
-use crate::approvals::{RequestView, Status};
+use crate::approvals::{RequestView, Row, Status};
 use crate::decide::squashed;
 use crate::text::excerpt;
 
@@ -59,7 +59,12 @@ pub(super) fn page(console: &Console, viewer: &Viewer, Query { search, before }:
 
 /// Spacing, punctuation and letter case hide nothing, so an account is found however it is grouped.
 fn has_all(view: &RequestView, words: &[String]) -> bool {
-    let rows = view.trusted.iter().chain(&view.untrusted).chain(&view.facts).map(|row| row.value.as_str());
+    let rows = view
+        .trusted
+        .iter()
+        .chain(&view.untrusted)
+        .chain(&view.facts)
+        .flat_map(|row| row.origin.as_deref().into_iter().chain([row.value.as_str()]));
     let fields =
         [&view.value, &view.principal, &view.approver, &view.tool].into_iter().flatten().map(String::as_str);
     // Whether a yes still counts is checked only for the rows that are shown.
@@ -69,10 +74,25 @@ fn has_all(view: &RequestView, words: &[String]) -> bool {
     words.iter().all(|word| texts.iter().any(|text| text.contains(word)))
 }
 
-/// Whom or what a request is about: the value, the names on file, and then its texts that the title does not give.
+/// Whom or what a request is about: the value, its records' names, and then its texts that the title does not give.
 fn about(view: &RequestView) -> Vec<String> {
-    let names = on_file::names(view).into_iter().chain(&view.trusted).chain(&view.untrusted);
-    let texts = names.filter_map(|row| row.value.strip_prefix('"')?.strip_suffix('"'));
+    fn text_of(row: &Row) -> Option<&str> {
+        row.value.strip_prefix('"')?.strip_suffix('"')
+    }
+    let mut names: Vec<_> = on_file::names(view).into_iter().filter_map(text_of).collect();
+    if names.is_empty() {
+        let records = view
+            .trusted
+            .iter()
+            .filter_map(|row| row.origin.as_ref()?.strip_prefix("registry:")?.split_once('/'));
+        names.extend(records.map(|(_, id)| id).filter(|id| !id.starts_with("added-")));
+    }
+    // The person's own account is the same in every row.
+    let is_own = |row: &&Row| {
+        row.origin.as_ref().is_some_and(|origin| origin == "config" || origin.starts_with("mandate:"))
+    };
+    let (own, others): (Vec<_>, Vec<_>) = view.trusted.iter().chain(&view.untrusted).partition(is_own);
+    let texts = names.into_iter().chain(others.into_iter().chain(own).filter_map(text_of));
     let (title, mut named) = (squashed(&view.title), Vec::new());
     for text in view.value.as_deref().into_iter().chain(texts.filter(|text| !title.contains(&squashed(text))))
     {

@@ -8,6 +8,7 @@ mod drift;
 mod findings;
 mod graph;
 mod history;
+mod mandates;
 mod on_file;
 mod outcomes;
 mod receipts;

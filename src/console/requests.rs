@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use super::acts::Authorizer;
 use super::sign_in::{Answer, Viewer};
 use super::{ApiError, Console, Reply, history, on_file};
-use crate::approvals::{ApprovalQueue, Background, RequestView, StoredRequest};
+use crate::approvals::{ApprovalQueue, Background, RequestView, Sender, StoredRequest};
 use crate::config::Config;
 use crate::host;
 use crate::identity::{Approver, Grant, Proof, Request, RequestKind, Roster, Statement, Subject};
@@ -20,8 +20,10 @@ const MAX_SIGNED_AT_ONCE: usize = 50;
 const MAX_FOLLOWED: usize = 200;
 
 pub(super) fn is_visible(viewer: &Viewer, request: &Request) -> bool {
-    viewer.sees_all()
-        || (viewer.sees(&request.tenant) && matches!(request.subject, Subject::Call(_) | Subject::Value(_)))
+    let is_routed_here =
+        viewer.approver.as_ref().is_some_and(|approver| request.is_routed_to(&approver.terms));
+    let is_for_approvers = matches!(request.subject, Subject::Call(_) | Subject::Value(_));
+    viewer.sees_all() || (viewer.sees(&request.tenant) && is_for_approvers && is_routed_here)
 }
 
 pub(super) fn visible(
@@ -154,6 +156,10 @@ pub(super) fn reject(
     }
     let others = queue
         .reject(&filed.request, viewer.approver.as_ref().map(|approver| approver.terms.name.as_str()))?;
+    queue.send_events_soon(Sender::Command);
+    if is_signed_config {
+        console.offer_config();
+    }
     Ok(json!({"others": others}))
 }
 
@@ -166,6 +172,7 @@ pub(super) fn lift(console: &Console, authorizer: &Authorizer, RequestId { id }:
     let deployment = console.deployment()?;
     let no = console.queue.liftable(&id)?;
     console.queue.lift(&no, |act, details| authorizer.deployment(&deployment, act, details))?;
+    console.offer_config();
     Ok(json!({}))
 }
 
@@ -226,5 +233,6 @@ pub(super) fn sign(console: &Console, viewer: &Viewer, answer: Answer) -> Reply 
     let items = &proof.statement.items;
     let faults: Vec<_> =
         items.iter().filter_map(|item| approve(&item.request).err()).map(|fault| fault.to_string()).collect();
+    console.queue.send_events_soon(Sender::Command);
     Ok(json!({"signed": items.len() - faults.len(), "faults": faults}))
 }

@@ -18,8 +18,8 @@ use serde_json::json;
 
 use super::sign_in::Viewer;
 use super::{
-    ApiError, Console, Reply, activity, acts, answered, budgets, drift, graph, receipts, requests, search,
-    sessions, sign_in, step, tenants, tools,
+    ApiError, Console, Reply, activity, acts, answered, budgets, drift, graph, mandates, receipts, requests,
+    search, sessions, sign_in, step, tenants, tools,
 };
 
 static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/console/page");
@@ -55,6 +55,9 @@ impl Console {
             .route("/api/requests/reject", private(requests::reject))
             .route("/api/requests/lift", loosening(requests::lift))
             .route("/api/answered", private(answered::page))
+            .route("/api/mandates", private(mandates::list))
+            .route("/api/mandates/revoke", private(mandates::revoke))
+            .route("/api/mandates/renew", loosening(mandates::renew))
             .route("/api/tools", private(tools::list))
             .route("/api/tools/accept", loosening(tools::accept))
             .route("/api/tools/refuse", private(tools::refuse))

@@ -91,26 +91,30 @@ fn rules(contract: &Contract, receipt: &DecisionReceipt) -> Vec<Rule> {
     let is_in_reason = |name: &str| reason.contains(&format!("`{name}`"));
     if receipt.stage == Some(Stage::Provenance) {
         let critical = || contract.params.iter().filter(|param| param.critical);
-        let names_any = critical().any(|param| is_in_reason(&param.name));
+        let names_any = critical().any(|param| is_in_reason(&param.path.to_string()));
         let rule = |param: &crate::decide::Param| {
             let sources: Vec<_> = param.sources.iter().map(ToString::to_string).collect();
             let text = format!(
                 "`{}` is critical, so its value must be found in {}",
-                param.name,
+                param.path,
                 sources.join(" or ")
             );
             Rule { name: format!("The contract of {}", contract.action), text }
         };
-        return critical().filter(|param| !names_any || is_in_reason(&param.name)).map(rule).collect();
+        return critical()
+            .filter(|param| !names_any || is_in_reason(&param.path.to_string()))
+            .map(rule)
+            .collect();
     }
     let mut ids = receipt.policies.clone();
     if let Some(Remedy::Exception(exception)) = receipt.remedy() {
         ids.extend(exception.rules);
     }
     let id_of = |policy: &cedar_policy::Policy| AsRef::<str>::as_ref(policy.id()).to_owned();
+    let is_asking = |id: &str| reason.split("; ").any(|part| part.split(':').next() == Some(id));
     let all = || contract.policy.policies().policies();
     let mut chosen: Vec<_> =
-        all().filter(|policy| ids.contains(&id_of(policy)) || is_in_reason(&id_of(policy))).collect();
+        all().filter(|policy| ids.contains(&id_of(policy)) || is_asking(&id_of(policy))).collect();
     // No rule permitted the call, so the reader needs all that might have.
     if chosen.is_empty() && receipt.stage == Some(Stage::Policy) {
         chosen = all().filter(|policy| covers(policy, &contract.action)).collect();

@@ -31,6 +31,7 @@ mod question;
 mod referral;
 mod relay;
 mod reload;
+mod renewal;
 mod seen;
 mod sessions;
 mod settlement;

@@ -6,6 +6,7 @@
 mod announcements;
 mod approvals;
 mod busy;
+mod callers;
 mod controls;
 mod deployments;
 mod erasure;

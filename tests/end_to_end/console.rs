@@ -1,5 +1,6 @@
 //! Signing in to the console, and what its pages are told. `scripts/console/run` tests the page itself, in a browser.
 
+mod mandates;
 mod requests;
 mod sessions;
 mod tools;

@@ -10,6 +10,7 @@ import { budgets } from "./budgets.js";
 import { button, el, fill, notify, redrawer, time } from "./dom.js";
 import { forgetPlaces, keptHere, leave, place } from "./places.js";
 import { interruptions } from "./interruptions.js";
+import { mandates } from "./mandates.js";
 import { receipts } from "./receipts.js";
 import { requests } from "./requests.js";
 import { search } from "./search.js";
@@ -27,6 +28,7 @@ const SECTIONS = [
   { path: "budgets", title: "Budgets", view: budgets, needs: ["config"] },
   { path: "receipts", title: "Receipts", view: receipts },
   { path: "interruptions", title: "Interruptions", view: interruptions, needs: ["config"] },
+  { path: "mandates", title: "Mandates", view: mandates, needs: ["config"] },
   { path: "tools", title: "Tools", view: tools, needs: ["config", "sees_all"] },
 ];
 

@@ -54,7 +54,7 @@ function signing(view) {
 
 function actions({ view, obstacle }, { pulse, show, isSummary }) {
   const isNo = view.state === "rejected" || (view.state === "withdrawn" && view.kind === "call");
-  if (isNo && ["call", "value"].includes(view.kind) && pulse.config) {
+  if (isNo && view.kind in TAKING_BACK && pulse.config) {
     return loosenButton(pulse, "requests/lift", { id: view.id }, {
       title: "Lift this rejection?",
       effect: "That approves nothing: it is decided afresh when it comes again.",
@@ -90,6 +90,7 @@ export function card(shown, { pulse, show, box, page }) {
     el("p.note", view.principal && `For ${view.principal} (${view.tenant}) · `, view.tool && `${view.tool} · `,
       time(view.created), term(view), view.approver && ` · signed by ${view.approver}`),
     view.value != null && el("p.value", el("code", view.value)),
+    view.route && el("p.note", `Goes to ${view.route}`),
     view.because.map((reason) => el("p", `Asked because of ${reason}`)),
     view.warnings.map((warning) => el("p.banner.warn", warning)),
     page,

@@ -147,6 +147,11 @@ fn a_signed_config_can_be_read_and_is_taken_back_only_on_purpose() {
     assert_eq!(view(&maria, id.as_str().unwrap())["state"], "withdrawn");
     assert_eq!(client.call("pay", payment(6, "after"))["isError"], true);
     assert_eq!(bank.calls(), 1);
+
+    maria.approve(maria.ask("pulse", json!({}))["waiting"][0].as_str().unwrap(), None);
+    eventually("a payment", || {
+        (client.call("pay", payment(7, "signed again"))["isError"] != true).then_some(())
+    });
 }
 
 #[test]
@@ -170,7 +175,7 @@ fn a_payee_who_is_trusted_for_good_is_found_behind_any_number_of_later_answers()
     }
     let ids: Vec<_> = rows.iter().map(|row| row["id"].as_str().unwrap()).collect();
     assert!(later.iter().chain([&trusted]).all(|id| ids.iter().filter(|listed| *listed == id).count() == 1));
-    assert_eq!(rows[0]["about"], json!([ON_FILE, "Überweisung"]));
+    assert_eq!(rows[0]["about"], json!(["acme", ON_FILE, "Überweisung"]));
     for search in ["gb33 bukb 2020 1555 5555 55", "value for good"] {
         let found = maria.ask("answered", json!({"search": search}))["items"].take();
         assert_eq!(

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Mutex;
 
 use base64::Engine;
@@ -34,7 +34,12 @@ fn next_link(output: &mut impl BufRead) -> (String, String) {
 
 impl Console {
     pub(crate) fn start(world: &World) -> Self {
-        let mut command = world.command(&["console", "--listen", "127.0.0.1:0", "--json"]);
+        Self::of(world.command(&["console"]))
+    }
+
+    /// `command` is `intentplane console`, in some home.
+    pub(crate) fn of(mut command: Command) -> Self {
+        command.args(["--listen", "127.0.0.1:0", "--json"]);
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut output = BufReader::new(child.stdout.take().unwrap());
         let (host, code) = next_link(&mut output);

@@ -2,6 +2,7 @@
 
 mod added_text;
 mod commands;
+mod console;
 mod hooks;
 mod intervention;
 mod loosening;
