@@ -2,7 +2,7 @@
 
     python3 scripts/gateway/benchmark.py --bin target/release
 
-Prints the figures in scripts/gateway/README.md. Linux only, since it reads peak memory from /proc.
+Prints the first tables of scripts/gateway/README.md. Linux only, since it reads peak memory from /proc.
 """
 
 import argparse
@@ -20,6 +20,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from subprocess import PIPE
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from common import postgres
 from stdio_client import Client, Json
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -53,9 +56,17 @@ params.amount = {{ type = "number", scale = 100 }}
 file = "policy.cedar"
 
 [defaults]
-passthrough = ["bank.small", "bank.large"]
+passthrough = ["bank.small", "bank.large", "bank.page"]
 receipts = "receipts.jsonl"
 """
+
+ON_POSTGRES = """
+[store]
+url = "${DATABASE_URL}"
+deployment = "benchmark"
+"""
+#: How many results of 64 KB a session has read before its refusals.
+FEW, MANY = 3, 300
 
 FLOORS = ["a durable commit", "two signatures", "Cedar"]
 
@@ -83,27 +94,39 @@ def libraries(binaries: Path, *crates: str) -> list[str]:
     return [f"-Ldependency={deps}", *(f"--extern={crate}={path}" for crate, path in newest.items())]
 
 
+def tool(name: str) -> Json:
+    return {"name": name, "arguments": {}}
+
+
+def payment(payee: int) -> Json:
+    return {"name": "pay", "arguments": {"iban": account(payee), "amount": 12.5}}
+
+
 class Bench:
-    def __init__(self, folder: Path, gateways: dict[str, Path]) -> None:
-        self.folder, self.gateways, self.floor = folder, gateways, build_floor(folder)
+    def __init__(self, folder: Path, gateways: dict[str, Path], server: postgres.Server, rounds: int) -> None:
+        self.folder, self.gateways, self.server, self.rounds = folder, gateways, server, rounds
+        self.floor = build_floor(folder)
         crates = libraries(gateways["ours"].parent, "cedar_policy", "ed25519_dalek", "rusqlite")
         self.payment_floors = build_floor(folder, "payment_floors", *crates)
         self.figures: Figures = defaultdict(list)
 
-    def start(self, subject: str, payees: int) -> Client:
+    def start(self, subject: str, payees: int = 10) -> Client:
+        """Any other subject than "direct", "relay" and "python" is our gateway, with a state folder of its own."""
         home = self.folder / f"{subject}-{payees}"
-        if subject in self.gateways and not home.exists():
+        if not home.exists():
             home.mkdir()
-            (home / "intentplane.toml").write_text(CONFIG.format(floor=json.dumps(str(self.floor))))
+            store = ON_POSTGRES if subject == "postgres" else ""
+            (home / "intentplane.toml").write_text(CONFIG.format(floor=json.dumps(str(self.floor))) + store)
             (home / "payees.json").write_text(json.dumps({f"p{n}": account(n) for n in range(payees)}))
             (home / "policy.cedar").write_text(POLICY.read_text())
         commands: dict[str, list[str | Path]] = {
             "direct": [self.floor, "server"],
             "relay": [self.floor, "relay", self.floor, "server"],
-            **{name: [path, "--config", home / "intentplane.toml"] for name, path in self.gateways.items()},
         }
-        client = Client(commands[subject], {"HOME": str(home), "PATH": os.environ["PATH"]})
-        assert len(client.request("tools/list", {})["result"]["tools"]) == 3
+        gateway = self.gateways.get(subject, self.gateways["ours"])
+        environment = {"HOME": str(home), "PATH": os.environ["PATH"], "DATABASE_URL": self.server.url}
+        client = Client(commands.get(subject, [gateway, "--config", home / "intentplane.toml"]), environment)
+        assert len(client.request("tools/list", {})["result"]["tools"]) == 4
         return client
 
     def calls(
@@ -111,90 +134,136 @@ class Bench:
         clients: dict[str, Client],
         case: str,
         params: Json,
-        rounds: int,
         batch: int,
         first: Callable[[], None] = lambda: None,
     ) -> None:
         """Each round begins with `first`. The first round warms up and is not counted."""
-        for turn in range(rounds + 1):
+        for turn in range(self.rounds + 1):
             first()
             for subject, client in clients.items():
                 for _ in range(batch):
                     response, seconds = client.timed("tools/call", params)
-                    is_refused = case == "refusal" and subject in self.gateways
-                    assert response["result"].get("isError", False) == is_refused, (subject, response)
+                    assert response["result"].get("isError", False) == (case == "refusal"), (subject, response)
                     self.figures[case, subject] += [seconds] if turn else []
                 time.sleep(PAUSE_SECONDS)
 
-    def time_floors(self, floors: subprocess.Popen[str]) -> None:
-        assert floors.stdin and floors.stdout
+    def time_floors(self, floors: subprocess.Popen[str], psql: subprocess.Popen[str]) -> None:
         for _ in range(20):
-            print(file=floors.stdin, flush=True)
-            for floor, seconds in zip(FLOORS, floors.stdout.readline().split(), strict=True):
+            for floor, seconds in zip(FLOORS, ask(floors, "").split(), strict=True):
                 self.figures["floor", floor].append(float(seconds))
+        for _ in range(20):
+            self.figures["floor", "postgres"].append(float(ask(psql, "EXECUTE add;").split()[1]) / 1000)
         time.sleep(PAUSE_SECONDS)
 
-    def run(self, rounds: int) -> None:
-        def payment(payee: int) -> Json:
-            return {"name": "pay", "arguments": {"iban": account(payee), "amount": 12.5}}
-
-        def read_results() -> None:
-            """Gives our gateway's refusals a session's worth of results to search."""
-            for _ in range(300):
-                clients["ours"].request("tools/call", small)
-            time.sleep(PAUSE_SECONDS)
-
-        subjects, small = ["direct", "relay", *self.gateways], {"name": "small", "arguments": {}}
+    def payments(self, clients: dict[str, Client]) -> None:
         with ExitStack() as stack:
-            clients = {subject: stack.enter_context(self.start(subject, 10)) for subject in subjects}
-            command = [self.payment_floors, self.folder / "floors.sqlite", POLICY]
-            floors = stack.enter_context(subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True))
-            self.calls(clients, "small", small, rounds, 50)
-            self.calls(clients, "paid", payment(5), rounds, 20, lambda: self.time_floors(floors))
-            self.calls(clients, "refusal", payment(99), rounds, 20, read_results)
+
+            def run(*command: str | Path) -> subprocess.Popen[str]:
+                options = {"LC_ALL": "C"}
+                return stack.enter_context(subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=options))
+
+            floors = run(self.payment_floors, self.folder / "floors.sqlite", POLICY)
+            self.server.query("CREATE TABLE floor (data TEXT)")
+            prepare = f"PREPARE add AS INSERT INTO floor VALUES ('{'x' * 1000}')"
+            psql = run(self.server.programs / "psql", "-Xq", "-c", prepare, "-c", r"\timing", "-f-", self.server.url)
+            clients = clients | {"postgres": stack.enter_context(self.start("postgres"))}
+            self.calls(clients, "paid", payment(5), 20, lambda: self.time_floors(floors, psql))
+
+    def refusals(self, clients: dict[str, Client]) -> None:
+        with ExitStack() as stack:
+            for results in (FEW, MANY):
+                subject = f"after {results}"
+                clients[subject] = stack.enter_context(self.start(subject))
+                for _ in range(results):
+                    clients[subject].request("tools/call", tool("page"))
+                response, seconds = clients[subject].timed("tools/call", payment(99))
+                assert "It first appeared in the result of" in json.dumps(response), response
+                self.figures["first refusal", subject].append(seconds)
+            self.calls(clients, "refusal", payment(99), 20)
+
+    def run(self) -> None:
+        subjects = ["direct", "relay", *self.gateways]
+        with ExitStack() as stack:
+            clients = {subject: stack.enter_context(self.start(subject)) for subject in subjects}
+            self.calls(clients, "small", tool("small"), 50)
+            self.payments(clients)
+            self.refusals({subject: clients[subject] for subject in self.gateways})
             for subject in self.gateways:
                 status = Path(f"/proc/{clients[subject].process.pid}/status").read_text()
                 self.figures["memory", subject] = [int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024]
-            self.calls(clients, "large", {"name": "large", "arguments": {}}, rounds, 5)
+            self.calls(clients, "large", tool("large"), 5)
         with ExitStack() as stack:
             clients = {subject: stack.enter_context(self.start(subject, 100_000)) for subject in subjects}
-            self.calls(clients, "payees", payment(50_000), rounds, 5)
-        for _ in range(max(rounds // 2, 1)):
+            self.calls(clients, "payees", payment(50_000), 5)
+        for _ in range(max(self.rounds // 2, 1)):
             for subject in self.gateways:
                 begun = time.perf_counter()
-                with self.start(subject, 10):
+                with self.start(subject):
                     self.figures["start", subject].append(time.perf_counter() - begun)
+
+
+def ask(process: subprocess.Popen[str], line: str) -> str:
+    assert process.stdin and process.stdout
+    print(line, file=process.stdin, flush=True)
+    return process.stdout.readline()
+
+
+def table(*rows: list[str]) -> None:
+    lines = [f"| {' | '.join(cells)} |" for cells in rows]
+    print(lines[0], "|---" + "|--:" * (len(rows[0]) - 1) + "|", *lines[1:], "", sep="\n")
 
 
 def report(figures: Figures) -> None:
     median = {key: statistics.median(values) for key, values in figures.items()}
 
-    def show(case: str, value: float) -> str:
-        return f"{value:.0f} MB" if case == "memory" else duration(value)
+    def added(case: str, subject: str) -> float:
+        return median[case, subject] - median.get((case, "direct"), 0)
 
-    print("| | Direct | Bare relay | Python gateway | Ours | Python ÷ ours | Target |\n" + "|---" * 7 + "|")
-    for case, title, is_added, target in [
-        ("small", "Added to a passthrough call, 100 bytes", True, "10×"),
-        ("large", "Added to a passthrough call, 1 MB", True, ""),
-        ("paid", "Added to a payment", True, "6×"),
-        ("payees", "Added to a payment, 100,000 payees", True, "200×"),
-        ("refusal", "A refusal", False, "5×"),
-        ("start", "Start to first tool list", False, "40×"),
-        ("memory", "Peak memory", False, "3×"),
-    ]:
-        base = median[case, "direct"] if is_added else 0
-        floors = [show(case, base), show(case, median[case, "relay"] - base)] if is_added else ["", ""]
-        python, ours = median[case, "python"] - base, median[case, "ours"] - base
-        cells = [title, *floors, show(case, python), show(case, ours), f"{python / ours:.1f}×", target]
-        print(f"| {' | '.join(cells)} |")
-    print("\n| Ours ÷ the floor | | Target | The floor |\n|---|--:|--:|---|")
-    for case, size in [("small", "100 bytes"), ("large", "1 MB")]:
-        ours, relay = (median[case, subject] - median[case, "direct"] for subject in ("ours", "relay"))
-        print(f"| A passthrough call, {size} | {ours / relay:.1f} | 2 | the relay |")
-    ours, relay = (median["paid", subject] - median["paid", "direct"] for subject in ("ours", "relay"))
-    parts = {"the relay": relay} | {floor: median["floor", floor] for floor in FLOORS}
-    listed = ", ".join(f"{name} {duration(seconds)}" for name, seconds in parts.items())
-    print(f"| A payment | {ours / sum(parts.values()):.1f} | 1.5 | {listed} |")
+    def target(title: str, ours: float, other: float, name: str, goal: float) -> list[str]:
+        """Ours should be `goal` times as fast as the Python gateway, and at most `goal` times as slow as a floor."""
+        is_peer = name == "Python"
+        ratio, kind = (other / ours, "× faster") if is_peer else (ours / other, "×")
+        verdict = "met" if (ratio >= goal if is_peer else ratio <= goal) else "missed"
+        return [title, duration(ours), f"{name}, {duration(other)}", f"{ratio:.1f}{kind}", f"{goal:g}×: {verdict}"]
+
+    commit, signatures, cedar = (median["floor", floor] for floor in FLOORS)
+    paid, relay = added("paid", "ours"), added("paid", "relay")
+    table(
+        ["Added by the gateway", "Ours", "Against", "Ratio", "Target"],
+        target("A payment", paid, relay + commit, "the relay and a durable commit", 1.5),
+        target("A payment", paid, added("paid", "python"), "Python", 6),
+        target("A refusal", added("refusal", "ours"), added("refusal", "python"), "Python", 5),
+        target("A passthrough call", added("small", "ours"), added("small", "relay"), "the relay", 1.5),
+        target("A payment on PostgreSQL", added("paid", "postgres"), 2 * median["floor", "postgres"], "two commits", 2),
+    )
+    print(
+        f"A durable commit to SQLite took {duration(commit)}. A payment also needs two signatures "
+        f"({duration(signatures)}) and Cedar ({duration(cedar)}); with those in its floor the first ratio is "
+        f"{paid / (relay + commit + signatures + cedar):.1f}×.\n"
+    )
+
+    def beside(case: str, title: str) -> list[str]:
+        show = (lambda size: f"{size:.0f} MB") if case == "memory" else duration
+        floors = [show(median[case, "direct"]), show(added(case, "relay"))] if (case, "direct") in median else ["", ""]
+        python, ours = added(case, "python"), added(case, "ours")
+        return [title, *floors, show(python), show(ours), f"{python / ours:.1f}×"]
+
+    table(
+        ["", "Direct", "Bare relay", "Python gateway", "Ours", "Python ÷ ours"],
+        beside("small", "Added to a passthrough call, 100 bytes"),
+        beside("large", "Added to a passthrough call, 1 MB"),
+        beside("paid", "Added to a payment"),
+        beside("payees", "Added to a payment, 100,000 payees"),
+        beside("start", "Start to first tool list"),
+        beside("memory", "Peak memory"),
+    )
+    table(
+        ["A refusal after results of 64 KB", "Straight after the last", "Later ones"],
+        *(
+            [f"{count} results", *(duration(median[case, f"after {count}"]) for case in ("first refusal", "refusal"))]
+            for count in (FEW, MANY)
+        ),
+    )
 
 
 def main() -> None:
@@ -203,14 +272,14 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, help=f"a virtual environment with {PEER}; else one is made")
     parser.add_argument("--rounds", type=int, default=20)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, postgres.running() as server:
         peer = options.peer or Path(folder, "peer")
         if not options.peer:
             subprocess.run([sys.executable, "-m", "venv", peer], check=True)
             subprocess.run([peer / "bin/pip", "install", "--quiet", PEER], check=True)
         gateways = {"python": peer / "bin/intentplane-mcp", "ours": options.bin.resolve() / "intentplane-mcp"}
-        bench = Bench(Path(folder), gateways)
-        bench.run(options.rounds)
+        bench = Bench(Path(folder), gateways, server, options.rounds)
+        bench.run()
         report(bench.figures)
 
 

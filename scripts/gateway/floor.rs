@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
 
 const HANDSHAKE: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"floor","version":"1"}}"#;
-const TOOLS: &str = r#"{"tools":[{"name":"small","inputSchema":{"type":"object"}},{"name":"large","inputSchema":{"type":"object"}},{"name":"pay","inputSchema":{"type":"object","properties":{"iban":{"type":"string"},"amount":{"type":"number"}}}}]}"#;
+const TOOLS: &str = r#"{"tools":[{"name":"small","inputSchema":{"type":"object"}},{"name":"large","inputSchema":{"type":"object"}},{"name":"page","inputSchema":{"type":"object"}},{"name":"pay","inputSchema":{"type":"object","properties":{"iban":{"type":"string"},"amount":{"type":"number"}}}}]}"#;
 
 fn main() -> Result<()> {
     // Unlike `stdout()`, this searches nothing for line ends.
@@ -28,6 +28,13 @@ fn copy_lines(from: impl Read, mut to: impl Write) -> Result<()> {
     Ok(())
 }
 
+/// 64 KB of German with an order number of its own in each line, and at the end the account that the benchmark refuses.
+fn page(id: &str) -> String {
+    let line = |number| format!(r"Für Auftrag A{id}-{number:05} überweisen wir die Gebühr später, schöne Grüße aus Köln und München\n");
+    let text: String = (0..560).map(line).collect();
+    format!(r#"{{"content":[{{"type":"text","text":"{text}Konto DE89000000000000000099"}}]}}"#)
+}
+
 fn serve(mut output: impl Write) -> Result<()> {
     // Like a file's contents: lines of 100 bytes, each with an escape.
     let text = |lines| format!(r#"{{"content":[{{"type":"text","text":"{}"}}]}}"#, ("word ".repeat(19) + r"end\n").repeat(lines));
@@ -36,7 +43,9 @@ fn serve(mut output: impl Write) -> Result<()> {
         let line = line?;
         let Some(id) = line.split(r#""id":"#).nth(1).and_then(|rest| rest.split([',', '}']).next()) else { continue };
         let has = |word: &str| line.contains(&format!("\"{word}\""));
+        let page = if has("page") { page(id) } else { String::new() };
         let (key, body) = match () {
+            () if !page.is_empty() => ("result", page.as_str()),
             () if has("initialize") => ("result", HANDSHAKE),
             () if has("tools/list") => ("result", TOOLS),
             () if has("tools/call") => ("result", if has("large") { large.as_str() } else { small.as_str() }),

@@ -20,6 +20,10 @@ fn main() -> Outcome<()> {
     database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE receipts (data TEXT)")?;
     let mut insert = database.prepare("INSERT INTO receipts VALUES (?)")?;
     let receipt = "x".repeat(1000);
+    // A log that is still growing takes longer to flush than one that is being written over, as a gateway's is.
+    for _ in 0..1000 {
+        insert.execute([&receipt])?;
+    }
     let key = SigningKey::from_bytes(&[7; 32]);
     let policies: PolicySet = std::fs::read_to_string(argument(2)?)?.parse()?;
     let [principal, action, resource]: [EntityUid; 3] =
