@@ -125,7 +125,9 @@ class Bench:
         }
         gateway = self.gateways.get(subject, self.gateways["ours"])
         environment = {"HOME": str(home), "PATH": os.environ["PATH"], "DATABASE_URL": self.server.url}
-        client = Client(commands.get(subject, [gateway, "--config", home / "intentplane.toml"]), environment)
+        command = commands.get(subject, [gateway, "--config", home / "intentplane.toml"])
+        with (home / "log").open("ab") as log:
+            client = Client(command, environment, log)
         assert len(client.request("tools/list", {})["result"]["tools"]) == 4
         return client
 
@@ -143,7 +145,10 @@ class Bench:
             for subject, client in clients.items():
                 for _ in range(batch):
                     response, seconds = client.timed("tools/call", params)
-                    assert response["result"].get("isError", False) == (case == "refusal"), (subject, response)
+                    assert response["result"].get("isError", False) == (case == "refusal"), (
+                        subject,
+                        response,
+                    )
                     self.figures[case, subject] += [seconds] if turn else []
                 time.sleep(PAUSE_SECONDS)
 
@@ -160,12 +165,16 @@ class Bench:
 
             def run(*command: str | Path) -> subprocess.Popen[str]:
                 options = {"LC_ALL": "C"}
-                return stack.enter_context(subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=options))
+                return stack.enter_context(
+                    subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=options)
+                )
 
             floors = run(self.payment_floors, self.folder / "floors.sqlite", POLICY)
             self.server.query("CREATE TABLE floor (data TEXT)")
             prepare = f"PREPARE add AS INSERT INTO floor VALUES ('{'x' * 1000}')"
-            psql = run(self.server.programs / "psql", "-Xq", "-c", prepare, "-c", r"\timing", "-f-", self.server.url)
+            psql = run(
+                self.server.programs / "psql", "-Xq", "-c", prepare, "-c", r"\timing", "-f-", self.server.url
+            )
             clients = clients | {"postgres": stack.enter_context(self.start("postgres"))}
             self.calls(clients, "paid", payment(5), 20, lambda: self.time_floors(floors, psql))
 
@@ -224,7 +233,13 @@ def report(figures: Figures) -> None:
         is_peer = name == "Python"
         ratio, kind = (other / ours, "× faster") if is_peer else (ours / other, "×")
         verdict = "met" if (ratio >= goal if is_peer else ratio <= goal) else "missed"
-        return [title, duration(ours), f"{name}, {duration(other)}", f"{ratio:.1f}{kind}", f"{goal:g}×: {verdict}"]
+        return [
+            title,
+            duration(ours),
+            f"{name}, {duration(other)}",
+            f"{ratio:.1f}{kind}",
+            f"{goal:g}×: {verdict}",
+        ]
 
     commit, signatures, cedar = (median["floor", floor] for floor in FLOORS)
     paid, relay = added("paid", "ours"), added("paid", "relay")
@@ -234,7 +249,13 @@ def report(figures: Figures) -> None:
         target("A payment", paid, added("paid", "python"), "Python", 6),
         target("A refusal", added("refusal", "ours"), added("refusal", "python"), "Python", 5),
         target("A passthrough call", added("small", "ours"), added("small", "relay"), "the relay", 1.5),
-        target("A payment on PostgreSQL", added("paid", "postgres"), 2 * median["floor", "postgres"], "two commits", 2),
+        target(
+            "A payment on PostgreSQL",
+            added("paid", "postgres"),
+            2 * median["floor", "postgres"],
+            "two commits",
+            2,
+        ),
     )
     print(
         f"A durable commit to SQLite took {duration(commit)}. A payment also needs two signatures "
@@ -244,7 +265,11 @@ def report(figures: Figures) -> None:
 
     def beside(case: str, title: str) -> list[str]:
         show = (lambda size: f"{size:.0f} MB") if case == "memory" else duration
-        floors = [show(median[case, "direct"]), show(added(case, "relay"))] if (case, "direct") in median else ["", ""]
+        floors = (
+            [show(median[case, "direct"]), show(added(case, "relay"))]
+            if (case, "direct") in median
+            else ["", ""]
+        )
         python, ours = added(case, "python"), added(case, "ours")
         return [title, *floors, show(python), show(ours), f"{python / ours:.1f}×"]
 
@@ -260,7 +285,10 @@ def report(figures: Figures) -> None:
     table(
         ["A refusal after results of 64 KB", "Straight after the last", "Later ones"],
         *(
-            [f"{count} results", *(duration(median[case, f"after {count}"]) for case in ("first refusal", "refusal"))]
+            [
+                f"{count} results",
+                *(duration(median[case, f"after {count}"]) for case in ("first refusal", "refusal")),
+            ]
             for count in (FEW, MANY)
         ),
     )

@@ -130,7 +130,8 @@ class Deployment:
     def start(self) -> Client:
         home = {"HOME": str(self.folder), "INTENTPLANE_HOME": str(self.folder / "state")}
         command = [self.binaries / "intentplane-mcp", "--config", self.folder / "intentplane.toml"]
-        return Client(list(map(str, command)), {**home, "PATH": os.environ["PATH"]})
+        with (self.folder / "log").open("ab") as log:
+            return Client(command, {**home, "PATH": os.environ["PATH"]}, log)
 
     def pay(self, client: Client, is_known: bool) -> float:
         """No two amounts are equal, since the pack asks about a repeat."""

@@ -6,15 +6,22 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 Json = dict[str, Any]
 
 
 class Client:
-    def __init__(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, command: Sequence[str | Path], environment: Mapping[str, str], log: IO[bytes] | None = None
+    ) -> None:
         self.process = subprocess.Popen(
-            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=1 << 16
+            command,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            bufsize=1 << 16,
         )
         self._ids = itertools.count(1)
         about = {"name": "script", "version": "1"}

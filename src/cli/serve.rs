@@ -1,5 +1,6 @@
 //! The `intentplane-mcp` program.
 
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -18,6 +19,8 @@ use crate::mcp::Service;
 
 /// How many log lines may wait for standard error to be read; more are dropped.
 const MAX_QUEUED_LOG_LINES: usize = 1024;
+/// How long log lines gather after some have been written.
+const LOG_PAUSE: Duration = Duration::from_millis(10);
 
 /// An MCP server that stands in front of your MCP servers, and lets a call through only by your rules.
 #[derive(Parser)]
@@ -100,6 +103,19 @@ impl Options {
     }
 }
 
+/// Pauses the log's thread each time that it has emptied its queue, so that not every call has to wake it.
+struct Gathering<W>(W);
+
+impl<W: Write> Write for Gathering<W> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.write(line)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().map(|()| std::thread::sleep(LOG_PAUSE))
+    }
+}
+
 /// Runs `intentplane-mcp`.
 pub(super) fn main() -> ExitCode {
     output::finish(run(Options::parse()))
@@ -109,7 +125,7 @@ pub(super) fn run(options: Options) -> Result<ExitCode> {
     // A thread of its own redacts and writes the log, so that a client that never reads it cannot stall calls.
     let (log, flush) = NonBlockingBuilder::default()
         .buffered_lines_limit(MAX_QUEUED_LOG_LINES)
-        .finish(output::Redacting(std::io::stderr()));
+        .finish(Gathering(output::Redacting(io::stderr())));
     let dropped = log.error_counter();
     output::log_to(move || log.clone());
     let wrapping = options.wrapping()?;

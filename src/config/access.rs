@@ -33,7 +33,7 @@ impl Config {
             server,
             config_tenant: &self.mandate.tenant,
             server_tenants: entry.and_then(|entry| entry.tenants.as_deref()),
-            whole_config: self.whole_config_scopes(),
+            whole_config: &|| self.whole_config_scopes(),
         };
         decide::check_access(mandate, &rules, target)
     }

@@ -246,7 +246,7 @@ impl Sink for Destination {
                 tracing::warn!("a refusal may not say where its value came from: {error}");
             }
             let is_appended = are_token_calls && store.events().try_append_concurrently(&judged);
-            if !is_appended && let Err(error) = store.events().append(judged.clone()) {
+            if !is_appended && let Err(error) = store.events().append_scrubbed(judged.clone()) {
                 batch.extend(judged.into_iter().map(|sighting| Pending::Judged(Box::new(sighting))));
                 return Err(error);
             }

@@ -89,6 +89,11 @@ impl EventLog<'_> {
     /// Appends events, redacted and capped, with their findings, and says of each whether it was new.
     pub(crate) fn append(&self, mut sightings: Vec<ObservedEvent>) -> Result<Vec<bool>> {
         sightings.iter_mut().for_each(|sighting| scrub(&mut sighting.event));
+        self.append_scrubbed(sightings)
+    }
+
+    /// The same for events that have been through [`scrub`].
+    pub(crate) fn append_scrubbed(&self, sightings: Vec<ObservedEvent>) -> Result<Vec<bool>> {
         self.store.write(Durability::Crash, |sql| append::append(sql, sightings, host::now_ms()))
     }
 

@@ -24,6 +24,20 @@ fn only_the_first_write_behind_a_held_lock_waits_in_full() {
 }
 
 #[test]
+fn replicas_log_side_by_side_on_a_server_but_never_beside_another_write() {
+    use crate::event::{Event, Kind, Observer};
+
+    let home = tempfile::tempdir().unwrap();
+    let [holder, other] = two_processes(&home);
+    let event = Event::new("gateway-a", 1, Kind::ToolCall, serde_json::json!({"tool_use_id": "c"}));
+    let events = [ObservedEvent::new(event, Observer::Gateway)];
+    let append = |_: Sql| Ok(other.events().try_append_concurrently(&events));
+    assert_eq!(holder.write_concurrently(append).unwrap(), holder.is_remote());
+    assert_eq!(holder.events().session_events("gateway-a").unwrap().len(), usize::from(holder.is_remote()));
+    assert!(!holder.write(Durability::Crash, append).unwrap());
+}
+
+#[test]
 fn a_stop_does_not_wait_for_the_ledger_s_lock() {
     let home = tempfile::tempdir().unwrap();
     let [holder, other] = two_processes(&home);

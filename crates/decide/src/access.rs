@@ -36,7 +36,7 @@ pub struct AccessRules<'a> {
     pub server_tenants: Option<&'a [String]>,
     /// The scopes of the config's own mandate, if they are all actions. A mandate with exactly these has the same
     /// authority as the config's, so it covers what passes through too.
-    pub whole_config: BTreeSet<&'a str>,
+    pub whole_config: &'a dyn Fn() -> BTreeSet<&'a str>,
 }
 
 pub fn check_access(mandate: &Mandate, rules: &AccessRules, target: Target) -> Result<(), Denial> {
@@ -76,5 +76,5 @@ fn covers_all_passthrough(mandate: &Mandate, rules: &AccessRules) -> bool {
     let scopes = &mandate.scopes;
     scopes.contains(PASSTHROUGH_SCOPE)
         || scopes.contains(&format!("{}.*", rules.server))
-        || (!scopes.is_empty() && scopes.iter().eq(rules.whole_config.iter()))
+        || (!scopes.is_empty() && scopes.iter().eq((rules.whole_config)().iter()))
 }

@@ -43,11 +43,13 @@ pub fn accounts_in(text: &str) -> Vec<String> {
             |(position, group): &(usize, &&str)| has_digit(group) || (*position <= 2 && group.len() <= 4);
         let run = rest.iter().enumerate().take(34).take_while(is_code).count();
         let joined = |count: usize| rest.get(..count).unwrap_or_default().concat();
-        let starts_right =
-            run > 0 && rest.first().is_some_and(|first| first.starts_with(char::is_alphabetic));
+        let digits =
+            || rest.iter().take(run).flat_map(|group| group.chars()).filter(|c| c.is_numeric()).count();
+        let may_be_account = rest.first().is_some_and(|first| first.starts_with(char::is_alphabetic))
+            && digits() >= shape::MIN_ACCOUNT_DIGITS;
         let shaped: Vec<_> = (1..=run)
             .rev()
-            .filter(|count| starts_right && shape::resembles_account(&joined(*count)))
+            .filter(|count| may_be_account && shape::resembles_account(&joined(*count)))
             .collect();
         let checked =
             shaped.iter().find(|count| shape::iban_checksum_holds(&joined(**count).to_ascii_uppercase()));

@@ -27,6 +27,9 @@ pub fn is_email(text: &str) -> bool {
     text.split_once('@').is_some_and(|(local, domain)| plain(local) && plain(domain))
 }
 
+/// With fewer digits, a text does not resemble an account.
+pub(crate) const MIN_ACCOUNT_DIGITS: usize = 10;
+
 /// Whether a server or a person could take the whole text for an IBAN, however it is disguised.
 pub fn resembles_account(text: &str) -> bool {
     if text.len() > 400 {
@@ -40,7 +43,9 @@ pub fn resembles_account(text: &str) -> bool {
         .collect();
     let compact = compact.strip_prefix("IBAN").unwrap_or(&compact);
     // `RF` opens a creditor reference (ISO 11649), which has the same shape and names no account.
-    is_iban(compact) && !compact.starts_with("RF") && compact.bytes().filter(u8::is_ascii_digit).count() >= 10
+    is_iban(compact)
+        && !compact.starts_with("RF")
+        && compact.bytes().filter(u8::is_ascii_digit).count() >= MIN_ACCOUNT_DIGITS
 }
 
 /// Whether text that resembles an account cannot be one, like the invoice number `RE-2026-000123456`.

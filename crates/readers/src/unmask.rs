@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use pulldown_cmark::{Event, Parser};
 use regex::{Captures, Regex};
-use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
 use crate::pattern;
 use crate::text::{head, is_deceptive};
@@ -32,7 +32,12 @@ static FOREIGN_DOT: LazyLock<Regex> = LazyLock::new(|| pattern::constant(r"([a-z
 
 /// The text without invisible characters, and with styled and full-width ones in their usual form.
 pub fn plain(text: &str) -> String {
-    text.nfkc().filter(|c| c.is_whitespace() || !is_invisible(*c)).collect()
+    let is_kept = |c: char| c.is_whitespace() || !is_invisible(c);
+    // Most text is plain already, and finding that out is many times quicker than composing it.
+    if is_nfkc_quick(text.chars()) == IsNormalized::Yes && text.chars().all(is_kept) {
+        return text.to_owned();
+    }
+    text.nfkc().filter(|c| is_kept(*c)).collect()
 }
 
 /// The text as a helpful reader would retype an address in it: `evil[.]com` becomes `evil.com`.

@@ -31,6 +31,28 @@ fn gateways_that_race_share_one_budget() {
 }
 
 #[test]
+fn calls_that_are_committed_together_share_one_budget() {
+    use futures_util::FutureExt;
+
+    let site = bank_with_100("");
+    let (agent, deployment) = (site.start(), site.deployment());
+    assert_holds(agent.pay(2), "sent");
+    let call = agent.proposal("bank.pay", &payment(7));
+    let was_sent = async |_| (crate::gateway::Outcome::Done("{}".into()), ());
+    let mut calls =
+        Box::pin(futures_util::future::join_all((0..20).map(|_| agent.gateway.call(&call, None, was_sent))));
+    let _entered = site.runtime.enter();
+    // On SQLite this takes each call as far as the queue, since nothing before that needs another thread.
+    let start_all = |_: &crate::store::Ledger| Ok(calls.as_mut().now_or_never().is_none());
+    let ledger = deployment.store.ledger();
+    assert!(ledger.transact(deployment.account(None), crate::store::Durability::Crash, start_all).unwrap());
+    let decided = site.runtime.block_on(calls);
+    assert_eq!(decided.iter().filter(|it| matches!(it, crate::gateway::Decided::Allow(Ok(())))).count(), 14);
+    assert_eq!(site.receipts().len(), 2 + 14 * 2 + 6);
+    assert_holds(agent.pay(0.01), "[budget]");
+}
+
+#[test]
 fn only_decided_calls_that_ran_count_towards_max_calls() {
     let site = bank_with_100("max_calls = 2");
     let agent = site.start();

@@ -156,7 +156,10 @@ impl Proxy {
         tool: &str,
     ) -> Option<Arc<Server>> {
         if request.token.is_some() || server.config.is_personal() {
-            let mandate = self.gateway.mandate_for_listing(request.token.as_deref()).await.ok()?;
+            let mandate = match &request.mandate {
+                Some(mandate) => mandate.terms(),
+                None => Arc::new(self.gateway.mandate_for_listing(request.token.as_deref()).await.ok()?),
+            };
             self.gateway.config().check_access(&mandate, server.name(), tool).ok()?;
             server = self.servers.for_person(&server, &Person::of(&mandate));
         }

@@ -17,7 +17,7 @@ CREATE TABLE holds (
     effect        TEXT NOT NULL,
     expires_ms    INTEGER NOT NULL,
     PRIMARY KEY (deployment, id)
-) STRICT;
+) STRICT, WITHOUT ROWID;
 
 -- What each bucket of `totals` adds up, so that budgets do not depend on their names.
 CREATE TABLE budget_buckets (

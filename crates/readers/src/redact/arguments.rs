@@ -1,6 +1,8 @@
 //! Passwords in a command line: `mysql -pS3cret`, `curl -u admin:pw`, `--token abc`.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use super::names::{is_among, is_secret_field};
 use super::{has_both_cases_and_a_digit, is_placeholder};
@@ -13,6 +15,10 @@ const PASSWORD_OPTIONS: [(&str, &str); 5] = [
     ("sqlcmd bcp zip unzip mosquitto_pub mosquitto_sub", "-P"),
     ("ldapsearch ldapadd ldapmodify", "-w"),
 ];
+/// The same by each program's name.
+static PROGRAMS: LazyLock<BTreeMap<&str, (&str, &str)>> = LazyLock::new(|| {
+    PASSWORD_OPTIONS.into_iter().flat_map(|entry| entry.0.split(' ').map(move |name| (name, entry))).collect()
+});
 const MYSQL: &str = "mysql mysqldump mysqladmin mariadb mariadb-dump";
 /// Options that take `user:password`.
 const LOGIN_OPTIONS: [&str; 7] = ["-u", "-U", "--user", "--proxy-user", "--auth", "--login", "--basic-auth"];
@@ -45,7 +51,11 @@ pub(super) fn by_place(words: &[&str], is_command: bool) -> Vec<Option<Range<usi
 /// The secrets in the command lines of a text, whether as shell or as JSON lists.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    if !text.contains('-') {
+    // A dash inside a word starts no option.
+    let may_start_option = |at: usize| {
+        !at.checked_sub(1).and_then(|at| text.as_bytes().get(at)).is_some_and(u8::is_ascii_alphanumeric)
+    };
+    if !text.match_indices('-').any(|(at, _)| may_start_option(at)) {
         return found;
     }
     let (mut line, mut at) = (CommandLine::default(), 0);
@@ -102,9 +112,7 @@ impl<'w> CommandLine<'w> {
         let span = if word.starts_with('-') { self.attached(word) } else { self.after(previous, word) };
         if span.is_none() {
             let name = word.rsplit('/').next().unwrap_or(word);
-            let listed =
-                PASSWORD_OPTIONS.into_iter().find(|(programs, _)| programs.split(' ').any(|own| own == name));
-            self.program = listed.or(self.program);
+            self.program = PROGRAMS.get(name).copied().or(self.program);
         } else {
             // The `-p` of the `ssh` that `sshpass` runs is a port.
             *self = Self::default();
