@@ -88,7 +88,7 @@ impl ApprovalQueue {
     }
 
     /// A signature from a file was given on another request than the one under which it is stored.
-    fn counts(&self, roster: &Roster, request: &Request, proof: &Proof) -> Result<bool> {
+    pub(super) fn counts(&self, roster: &Roster, request: &Request, proof: &Proof) -> Result<bool> {
         let Some(item) = item_about(proof, &request.subject) else { return Ok(false) };
         let signed =
             Request { id: item.request.clone(), deployment: item.deployment.clone(), ..request.clone() };

@@ -108,7 +108,8 @@ impl ApprovalQueue {
 
     /// The queue for requests that belong to no config, such as enrolments.
     pub(crate) fn of_machine(dir: &Path) -> miette::Result<Self> {
-        let (store, keys) = (Store::open(dir).into_diagnostic()?, Keys::open(dir).into_diagnostic()?);
+        let store = Store::open(dir).into_diagnostic()?;
+        let keys = store.open_keys(dir).into_diagnostic()?;
         Ok(Self::without_config(store, Arc::new(keys), dir.to_owned()))
     }
 

@@ -1,7 +1,7 @@
 //! Reading and changing who is enrolled.
 //!
 //! The changes are rows of the store. Each is sealed, so that an inserted row cannot enrol a first approver.
-//! The hash of the latest is kept beside the keys and in memory, so that deleting rows cannot undo a change.
+//! The hash of the latest is kept in the state folder and in memory, so that deleting rows cannot undo a change.
 
 use std::io;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use crate::audit::Transaction;
 use crate::identity::{
     ApproverKey, Change, Credential, Grant, Passkey, Proof, ReceiptBody, Request, SignedRequest,
 };
-use crate::identity::{Roster, Subject, Terms};
+use crate::identity::{KEYS_FOLDER, Roster, Subject, Terms};
 use crate::store::{Durability, HEADS_FOLDER, Result, StoreError};
 use crate::{atomic_file, host};
 
@@ -34,48 +34,91 @@ impl ApprovalQueue {
         self.replay(|| tx.roster_entries())
     }
 
-    /// The second place serves a replica whose `keys` folder is read-only.
-    fn anchors(&self) -> [PathBuf; 2] {
-        [self.dir.join("keys"), self.dir.join(HEADS_FOLDER)].map(|folder| folder.join("approvers.head"))
+    /// Where the latest change is noted, and where version 0.1.0 noted it.
+    fn anchor_files(&self) -> [PathBuf; 2] {
+        [HEADS_FOLDER, KEYS_FOLDER].map(|folder| self.dir.join(folder).join("approvers.head"))
     }
 
-    /// The notes are read before the rows, so a change made meanwhile does not look like a loss.
-    fn replay(&self, entries: impl FnOnce() -> Result<Vec<String>>) -> Result<Roster> {
-        let mut anchors = Vec::new();
-        for path in self.anchors() {
+    /// The hash of the latest change that this host has seen, and whether it is noted in its present place.
+    fn anchor(&self) -> Result<(Option<String>, bool)> {
+        let [present, earlier] = self.anchor_files();
+        // The first place is read again, since another process may be moving the note there.
+        for path in [&present, &earlier, &present] {
             match std::fs::read_to_string(path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                text => anchors.push(text?.trim().to_owned()),
+                text => return Ok((Some(text?.trim().to_owned()).filter(|hash| !hash.is_empty()), *path == present)),
             }
         }
-        let seen = host::lock(&self.seen).clone();
-        let damaged = |fault: &str| {
-            StoreError::Damaged(format!(
-                "the list of approvers {fault} (see Recovery in docs/guide/approvals.md)"
-            ))
-        };
+        Ok((None, false))
+    }
+
+    fn set_anchor(&self, hash: &str) -> Result<()> {
+        let [present, _] = self.anchor_files();
+        host::create_private_dir(&self.dir.join(HEADS_FOLDER))?;
+        Ok(atomic_file::write(&present, format!("{hash}\n"))?)
+    }
+
+    /// The note is read before the rows, so a change made meanwhile does not look like a loss.
+    fn replay(&self, entries: impl FnOnce() -> Result<Vec<String>>) -> Result<Roster> {
+        let ((anchor, is_in_place), seen) = (self.anchor()?, host::lock(&self.seen).clone());
+        let roster = self.verified(&entries()?)?;
+        if !anchor.iter().chain(&seen).all(|hash| roster.history.contains(hash)) {
+            return Err(StoreError::Lost(
+                "the list of approvers has lost changes that this host has seen, so the store was replaced by a copy \
+                 from before the last enrolment or removal"
+                    .to_owned(),
+            ));
+        }
+        if let Some(latest) = roster.history.last() {
+            *host::lock(&self.seen) = Some(latest.clone());
+            if !is_in_place || anchor.as_ref() != Some(latest) {
+                self.set_anchor(latest)?;
+            }
+            // In a read-only folder it stays, and is no longer read.
+            let [_, earlier] = self.anchor_files();
+            let _ = std::fs::remove_file(earlier);
+        }
+        Ok(roster)
+    }
+
+    fn verified(&self, entries: &[String]) -> Result<Roster> {
         let (seal, mut roster) = (self.keys.secret("roster", ""), Roster::default());
-        for (position, text) in entries()?.iter().enumerate() {
+        for (position, text) in entries.iter().enumerate() {
             let next = serde_json::from_str::<SealedChange>(text).ok().and_then(|entry| {
                 let next = roster.apply(&entry.change, &entry.proof).ok()?;
                 seal.has_sealed(next.history.last()?, &entry.seal).then_some(next)
             });
-            roster = next.ok_or_else(|| {
-                damaged(&format!("has a change (number {position}) that nobody signed here"))
-            })?;
-        }
-        if !anchors.iter().chain(&seen).all(|hash| roster.history.contains(hash)) {
-            return Err(damaged("has lost changes that it once held"));
-        }
-        if let Some(latest) = roster.history.last() {
-            *host::lock(&self.seen) = Some(latest.clone());
-            if !anchors.contains(latest) {
-                let write = |path: PathBuf| atomic_file::write(&path, format!("{latest}\n"));
-                let [beside_keys, elsewhere] = self.anchors();
-                write(beside_keys).or_else(|_| write(elsewhere))?;
-            }
+            let Some(next) = next else {
+                self.store.check_keys(&self.keys, &self.dir)?;
+                return Err(StoreError::Damaged(format!(
+                    "the list of approvers has a change (number {position}) that nobody signed here. Restore the \
+                     store and `keys` from one backup (see docs/guide/backup.md)"
+                )));
+            };
+            roster = next;
         }
         Ok(roster)
+    }
+
+    /// Runs `accept` under the list of approvers that a restored store has, and tells it whether that lacks changes.
+    /// If it fails, this host goes on refusing the list.
+    pub(crate) fn with_restored_roster<T>(&self, accept: impl FnOnce(bool) -> miette::Result<T>) -> miette::Result<T> {
+        let (anchor, _) = self.anchor().into_diagnostic()?;
+        let roster = self.store.approvals().roster_entries().and_then(|entries| self.verified(&entries));
+        let roster = roster.map_err(|error| match error {
+            StoreError::OtherKeys(_) => miette!(
+                "{error}. Approvers do not outlast their keys: in that case, first reset them (see Recovery in \
+                 docs/guide/approvals.md)"
+            ),
+            error => miette!("{error}"),
+        })?;
+        let Some(lost) = anchor.filter(|hash| !roster.history.contains(hash)) else { return accept(false) };
+        self.set_anchor(roster.history.last().map_or("", String::as_str)).into_diagnostic()?;
+        let outcome = accept(true);
+        if outcome.is_err() {
+            self.set_anchor(&lost).into_diagnostic()?;
+        }
+        outcome
     }
 
     /// What an administrator must sign to make a change, or why it cannot be made.

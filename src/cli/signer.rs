@@ -95,7 +95,11 @@ impl Signer {
         let name = match able.first() {
             Some(first) => &first.terms.name,
             None if has_passkey => return Ok(None),
-            None => bail!("the approver's key file is not in {}", queue.dir.join("keys").display()),
+            None => bail!(
+                "{} lacks the approver's file `approver-FINGERPRINT.json`. Sign on the host where they enrolled, or \
+                 restore it from a backup of `keys` that was made after that",
+                queue.dir.join(crate::identity::KEYS_FOLDER).display()
+            ),
         };
         if able.iter().any(|other| other.terms.name != *name) {
             bail!("say who signs with --as NAME or {NAME_VARIABLE}: {}", names.join(", "));

@@ -1,5 +1,6 @@
 //! `intentplane store`.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
@@ -8,11 +9,12 @@ use serde_json::json;
 
 use super::authorize;
 use super::main::Target;
+use crate::approvals::ApprovalQueue;
 use crate::audit::verify_store;
 use crate::config::Config;
 use crate::deployment::{Deployment, Loss};
 use crate::host;
-use crate::identity::Keys;
+use crate::identity::{KEYS_FOLDER, Keys};
 use crate::store::Store;
 use crate::text::printable;
 
@@ -36,15 +38,21 @@ enum Command {
     Separate,
     /// Go on after the store was deleted or replaced by an older copy; what it lost is forgotten
     Accept,
+    /// Print the id of a `keys` folder, to name a backup or to find the one that a store needs
+    Keys {
+        /// By default, the state folder's
+        folder: Option<PathBuf>,
+    },
 }
 
 pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
-    match options.command {
+    match &options.command {
         Command::Status => status(&options.target),
         Command::Migrate => migrate(&options.target),
         Command::Link => link(&options.target),
         Command::Separate => separate(&options.target),
         Command::Accept => accept(&options.target),
+        Command::Keys { folder } => keys(folder.as_deref(), &options.target),
     }
 }
 
@@ -71,15 +79,31 @@ fn separate(target: &Target) -> miette::Result<ExitCode> {
 fn accept(target: &Target) -> miette::Result<ExitCode> {
     let config = target.optional_config()?.map(Config::load).transpose()?;
     let (dir, url) = (host::state_dir().into_diagnostic()?, config.and_then(|config| config.store.url));
-    let loss = Loss::find(&dir, url.as_ref())?.ok_or_else(|| miette!("the store has lost nothing"))?;
-    let report = json!({"chains_cut_short": loss.heads, "new_master_key": loss.master_key});
-    authorize::store_loss(&loss, &dir, report.clone())?;
+    let loss = Loss::find(&dir, url.as_ref())?;
+    let queue = ApprovalQueue::without_config(loss.store.clone(), loss.keys.clone(), dir.clone());
+    let report = queue.with_restored_roster(|lost_approvers| {
+        miette::ensure!(lost_approvers || !loss.is_empty(), "the store has lost nothing");
+        let report = json!({
+            "chains_cut_short": loss.heads, "new_master_key": loss.master_key, "approvers_cut_short": lost_approvers,
+        });
+        authorize::store_loss(&loss, &dir, report.clone()).map(|()| report)
+    })?;
     loss.accept().into_diagnostic()?;
     target.print(
         &report,
-        "Gateways can start again. Spending, revocations and used approvals that were lost are forgotten: \
-         check `intentplane mandate show`, and revoke again what should stay revoked.",
+        "Gateways can start again. Spending, revocations, withdrawn signatures, changes to the approvers and used \
+         approvals that were lost are forgotten. Check `intentplane mandate show`, `approvers list` and \
+         `approvals signatures`, and do again what should stay done (see docs/guide/backup.md).",
     )
+}
+
+fn keys(folder: Option<&Path>, target: &Target) -> miette::Result<ExitCode> {
+    let folder = match folder {
+        Some(folder) => folder.to_owned(),
+        None => host::state_dir().into_diagnostic()?.join(KEYS_FOLDER),
+    };
+    let id = Keys::read(&folder).into_diagnostic()?.id();
+    target.print(&json!({"id": id}), &id)
 }
 
 fn status(target: &Target) -> miette::Result<ExitCode> {
@@ -127,7 +151,7 @@ fn migrate(target: &Target) -> miette::Result<ExitCode> {
         "Moved to {new}. All receipts verify there (receipts: {receipts}, chains: {chains}).\n\
          Restart the gateways and the monitor, and give each replica a copy of {}.\n\
          {old} takes no more writes; keep it as a backup, or remove it.",
-        dir.join("keys").display()
+        dir.join(KEYS_FOLDER).display()
     );
     target.print(&json!({"store": new.to_string(), "chains": chains, "receipts": receipts}), text)
 }

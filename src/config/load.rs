@@ -67,6 +67,8 @@ pub(super) struct ConfigFile {
     exceptions: Vec<crate::decide::Exception>,
     #[serde(default)]
     audit: Audit,
+    /// How long the values in receipts, events and requests are kept; by default, for good.
+    retention: Option<super::Retention>,
     #[serde(default)]
     defaults: Defaults,
     #[serde(default)]
@@ -260,6 +262,7 @@ impl<'a> Loader<'a> {
             trial: file.defaults.trial,
             calls_per_minute: file.defaults.calls_per_minute,
             audit: Audit { anchor_file: file.audit.anchor_file.as_ref().map(beside), ..file.audit.clone() },
+            retention: file.retention,
             store: file.store.clone(),
             digest: String::new(),
             digest_as_written: String::new(),

@@ -27,6 +27,7 @@ mod person;
 mod policy;
 mod registry;
 mod requests;
+mod retention;
 pub(crate) mod server;
 mod store;
 mod usage;
@@ -60,6 +61,7 @@ pub(crate) use person::Person;
 pub(crate) use policy::parse_policy;
 pub(crate) use registry::{DenyKey, Location, Owner, Patterns, ProjectPart, Registry, Role, column_name};
 pub(crate) use requests::{Private, Requests};
+pub(crate) use retention::Retention;
 pub(crate) use values::{Literal, Period, Texts, Window};
 pub(crate) use wrapping::Wrapping;
 pub(crate) use yields::{Records, Yield, Yields};
@@ -107,6 +109,7 @@ pub(crate) struct Config {
     /// Refusals are logged, and the calls run all the same.
     pub(crate) trial: bool,
     pub(crate) audit: audit::Audit,
+    pub(crate) retention: Option<Retention>,
     /// For each principal, on each gateway.
     pub(crate) calls_per_minute: Option<std::num::NonZeroU32>,
     pub(crate) receipts: Option<PathBuf>,

@@ -10,10 +10,7 @@ use crate::audit::ReceiptWriter;
 use crate::config::server::Template;
 use crate::identity::{Keys, ReceiptBody};
 use crate::json::Json;
-use crate::store::{NotedHead, Store};
-
-/// The store's fact about the key from which budget totals and mandates' seals are derived.
-const MASTER_KEY_FACT: &str = "master key";
+use crate::store::{NotedHead, Store, StoreError};
 
 impl Deployment {
     /// Fails if the store lacks a receipt of this deployment that this host has seen committed.
@@ -24,18 +21,14 @@ impl Deployment {
         }
     }
 
+    /// Done when a gateway starts. One that is running goes on with its keys after a rotation elsewhere.
+    pub(crate) fn claim_keys(&self) -> miette::Result<()> {
+        self.store.check_keys(&self.keys, &self.dir).and_then(|()| self.store.note_keys(&self.keys)).into_diagnostic()
+    }
+
     /// What a gateway does before it relies on the records.
     pub(crate) fn prepare_records(&self) -> miette::Result<()> {
         self.check_nothing_lost()?;
-        let fingerprint = self.keys.fingerprint();
-        if self.store.first_value(MASTER_KEY_FACT, &fingerprint).into_diagnostic()? != fingerprint {
-            bail!(
-                "{} is not the key that {} was written with. Going on would refill budgets. Restore the key, \
-                 or accept the loss with `intentplane store accept`",
-                self.dir.join("keys/mandates.key").display(),
-                self.store
-            );
-        }
         self.store.receipts().note_first_head(self.account(None)).into_diagnostic()?;
         self.try_recording_revocations();
         Ok(())
@@ -49,27 +42,35 @@ pub(crate) struct Loss<'a> {
     pub(crate) keys: Arc<Keys>,
     /// The last known receipt of each chain that was cut short.
     pub(crate) heads: Vec<NotedHead>,
+    /// Whether the keys are others than the store was written with.
     pub(crate) master_key: bool,
+    /// Whether the store opens as this state folder's.
+    opens: bool,
     dir: &'a Path,
     url: Option<&'a Template>,
 }
 
 impl<'a> Loss<'a> {
     /// `url` is the database that the config names.
-    pub(crate) fn find(dir: &'a Path, url: Option<&'a Template>) -> miette::Result<Option<Self>> {
+    pub(crate) fn find(dir: &'a Path, url: Option<&'a Template>) -> miette::Result<Self> {
         let opens = Store::open_at(dir, url).is_ok();
         let store = Store::open_after_loss(dir, url).into_diagnostic()?;
-        let keys = Arc::new(Keys::open(dir).into_diagnostic()?);
+        // Replicas cannot go on with new keys.
+        let keys = if store.is_remote() { store.open_keys(dir) } else { Keys::open(dir).map_err(Into::into) };
+        let keys = Arc::new(keys.into_diagnostic()?);
         if store.is_remote() {
-            super::check_keys(&store, &keys, dir)?;
+            store.check_shared_keys(&keys, dir).into_diagnostic()?;
         }
         let heads = store.lost_heads(dir, None).into_diagnostic()?;
-        let master_key =
-            store.fact(MASTER_KEY_FACT).into_diagnostic()?.is_some_and(|it| it != keys.fingerprint());
-        if opens && heads.is_empty() && !master_key {
-            return Ok(None);
-        }
-        Ok(Some(Self { store, keys, heads, master_key, dir, url }))
+        let master_key = match store.check_keys(&keys, dir) {
+            Err(StoreError::OtherKeys(_)) => true,
+            checked => checked.map(|()| false).into_diagnostic()?,
+        };
+        Ok(Self { store, keys, heads, master_key, opens, dir, url })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.opens && self.heads.is_empty() && !self.master_key
     }
 
     /// Leaves a receipt in each chain that was cut short, and lets gateways start again.
@@ -81,7 +82,7 @@ impl<'a> Loss<'a> {
             ReceiptWriter::new(self.store.clone(), Arc::clone(&self.keys), &lost.deployment)
                 .record(&lost.tenant, body)?;
         }
-        self.store.set_fact(MASTER_KEY_FACT, &self.keys.fingerprint())?;
+        self.store.note_keys(&self.keys)?;
         self.store.accept_loss(self.dir, self.url, &self.heads)
     }
 }

@@ -153,25 +153,11 @@ pub(crate) fn is_installed(dir: &Path, config: &Path) -> bool {
 }
 
 fn open_keys(config: &Config, store: &Store, dir: &Path) -> miette::Result<Arc<Keys>> {
-    let keys = Arc::new(Keys::open(dir).into_diagnostic()?);
+    let keys = Arc::new(store.open_keys(dir).into_diagnostic()?);
     if store.is_remote() || config.store.url.is_some() {
-        check_keys(store, &keys, dir)?;
+        store.check_shared_keys(&keys, dir).into_diagnostic()?;
     }
     Ok(keys)
-}
-
-/// A replica with keys of its own would refuse the others' mandates, and sign receipts that they cannot verify.
-fn check_keys(store: &Store, keys: &Keys, dir: &Path) -> miette::Result<()> {
-    let (first_signing_key, _) = keys.lineage(dir).into_diagnostic()?;
-    let ours = format!("{} {}", keys.fingerprint(), first_signing_key.id());
-    match store.first_value("keys", &ours).into_diagnostic()? == ours {
-        true => Ok(()),
-        false => Err(miette!(
-            help = "replace that folder with a copy of `keys` from the first gateway's state folder",
-            "{} does not hold the keys that the gateways of {store} share",
-            dir.join("keys").display()
-        )),
-    }
 }
 
 /// Only a config that has no records yet can be a copy.

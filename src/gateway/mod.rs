@@ -32,6 +32,7 @@ mod referral;
 mod relay;
 mod reload;
 mod renewal;
+mod retention;
 mod seen;
 mod sessions;
 mod settlement;
@@ -93,6 +94,7 @@ pub(crate) struct Gateway {
 
 impl Gateway {
     pub(crate) fn new(deployment: Deployment, tools: Arc<dyn Tools>) -> miette::Result<Arc<Self>> {
+        deployment.claim_keys()?;
         let failed = |error: std::io::Error| miette::miette!("{}: {error}", deployment.dir.display());
         let locks =
             RecordLocks::new(&deployment).map_err(|error| miette::miette!("{}: {error}", deployment.store));

@@ -25,7 +25,7 @@ pub(crate) use bundle::MAX_LINE_BYTES;
 pub(crate) use chain::{Break, Chain};
 pub(crate) use cipher::Cipher;
 pub(crate) use decision_receipt::{DecisionReceipt, DecisionValues, RecordedVerdict, Remedy};
-pub(crate) use keys::Keys;
+pub(crate) use keys::{KEYS_FOLDER, Keys, PUBLIC_KEYS_FOLDER};
 pub(crate) use passphrase::{ApproverKey, check_passphrase};
 pub(crate) use receipt::{Checkpoint, Draft, Head, Receipt};
 pub(crate) use receipt_body::{CallOutcome, ReceiptBody, SignedRequest};

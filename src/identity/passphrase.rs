@@ -44,7 +44,7 @@ pub(crate) fn check_passphrase(passphrase: &str) -> io::Result<()> {
 }
 
 fn key_file(state_dir: &Path, credential: &Credential) -> PathBuf {
-    state_dir.join("keys").join(format!("approver-{}.json", credential.id()))
+    state_dir.join(super::KEYS_FOLDER).join(format!("approver-{}.json", credential.id()))
 }
 
 fn public(signing: &SigningKey) -> String {
@@ -56,8 +56,9 @@ impl ApproverKey {
         check_passphrase(passphrase)?;
         let salt = hex::encode(host::random::<32>()?);
         let key = Self::derive(name, passphrase, &salt)?;
-        let mut file =
-            host::private_file().write(true).create_new(true).open(key_file(state_dir, &key.credential))?;
+        let path = key_file(state_dir, &key.credential);
+        let file = host::private_file().write(true).create_new(true).open(&path);
+        let mut file = file.map_err(|error| super::keys::not_created(&path, error))?;
         writeln!(file, "{}", serde_json::to_string(&KeyFile { version: 1, salt })?)?;
         file.sync_all().map(|()| key)
     }

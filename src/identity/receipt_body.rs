@@ -62,6 +62,10 @@ pub(crate) enum ReceiptBody<'a> {
     Erasure {
         erased: &'a [i64],
     },
+    /// `[retention]` began to erase what is from before this time. Erasure receipts name the receipts among that.
+    Retention {
+        before: &'a str,
+    },
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -138,7 +142,8 @@ impl ReceiptBody<'_> {
             | Self::Reload { .. }
             | Self::Adoption { .. }
             | Self::KeyRotation { .. }
-            | Self::Erasure { .. } => Vec::new(),
+            | Self::Erasure { .. }
+            | Self::Retention { .. } => Vec::new(),
         }
     }
 }

@@ -11,7 +11,7 @@ const DOMAIN: &str = "intentplane succession v1\n";
 pub(crate) struct Succession {
     /// Public keys, in hex.
     pub(super) old_key: String,
-    next_key: String,
+    pub(super) next_key: String,
     sig: String,
 }
 

@@ -1,5 +1,7 @@
 //! Erasing values from the store. Receipts themselves stay, and still verify.
 
+use std::ops::Range;
+
 use super::approvals::UNUSED;
 use sha2::{Digest, Sha256};
 
@@ -47,7 +49,7 @@ fn is_not_in_force() -> String {
 }
 
 /// Deletes events, and takes them off their sessions' counts.
-fn delete_events(sql: Sql, condition: &str, values: &[Value]) -> Result<usize> {
+pub(super) fn delete_events(sql: Sql, condition: &str, values: &[Value]) -> Result<usize> {
     let delete = format!("DELETE FROM events WHERE {condition} RETURNING session_id");
     let of_sessions: Vec<String> = sql.all(&delete, values, |row| row.get(0))?;
     of_sessions.iter().try_for_each(|session| sessions::count_erased(sql, session))?;
@@ -166,18 +168,26 @@ pub(crate) fn mandate_hash(tenant: &str, principal: &str, id: &str) -> String {
 }
 
 impl Ledger<'_> {
-    /// Removes the receipt's values, the call's events, and the request for its approval.
-    pub(crate) fn erase(&self, receipt: &Receipt) -> Result<()> {
+    /// Removes the receipt's values, and those of its call's events that lie within `span`.
+    pub(crate) fn erase_values(&self, receipt: &Receipt, span: Range<i64>) -> Result<()> {
         let Account { deployment, tenant } = self.account;
         let update = "UPDATE receipts SET erasable = NULL WHERE deployment = ? AND tenant = ? AND seq = ?";
         self.run(update, params![deployment, tenant, receipt.seq])?;
-        // Clients choose their calls' ids, so another token's session may hold the same one.
-        let events = "call_id = ? AND (session_id IN (?, ?) OR session_id NOT LIKE 'gateway-%' OR session_id LIKE 'gateway-%-%')";
+        // Clients choose their calls' ids, so another token's session or another deployment may hold the same one.
+        let events = "call_id = ? AND (session_id IN (?, ?) OR session_id NOT LIKE 'gateway-%' OR session_id LIKE 'gateway-%-%')
+                      AND (deployment IS NULL OR deployment = ?) AND time_ms >= ? AND time_ms < ?";
         let [principal, id] = ["principal", "mandate"].map(|name| receipt.text(name).unwrap_or_default());
         let own_session = format!("gateway-{}", mandate_hash(tenant, principal, id));
         // Version 0.1.0 named a token's session by the id alone.
         let earlier_name = format!("gateway-{}", short_hash(id.as_bytes()));
-        delete_events(self.sql, events, params![receipt.text("tool_use_id"), own_session, earlier_name])?;
+        let (call, owner) = (receipt.text("tool_use_id"), super::key(deployment));
+        delete_events(self.sql, events, params![call, own_session, earlier_name, owner, span.start, span.end]).map(drop)
+    }
+
+    /// Removes the receipt's values, the call's events, and the request for its approval.
+    pub(crate) fn erase(&self, receipt: &Receipt) -> Result<()> {
+        let Account { deployment, tenant } = self.account;
+        self.erase_values(receipt, i64::MIN..i64::MAX)?;
         let requests = format!(
             "DELETE FROM requests WHERE deployment = ? AND tenant = ? AND (lookup = ? OR id = ?) AND {}",
             is_not_in_force()

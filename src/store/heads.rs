@@ -26,6 +26,8 @@ pub(crate) struct NotedHead {
     pub(crate) deployment: String,
     pub(crate) tenant: String,
     pub(crate) head: Head,
+    /// When this host saw it committed.
+    time_ms: Option<i64>,
 }
 
 impl NotedHead {
@@ -34,18 +36,25 @@ impl NotedHead {
     }
 
     pub(crate) fn as_lost(&self) -> StoreError {
-        lost(self.account(), &self.head)
+        let needed = self.time_ms.map(|time_ms| {
+            format!(" (a backup that has it was made after {})", crate::text::timestamp(time_ms))
+        });
+        StoreError::Lost(lacking(self.account(), &self.head) + &needed.unwrap_or_default())
     }
 }
 
 /// The error for a store that lacks a noted receipt.
 pub(super) fn lost(account: Account, noted: &Head) -> StoreError {
-    StoreError::Lost(format!(
+    StoreError::Lost(lacking(account, noted))
+}
+
+fn lacking(account: Account, noted: &Head) -> String {
+    format!(
         "the store lacks receipt {} of the tenant `{}` in {}, so it was emptied or replaced by an older copy",
         noted.seq,
         crate::text::printable(account.tenant),
         crate::text::printable(account.deployment)
-    ))
+    )
 }
 
 impl Heads {
@@ -90,7 +99,7 @@ impl Heads {
     /// takes back is only older, and the store still holds its receipt.
     pub(super) fn set(&self, account: Account, head: Head) -> io::Result<()> {
         let noted =
-            NotedHead { deployment: account.deployment.to_owned(), tenant: account.tenant.to_owned(), head };
+            NotedHead { deployment: account.deployment.to_owned(), tenant: account.tenant.to_owned(), head, time_ms: Some(host::now_ms()) };
         let json = serde_json::to_string(&noted)?;
         let file = host::private_file().write(true).create(true).truncate(false).open(self.path(account))?;
         file.write_all_at(format!("{} {json}\n", short_hash(json.as_bytes())).as_bytes(), 0)

@@ -17,6 +17,7 @@ mod heads;
 mod holds;
 mod imports;
 mod interfaces;
+mod key_ids;
 mod ledger;
 mod linked_accounts;
 mod locks;
@@ -27,6 +28,7 @@ mod origins;
 mod pins;
 pub(crate) mod postgres;
 mod receipts;
+mod retention;
 mod reports;
 mod scores;
 mod search;
@@ -118,6 +120,8 @@ pub(crate) enum StoreError {
          or accept the loss with `intentplane store accept`"
     )]
     Lost(String),
+    #[error("{0}")]
+    OtherKeys(String),
     #[error("{0} was deleted or replaced while this program was running; restart it")]
     Replaced(String),
     #[error(

@@ -52,7 +52,11 @@ impl Store {
                 let url = url.cloned().unwrap_or_else(|| Template(pointer.url.clone()));
                 let store = Self::connect(&url)?;
                 if pointer.id.is_some() && pointer.id != store.fact("id")? {
-                    let cause = format!("this is not the store that {} has used", dir.display());
+                    let cause = format!(
+                        "this is not the store that {} has used; it goes with {}",
+                        dir.display(),
+                        store.matching_keys()?
+                    );
                     return Err(failure(&store, StoreError::Lost(cause)));
                 }
                 if pointer.id.is_none() || pointer.url != url.0 {

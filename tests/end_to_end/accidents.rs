@@ -38,7 +38,7 @@ pub(crate) fn database(world: &World) -> rusqlite::Connection {
     rusqlite::Connection::open(world.state().join("store.sqlite")).unwrap()
 }
 
-fn remove_store(world: &World) {
+pub(crate) fn remove_store(world: &World) {
     for name in ["store.sqlite", "store.sqlite-wal", "store.sqlite-shm", "store.lock"] {
         let _ = fs::remove_file(world.state().join(name));
     }
@@ -254,35 +254,6 @@ fn an_id_that_names_no_mandate_is_not_reported_as_revoked() {
     assert_refuses(world.command(&["mandate", "revoke", "--id", " "]), "nothing was stopped");
     assert!(world.run(&["mandate", "revoke", "--id", issued["id"].as_str().unwrap()]).starts_with("Revoked"));
     pay(&world, 1, "the config's own mandate still holds");
-}
-
-#[test]
-fn a_replica_with_read_only_keys_starts_after_an_enrolment_elsewhere() {
-    let bank = crate::approvals::bank();
-    let world = crate::approvals::with_ada(&bank);
-    let keys = world.state().join("keys");
-    fs::remove_file(keys.join("approvers.head")).unwrap();
-    // Root ignores permissions, but a folder that is mounted read-only stops it too.
-    let mut command = world.program("unshare");
-    command.args([
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        "mount --bind -o ro \"$0\" \"$0\" && exec \"$@\"",
-    ]);
-    command.arg(&keys).args([env!("CARGO_BIN_EXE_intentplane-mcp"), "--config", "intentplane.toml"]);
-    if !Command::new("unshare")
-        .args(["--map-root-user", "--mount", "true"])
-        .status()
-        .is_ok_and(|it| it.success())
-    {
-        fs::set_permissions(&keys, std::os::unix::fs::PermissionsExt::from_mode(0o500)).unwrap();
-        command = world.gateway();
-    }
-    assert_ran(&Client::start(command, Lifecycle::Handshake).call("pay", payment(1, "rent")));
-    fs::set_permissions(&keys, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
-    assert!(keys.join("approvers.head").exists() || world.state().join("heads/approvers.head").exists());
 }
 
 #[test]

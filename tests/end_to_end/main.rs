@@ -27,6 +27,8 @@ mod mcp;
 mod monitor;
 mod packs;
 mod project;
+mod restore;
+mod retention;
 mod scenarios;
 mod setup;
 mod signatures;

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::commands::ask;
 use crate::harness::{Lifecycle, ON_FILE, World, assert_failed, assert_ran};
 
-fn copy_files(from: &Path, to: &Path) {
+pub(crate) fn copy_files(from: &Path, to: &Path) {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(to).unwrap();
     for path in fs::read_dir(from).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
         let copy = to.join(path.file_name().unwrap());
@@ -19,7 +19,7 @@ fn copy_files(from: &Path, to: &Path) {
     }
 }
 
-fn restore(format: u32) -> World {
+pub(crate) fn restore(format: u32) -> World {
     let world = World::empty().on_sqlite();
     let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/{format}"));
     copy_files(&sample, &world.path(""));

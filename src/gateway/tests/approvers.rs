@@ -221,7 +221,7 @@ fn a_row_neither_enrols_nor_removes_anyone() {
     let running = elsewhere.start();
     tamper(&elsewhere, "DELETE FROM roster");
     assert_holds(start_error(&elsewhere), "has lost changes");
-    std::fs::remove_file(elsewhere.state().join("keys/approvers.head")).unwrap();
+    std::fs::remove_file(elsewhere.state().join("heads/approvers.head")).unwrap();
     assert_holds(running.pay(9500), "[receipt]");
 }
 

@@ -18,6 +18,7 @@ mod records;
 mod reload;
 mod replicas;
 mod requests;
+mod retention;
 mod secrets;
 mod seen;
 mod site;

@@ -79,6 +79,7 @@ fn on_postgres_replicas_share_nothing_but_the_database_and_the_keys() {
     let one = here.start();
     let error = Deployment::open_in(there.config().unwrap(), there.state()).err().unwrap();
     assert_holds(error.to_string(), "does not hold the keys");
+    std::fs::create_dir_all(there.state().join("keys")).unwrap();
     std::fs::copy(here.state().join("keys/mandates.key"), there.state().join("keys/mandates.key")).unwrap();
     assert!(Deployment::open_in(there.config().unwrap(), there.state()).is_err());
     share_keys(&here, &there);

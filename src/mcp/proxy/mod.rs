@@ -90,6 +90,7 @@ impl Proxy {
             stopping: CancellationToken::new(),
         });
         tokio::spawn(proxy.gateway.clone().follow_config());
+        tokio::spawn(proxy.gateway.clone().keep_retention());
         tokio::spawn(proxy.clone().follow_config());
         tokio::spawn(proxy.clone().announce_tool_changes());
         Ok(proxy)

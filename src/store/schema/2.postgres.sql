@@ -153,3 +153,8 @@ CREATE INDEX steps_by_session ON events (session_id, time_ms)
     WHERE kind NOT IN ('tool_result', 'model_text', 'gateway_decision', 'classifier_decision', 'finding', 'intervention');
 CREATE INDEX blocks_by_session ON events (session_id, time_ms) WHERE kind IN ('gateway_decision', 'intervention')
     AND (body LIKE '%"decision":"deny"%' OR body LIKE '%"action":"blocked_call"%') AND body NOT LIKE '%"stage":"approval"%';
+
+-- Where format 1 had one deployment, the gateway's events are that one's, and so fall under its `[retention]`.
+UPDATE events SET deployment = (SELECT min(deployment) FROM pins)
+    WHERE observer = 'gateway'
+    AND (SELECT count(*) FROM (SELECT deployment FROM pins UNION SELECT deployment FROM mandates) AS known) = 1;
