@@ -16,13 +16,17 @@ def programs() -> Path:
     """The folder of the server's programs. Installs Debian's package if there is none."""
     if found := _installed():
         return found
-    as_root = [] if os.geteuid() == 0 else ["sudo"]
-    apt = [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-    subprocess.run([*apt, "update"], check=True)
-    subprocess.run([*apt, "install", "-y", "--no-install-recommends", "postgresql"], check=True)
+    install("postgresql")
     if found := _installed():
         return found
     raise SystemExit("PostgreSQL's initdb is not on the PATH")
+
+
+def install(package: str) -> None:
+    as_root = [] if os.geteuid() == 0 else ["sudo"]
+    apt = [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, "install", "-y", "--no-install-recommends", package], check=True)
 
 
 def _installed() -> Path | None:

@@ -18,7 +18,7 @@ PROGRAMS = ("intentplane", "intentplane-mcp", "ember-agent")
 ONLY_PARSED = re.compile(r"intentplane-mcp|intentplane (console|login|monitor (daemon|start|model install))")
 #: These need what only real use makes: a record, the encoder, a whole set-up. They may fail, but not in parsing.
 MAY_FAIL = re.compile(
-    r"\b(CALL|FINDING|ID|3f9a1c0be277)\b|intentplane (doctor|receipts erase|monitor calibrate)"
+    r"\b(CALL|FINDING|ID|3f9a1c0be277)\b|intentplane (doctor|store accept|receipts erase|monitor calibrate)"
 )
 #: What a person would answer or fill in.
 EDITS = {

@@ -46,7 +46,12 @@ impl ApprovalQueue {
         for path in [&present, &earlier, &present] {
             match std::fs::read_to_string(path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                text => return Ok((Some(text?.trim().to_owned()).filter(|hash| !hash.is_empty()), *path == present)),
+                text => {
+                    return Ok((
+                        Some(text?.trim().to_owned()).filter(|hash| !hash.is_empty()),
+                        *path == present,
+                    ));
+                }
             }
         }
         Ok((None, false))
@@ -102,7 +107,10 @@ impl ApprovalQueue {
 
     /// Runs `accept` under the list of approvers that a restored store has, and tells it whether that lacks changes.
     /// If it fails, this host goes on refusing the list.
-    pub(crate) fn with_restored_roster<T>(&self, accept: impl FnOnce(bool) -> miette::Result<T>) -> miette::Result<T> {
+    pub(crate) fn with_restored_roster<T>(
+        &self,
+        accept: impl FnOnce(bool) -> miette::Result<T>,
+    ) -> miette::Result<T> {
         let (anchor, _) = self.anchor().into_diagnostic()?;
         let roster = self.store.approvals().roster_entries().and_then(|entries| self.verified(&entries));
         let roster = roster.map_err(|error| match error {

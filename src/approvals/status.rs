@@ -76,7 +76,9 @@ impl ApprovalQueue {
     ) -> Result<Option<String>> {
         let StoredRequest { request, proof, .. } = filed;
         match proof {
-            Some(proof) if request.subject.kind() == RequestKind::Config && self.counts(roster, request, proof)? => {}
+            Some(proof)
+                if request.subject.kind() == RequestKind::Config
+                    && self.counts(roster, request, proof)? => {}
             Some(proof) if !roster.approvers().any(|approver| approver.key == proof.key) => {
                 return Ok(Some("the key that signed it is no longer enrolled".to_owned()));
             }

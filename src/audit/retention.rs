@@ -41,7 +41,9 @@ impl<'a> Sweep<'a> {
     ) -> Result<()> {
         let (store, deployment) = (&writer.store, writer.account(tenant).deployment);
         let mut kept_calls = HashSet::new();
-        for call in [store.ledger().open_calls(deployment)?, store.ledger().standing_orders(deployment)?].concat() {
+        for call in
+            [store.ledger().open_calls(deployment)?, store.ledger().standing_orders(deployment)?].concat()
+        {
             let receipt = store.receipts().get(writer.account(&call.tenant), call.receipt)?;
             kept_calls.extend(receipt.as_ref().and_then(|it| it.text("tool_use_id")).map(str::to_owned));
         }
@@ -90,7 +92,8 @@ impl<'a> Sweep<'a> {
         let (mut after, mut done_to, mut has_kept) = (start, start, false);
         loop {
             let page = writer.store.receipts().after(writer.account(tenant), after, BATCH)?;
-            let old: Vec<_> = page.iter().take_while(|it| it.ts.saturating_mul(1000) < self.before_ms).collect();
+            let old: Vec<_> =
+                page.iter().take_while(|it| it.ts.saturating_mul(1000) < self.before_ms).collect();
             let mut seqs = Vec::new();
             for receipt in &old {
                 let is_kept = receipt.text("tool_use_id").is_some_and(|id| self.kept_calls.contains(id));
@@ -127,7 +130,8 @@ impl<'a> Sweep<'a> {
     fn events(&mut self) -> Result<()> {
         let (writer, tenant, mut after) = (self.writer, self.tenant, (i64::MIN, i64::MIN));
         loop {
-            let mut events = writer.store.old_events(writer.account(tenant).deployment, self.before_ms, after, BATCH)?;
+            let mut events =
+                writer.store.old_events(writer.account(tenant).deployment, self.before_ms, after, BATCH)?;
             let Some(last) = events.last() else { return Ok(()) };
             after = (last.time_ms, last.seq);
             events.retain(|event| event.call_id.as_ref().is_none_or(|id| !self.kept_calls.contains(id)));
@@ -144,7 +148,10 @@ fn erase_receipts(tx: &Transaction, seqs: &[i64]) -> Result<()> {
         // Another replica may have been first.
         let Some(receipt) = tx.receipt(*seq)?.filter(|receipt| receipt.values.is_some()) else { continue };
         let time_ms = receipt.ts.saturating_mul(1000);
-        tx.erase_values(&receipt, time_ms.saturating_sub(CALL_SPAN_MS)..time_ms.saturating_add(CALL_SPAN_MS))?;
+        tx.erase_values(
+            &receipt,
+            time_ms.saturating_sub(CALL_SPAN_MS)..time_ms.saturating_add(CALL_SPAN_MS),
+        )?;
         erased.push(receipt.seq);
     }
     if !erased.is_empty() {

@@ -108,7 +108,9 @@ fn keys(folder: Option<&Path>, target: &Target) -> miette::Result<ExitCode> {
 
 fn status(target: &Target) -> miette::Result<ExitCode> {
     let deployment = target.open()?;
+    deployment.store.check_keys(&deployment.keys, &deployment.dir).into_diagnostic()?;
     deployment.check_nothing_lost()?;
+    ApprovalQueue::of(&deployment).roster().into_diagnostic()?;
     let Deployment { store, id, dir, .. } = deployment;
     let text = format!(
         "store         {}\ndeployment    {}\nstate folder  {}",

@@ -19,5 +19,6 @@ pub(crate) struct Retention {
 fn long_enough<'de, D: serde::Deserializer<'de>>(text: D) -> Result<Period, D::Error> {
     let advice = "give it in days, at least \"1d\", like \"90d\" or \"365d\" (`m` means minutes)";
     let period = String::deserialize(text)?.parse::<Period>().ok().filter(|period| period.0 >= SHORTEST.0);
-    period.ok_or_else(|| serde::de::Error::custom(format!("this period is too short or unreadable; {advice}")))
+    period
+        .ok_or_else(|| serde::de::Error::custom(format!("this period is too short or unreadable; {advice}")))
 }

@@ -23,7 +23,10 @@ impl Deployment {
 
     /// Done when a gateway starts. One that is running goes on with its keys after a rotation elsewhere.
     pub(crate) fn claim_keys(&self) -> miette::Result<()> {
-        self.store.check_keys(&self.keys, &self.dir).and_then(|()| self.store.note_keys(&self.keys)).into_diagnostic()
+        self.store
+            .check_keys(&self.keys, &self.dir)
+            .and_then(|()| self.store.note_keys(&self.keys))
+            .into_diagnostic()
     }
 
     /// What a gateway does before it relies on the records.

@@ -23,7 +23,9 @@ impl Gateway {
             if retention.is_some()
                 && let Err(error) = self.apply_retention(host::now_ms()).await
             {
-                tracing::warn!("`[retention]` was not carried out in full, and is tried again in an hour: {error}");
+                tracing::warn!(
+                    "`[retention]` was not carried out in full, and is tried again in an hour: {error}"
+                );
             }
             match retention {
                 Some(_) => drop(tokio::time::timeout(CHECK_INTERVAL, reloaded.changed()).await),

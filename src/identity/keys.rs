@@ -51,7 +51,8 @@ impl Keys {
     /// Whether the state folder has its master key, and whether it has its signing key.
     pub(crate) fn present(state_dir: &Path) -> [bool; 2] {
         // One that cannot be reached counts, so that opening it reports why.
-        [MASTER_FILE, SIGNING_FILE].map(|name| state_dir.join(KEYS_FOLDER).join(name).try_exists().unwrap_or(true))
+        [MASTER_FILE, SIGNING_FILE]
+            .map(|name| state_dir.join(KEYS_FOLDER).join(name).try_exists().unwrap_or(true))
     }
 
     /// Version 0.1.0 kept public keys and successions as files beside the secrets.
@@ -148,7 +149,8 @@ pub(super) fn not_created(path: &Path, error: io::Error) -> io::Error {
     if !matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem) {
         return at(path, error);
     }
-    let advice = "its folder is read-only. Make keys on a host where it is writable, then copy the folder here";
+    let advice =
+        "its folder is read-only. Make keys on a host where it is writable, then copy the folder here";
     at(path, io::Error::new(error.kind(), format!("it cannot be made, because {advice}")))
 }
 
@@ -200,7 +202,8 @@ fn keep_public(state_dir: &Path, key: &PublicKey) -> io::Result<()> {
 }
 
 fn public_keys_in(dir: &Path) -> io::Result<Vec<PublicKey>> {
-    let parse = |(path, text): (PathBuf, String)| text.parse().map_err(|fault| at(&path, io::Error::other(fault)));
+    let parse =
+        |(path, text): (PathBuf, String)| text.parse().map_err(|fault| at(&path, io::Error::other(fault)));
     texts_in(dir, "pub")?.into_iter().map(parse).collect()
 }
 

@@ -181,7 +181,8 @@ impl Ledger<'_> {
         // Version 0.1.0 named a token's session by the id alone.
         let earlier_name = format!("gateway-{}", short_hash(id.as_bytes()));
         let (call, owner) = (receipt.text("tool_use_id"), super::key(deployment));
-        delete_events(self.sql, events, params![call, own_session, earlier_name, owner, span.start, span.end]).map(drop)
+        delete_events(self.sql, events, params![call, own_session, earlier_name, owner, span.start, span.end])
+            .map(drop)
     }
 
     /// Removes the receipt's values, the call's events, and the request for its approval.

@@ -98,8 +98,12 @@ impl Heads {
     /// Overwrites the note in place, which needs no flush and works on a full disk. A note that a power cut
     /// takes back is only older, and the store still holds its receipt.
     pub(super) fn set(&self, account: Account, head: Head) -> io::Result<()> {
-        let noted =
-            NotedHead { deployment: account.deployment.to_owned(), tenant: account.tenant.to_owned(), head, time_ms: Some(host::now_ms()) };
+        let noted = NotedHead {
+            deployment: account.deployment.to_owned(),
+            tenant: account.tenant.to_owned(),
+            head,
+            time_ms: Some(host::now_ms()),
+        };
         let json = serde_json::to_string(&noted)?;
         let file = host::private_file().write(true).create(true).truncate(false).open(self.path(account))?;
         file.write_all_at(format!("{} {json}\n", short_hash(json.as_bytes())).as_bytes(), 0)

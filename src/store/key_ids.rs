@@ -40,7 +40,9 @@ impl Store {
     /// Fails unless these are the keys that the store was written with, or later ones that replaced them.
     pub(crate) fn check_keys(&self, keys: &Keys, dir: &Path) -> Result<()> {
         let knows_signing_key = match self.signing_key()? {
-            Some((id, _)) if id != keys.public().id() => Keys::all_public(dir)?.iter().any(|key| key.id() == id),
+            Some((id, _)) if id != keys.public().id() => {
+                Keys::all_public(dir)?.iter().any(|key| key.id() == id)
+            }
             _ => true,
         };
         match knows_signing_key && self.fact(MASTER_KEY)?.is_none_or(|known| known == keys.fingerprint()) {
@@ -68,7 +70,9 @@ impl Store {
         }
         let latest = "SELECT key_id, ts FROM receipts ORDER BY ts DESC, seq DESC LIMIT 1";
         self.read_slowly(|sql| {
-            sql.first(latest, params![], |row| Ok((row.get(0)?, timestamp(row.get::<i64>(1)?.saturating_mul(1000)))))
+            sql.first(latest, params![], |row| {
+                Ok((row.get(0)?, timestamp(row.get::<i64>(1)?.saturating_mul(1000))))
+            })
         })
     }
 
@@ -91,7 +95,9 @@ impl Store {
         let found = found.map_or("a key is missing".to_owned(), |keys| format!("its id is {}", keys.id()));
         let last_resort = match self.is_remote() {
             true => "",
-            false => ". Only if every copy is lost, go on with `intentplane store accept`, which refills budgets",
+            false => {
+                ". Only if every copy is lost, go on with `intentplane store accept`, which refills budgets"
+            }
         };
         Ok(StoreError::OtherKeys(format!(
             "{} does not hold the keys that {self} was written with: {found}. Restore {}, from its backup or from \

@@ -36,13 +36,24 @@ impl Store {
                      ORDER BY time_ms, seq LIMIT ?5";
         self.read_slowly(|sql| {
             sql.all(query, params![super::key(deployment), before_ms, after.0, after.1, limit], |row| {
-                Ok(OldEvent { time_ms: row.get(0)?, seq: row.get(1)?, call_id: row.get(2)?, session_id: row.get(3)? })
+                Ok(OldEvent {
+                    time_ms: row.get(0)?,
+                    seq: row.get(1)?,
+                    call_id: row.get(2)?,
+                    session_id: row.get(3)?,
+                })
             })
         })
     }
 
     /// The ids of requests that were made before a time, and that no call can still need.
-    pub(crate) fn old_requests(&self, account: Account, before_ms: i64, now_ms: i64, limit: u32) -> Result<Vec<String>> {
+    pub(crate) fn old_requests(
+        &self,
+        account: Account,
+        before_ms: i64,
+        now_ms: i64,
+        limit: u32,
+    ) -> Result<Vec<String>> {
         let query = format!("SELECT id FROM requests WHERE {} LIMIT ?5", is_over());
         let values = params![account.deployment, account.tenant, before_ms, now_ms, limit];
         self.read_slowly(|sql| sql.all(&query, values, |row| row.get(0)))
@@ -71,7 +82,9 @@ impl Ledger<'_> {
     pub(crate) fn erase_old_requests(&self, ids: &[String], before_ms: i64, now_ms: i64) -> Result<()> {
         let Account { deployment, tenant } = self.account;
         let delete = format!("DELETE FROM requests WHERE {} AND id = ?5", is_over());
-        ids.iter().try_for_each(|id| self.run(&delete, params![deployment, tenant, before_ms, now_ms, id]).map(drop))
+        ids.iter().try_for_each(|id| {
+            self.run(&delete, params![deployment, tenant, before_ms, now_ms, id]).map(drop)
+        })
     }
 
     /// Raises a number among the store's facts. Says whether it was lower, which it is for only one of several replicas.

@@ -14,8 +14,10 @@ use crate::harness::*;
 use crate::stored::copy_files;
 
 fn names(folder: &Path) -> Vec<String> {
-    let mut names: Vec<_> =
-        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
     names.sort();
     names
 }
@@ -58,7 +60,10 @@ fn with_read_only_keys(world: &World, arguments: &[&str]) -> Command {
     }
     let mut command = world.program("unshare");
     command.args(unshare).args(["sh", "-c", "mount --bind -o ro \"$0\" \"$0\" && exec \"$@\""]).arg(&keys);
-    command.arg(env!("CARGO_BIN_EXE_intentplane")).args(arguments).env("INTENTPLANE_PASSPHRASE_FILE", "ada.txt");
+    command
+        .arg(env!("CARGO_BIN_EXE_intentplane"))
+        .args(arguments)
+        .env("INTENTPLANE_PASSPHRASE_FILE", "ada.txt");
     command
 }
 
@@ -85,7 +90,10 @@ fn the_keys_are_only_secrets_and_a_replica_needs_nothing_else_even_read_only() {
     for arguments in [&["receipts", "verify"][..], &["mandate", "renew"]] {
         assert!(with_read_only_keys(&world, arguments).output().unwrap().status.success(), "{arguments:?}");
     }
-    assert_eq!(with_read_only_keys(&world, &["receipts", "key"]).output().unwrap().stdout, first_key.as_bytes());
+    assert_eq!(
+        with_read_only_keys(&world, &["receipts", "key"]).output().unwrap().stdout,
+        first_key.as_bytes()
+    );
     assert_refuses(with_read_only_keys(&world, &["receipts", "rotate-key"]), "read-only");
     make_writable(&world);
 }

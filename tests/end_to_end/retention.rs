@@ -33,6 +33,9 @@ fn a_gateway_erases_old_records_once_its_config_says_so_and_needs_no_passphrase(
     let receipts = world.run(&["receipts", "list"]);
     assert!(receipts.contains("retention") && receipts.contains(r#""amount":77"#), "{receipts}");
     assert_eq!(ask(&world, &["receipts", "verify"])["ok"], true);
-    assert_eq!(count("SELECT count(*) FROM events WHERE session_id = 'sample-session' AND kind = 'user_prompt'"), 1);
+    assert_eq!(
+        count("SELECT count(*) FROM events WHERE session_id = 'sample-session' AND kind = 'user_prompt'"),
+        1
+    );
     assert_failed(&client.call("pay", json!({"iban": ON_FILE, "amount": 324})), "weekly");
 }

@@ -11,7 +11,9 @@ const RETAINED: &str = "[retention]\nerase_after = '30d'\n[policy]";
 
 fn sweep(site: &Site, agent: &Agent, days_later: i64) {
     agent.gateway.flush();
-    site.runtime.block_on(agent.gateway.apply_retention(crate::host::now_ms() + days_later * DAY_MS)).unwrap();
+    site.runtime
+        .block_on(agent.gateway.apply_retention(crate::host::now_ms() + days_later * DAY_MS))
+        .unwrap();
 }
 
 fn noted(amount: u32, memo: &str) -> String {
@@ -21,8 +23,9 @@ fn noted(amount: u32, memo: &str) -> String {
 /// How many receipts, events and requests hold the text.
 fn rows_holding(site: &Site, text: &str) -> [usize; 3] {
     let store = site.deployment().store;
-    [("receipts", "erasable"), ("events", "body"), ("requests", "body")]
-        .map(|(table, column)| peek(&store, &format!("SELECT {column} FROM {table} WHERE {column} LIKE '%{text}%'")).len())
+    [("receipts", "erasable"), ("events", "body"), ("requests", "body")].map(|(table, column)| {
+        peek(&store, &format!("SELECT {column} FROM {table} WHERE {column} LIKE '%{text}%'")).len()
+    })
 }
 
 fn count_of(site: &Site, kind: &str) -> usize {
@@ -95,7 +98,8 @@ fn another_deployment_in_the_store_keeps_its_records_whatever_its_calls_are_name
     let config = crate::config::Config::load(&site.path("other.toml")).unwrap();
     let other = crate::deployment::Deployment::open_in(config, site.state()).unwrap();
     let (mut ours, mut theirs) = (site.start(), site.start());
-    theirs.gateway = crate::gateway::Gateway::new(other, std::sync::Arc::new(crate::sources::NoTools)).unwrap();
+    theirs.gateway =
+        crate::gateway::Gateway::new(other, std::sync::Arc::new(crate::sources::NoTools)).unwrap();
     for (agent, memo) in [(&mut ours, "our-patient"), (&mut theirs, "their-patient")] {
         agent.call("bank.read", &format!(r#"{{"name":"{memo}"}}"#));
         (agent.caller.call_id, agent.caller.session_id) = (Some("call-1".into()), Some(format!("of {memo}")));
@@ -103,7 +107,10 @@ fn another_deployment_in_the_store_keeps_its_records_whatever_its_calls_are_name
     }
     sweep(&site, &theirs, 32);
     sweep(&site, &ours, 32);
-    assert_eq!([rows_holding(&site, "our-patient"), rows_holding(&site, "their-patient")], [[0, 0, 0], [1, 2, 0]]);
+    assert_eq!(
+        [rows_holding(&site, "our-patient"), rows_holding(&site, "their-patient")],
+        [[0, 0, 0], [1, 2, 0]]
+    );
 }
 
 #[test]
