@@ -45,6 +45,8 @@ mod infer;
 
 mod config;
 
+mod provider;
+
 mod sandbox;
 
 mod store;

@@ -40,6 +40,8 @@ pub(crate) struct Identity {
     pub(crate) audience: String,
     /// The gateway's public address.
     pub(crate) resource: Url,
+    /// Clients repeat it to the provider, which may not take it with a `/` added.
+    pub(crate) resource_as_written: String,
     pub(crate) principal_claim: String,
     pub(crate) groups_claim: String,
     pub(crate) scopes: Vec<String>,
@@ -102,6 +104,7 @@ impl TryFrom<IdentityEntry> for Identity {
             return Err("`client_secret` needs `client_id`".to_owned());
         }
         Ok(Self {
+            resource_as_written: entry.resource.unwrap_or_else(|| entry.audience.clone()),
             issuer: entry.issuer,
             audience: entry.audience,
             resource,

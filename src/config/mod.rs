@@ -247,6 +247,7 @@ impl Config {
             max_calls: terms.max_calls.map(signed),
             issued,
             expires,
+            not_before: 0,
             issuer: None,
             audience: None,
             is_signed_in: false,

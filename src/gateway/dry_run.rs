@@ -329,7 +329,11 @@ impl State for Recorded<'_> {
                 if let Some(deployed) = deployed.as_ref().filter(|_| self.state.reads_store) =>
             {
                 let Deployment { store, id, .. } = &deployed.deployment;
-                store.ledger().created(id, &mandate.id, name).map(records_of).map_err(super::store_failed)
+                store
+                    .ledger()
+                    .created(id, mandate.conversation_or_id(), name)
+                    .map(records_of)
+                    .map_err(super::store_failed)
             }
             Query::Created { name } => {
                 Ok(records_of(self.state.created.get(name).cloned().unwrap_or_default()))

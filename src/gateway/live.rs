@@ -191,6 +191,7 @@ impl<'a> Live<'a> {
             version: contract.map(|contract| contract.version.clone()),
             principal: mandate.map(|mandate| mandate.principal.clone()),
             mandate: mandate.map(|mandate| mandate.id.clone()),
+            conversation: mandate.and_then(|mandate| mandate.conversation.clone()),
             tool_use_id: text::head(&self.context.call_id, 256).to_owned(),
             trace_id: self.call.caller.report.as_ref().map(|report| report.trace_id()),
             trial: self.loaded.deployment.config.trial.then_some(true),
@@ -347,7 +348,8 @@ impl State for Live<'_> {
                 registries.look_up(mandate, contract, query, batch).await
             }
             Query::Created { name } => {
-                let (id, mandate, name) = (deployment.id.clone(), mandate.id.clone(), name.clone());
+                let (id, mandate, name) =
+                    (deployment.id.clone(), mandate.conversation_or_id().to_owned(), name.clone());
                 let values =
                     deployment.store.look_up(move |store| store.ledger().created(&id, &mandate, &name)).await;
                 values.map(records_of).map_err(|error| error.to_string().into())

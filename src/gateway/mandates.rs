@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex};
 use jiff::tz::TimeZone;
 use miette::IntoDiagnostic;
 
-use super::store_failed;
+use super::people::People;
+use super::{conversation, store_failed};
 use crate::audit::Transaction;
 use crate::config::{Document, Window};
 use crate::decide::{Denial, DenialCode, Mandate, VerifiedMandate};
 use crate::deployment::Deployment;
 use crate::host;
-use crate::identity::Issuers;
+use crate::identity::{Issuers, ProviderToken};
 use crate::store::{Durability, Issued, StoreError, blocking};
 
 /// How many verified tokens are remembered.
@@ -23,6 +24,7 @@ const RENEWAL: &str = "renewal";
 pub(super) struct Mandates {
     deployment: Deployment,
     issuers: Issuers,
+    pub(super) people: Option<People>,
     /// Empty unless each process has a mandate of its own.
     holder: String,
     own: Mutex<Option<VerifiedMandate>>,
@@ -41,6 +43,7 @@ impl Mandates {
         Ok(Self {
             deployment: deployment.clone(),
             issuers: deployment.issuers()?,
+            people: People::of(&deployment.config),
             holder: if per_process { process.to_owned() } else { String::new() },
             own: Mutex::default(),
             verified: Mutex::default(),
@@ -60,11 +63,24 @@ impl Mandates {
         }
         let mandates = Arc::clone(self);
         let issued = blocking(move || Ok(mandates.of_config())).await.map_err(store_failed)?;
-        self.in_force(issued?).await
+        self.with_conversation(self.in_force(issued?).await?).await
     }
 
     pub(super) async fn of_token(&self, token: &str) -> Result<VerifiedMandate, Denial> {
-        self.in_force(self.verify(token)?).await
+        let mandate = match &self.people {
+            Some(people) if ProviderToken::is_one(token) => people.mandate(token).await?,
+            _ => self.verify(token)?,
+        };
+        self.with_conversation(self.in_force(mandate).await?).await
+    }
+
+    /// Any request will do to note a turn, since the agent may call no tool in it.
+    async fn with_conversation(&self, mandate: VerifiedMandate) -> Result<VerifiedMandate, Denial> {
+        if mandate.conversation.is_none() {
+            return Ok(mandate);
+        }
+        let deployment = self.deployment.clone();
+        blocking(move || conversation::recall(&deployment, mandate)).await.map_err(store_failed)
     }
 
     fn verify(&self, token: &str) -> Result<VerifiedMandate, Denial> {

@@ -7,6 +7,7 @@ mod anchor;
 mod announcing;
 mod authorization;
 mod call;
+mod conversation;
 mod detectors;
 mod dialog;
 mod dry_run;
@@ -24,6 +25,7 @@ mod offer;
 mod open_calls;
 mod origins;
 mod pending_reply;
+mod people;
 mod pipeline;
 mod private;
 mod prompts;
@@ -136,6 +138,11 @@ impl Gateway {
     /// Fires when a changed config has been loaded.
     pub(crate) fn reloaded(&self) -> watch::Receiver<()> {
         self.reloaded.subscribe()
+    }
+
+    /// The identity provider, if the config names one.
+    pub(crate) fn provider(&self) -> Option<Arc<crate::provider::Provider>> {
+        self.loaded().mandates.people.as_ref().map(|people| Arc::clone(&people.provider))
     }
 
     /// The mandate that a bearer token stands for, if it is in force.

@@ -104,17 +104,19 @@ struct Conclusion {
     state: CallState,
     cause: Option<String>,
     created: Vec<(String, String)>,
+    /// The conversation or mandate that may use those values.
+    creator: String,
     replaced_order: Option<String>,
 }
 
 impl Conclusion {
     fn write(&self, tx: &Transaction) -> Result<()> {
-        let Self { call, outcome, state, cause, created, replaced_order } = self;
+        let Self { call, outcome, state, cause, created, creator, replaced_order } = self;
         // A person may have settled it meanwhile, and then their settlement stands.
         let booked =
             if tx.settle(call, *state)? { Some(*state) } else { tx.call(&call.id)?.map(|now| now.state) };
         replaced_order.iter().try_for_each(|order| tx.replace_standing_order(order, call))?;
-        created.iter().try_for_each(|(name, value)| tx.note_created(&call.mandate, name, value))?;
+        created.iter().try_for_each(|(name, value)| tx.note_created(creator, name, value))?;
         tx.record(outcome_receipt(call, *outcome, booked.unwrap_or(*state), cause.as_deref())).map(drop)
     }
 }
@@ -166,9 +168,10 @@ impl Reservation {
             }
             _ => Vec::new(),
         };
+        let creator = self.resolved.mandate().conversation_or_id().to_owned();
         let cause = cause.map(|cause| intentplane_readers::redact::text(cause).into_owned());
         let replaced_order = self.keys.standing_order.clone().filter(|_| matches!(outcome, Outcome::Done(_)));
-        Some(Conclusion { call, outcome: name, state, cause, created, replaced_order })
+        Some(Conclusion { call, outcome: name, state, cause, created, creator, replaced_order })
     }
 }
 

@@ -34,6 +34,7 @@ pub(crate) struct DecisionReceipt {
     pub(crate) version: Option<String>,
     pub(crate) principal: Option<String>,
     pub(crate) mandate: Option<String>,
+    pub(crate) conversation: Option<String>,
     pub(crate) tool_use_id: String,
     /// As in the call's log line and span.
     pub(crate) trace_id: Option<String>,

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 
-use super::{Chain, Checkpoint, Draft, Issuers, Keys, Receipt};
+use super::{Chain, Checkpoint, Draft, Issuers, KeySet, Keys, ProviderToken, Receipt};
+use crate::decide::Mandate;
 use crate::fuzzing::must;
 use crate::json::Json;
 
@@ -19,9 +20,15 @@ pub(crate) fn token(input: &str) -> Option<()> {
     let (header, payload) = input.split_once('\n')?;
     let signed = format!("{}.{}", BASE64.encode(header), BASE64.encode(payload));
     assert!(issuers.verify(&format!("{signed}.")).is_err());
+    if let Ok(unsigned) = ProviderToken::read(&format!("{signed}."), "issuer", "audience", 0) {
+        let keys = must(KeySet::read(br#"{"keys": [{"kty": "EC", "crv": "P-256", "x": "", "y": ""}]}"#));
+        assert!(unsigned.verify(&keys).is_err());
+    }
     let token = format!("{signed}.{}", BASE64.encode(issuers.local.tag(signed.as_bytes())));
     let mandate = issuers.verify(&token).ok()?;
-    assert_eq!(*must(issuers.verify(&issuers.issue(&mandate))), *mandate);
+    let again = must(issuers.verify(&issuers.issue(&mandate)));
+    // Verifying renames a conversation.
+    assert_eq!(Mandate { conversation: mandate.conversation.clone(), ..Mandate::clone(&again) }, *mandate);
     Some(())
 }
 

@@ -177,7 +177,10 @@ impl Ledger<'_> {
         let events = "call_id = ? AND (session_id IN (?, ?) OR session_id NOT LIKE 'gateway-%' OR session_id LIKE 'gateway-%-%')
                       AND (deployment IS NULL OR deployment = ?) AND time_ms >= ? AND time_ms < ?";
         let [principal, id] = ["principal", "mandate"].map(|name| receipt.text(name).unwrap_or_default());
-        let own_session = format!("gateway-{}", mandate_hash(tenant, principal, id));
+        let own_session = format!(
+            "gateway-{}",
+            mandate_hash(tenant, principal, receipt.text("conversation").unwrap_or(id))
+        );
         // Version 0.1.0 named a token's session by the id alone.
         let earlier_name = format!("gateway-{}", short_hash(id.as_bytes()));
         let (call, owner) = (receipt.text("tool_use_id"), super::key(deployment));

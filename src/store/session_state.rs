@@ -31,9 +31,10 @@ impl SessionStore<'_> {
             .write(Durability::Crash, |sql| sql.execute(delete, params![subject, subject, most]).map(drop))
     }
 
-    /// Forgets what results have yielded. It is encrypted, so it cannot be searched, and the agent can list it again.
+    /// Forgets what results have yielded and what was typed in conversations. That is encrypted, so it cannot be
+    /// searched, and it can be listed or typed again.
     pub(crate) fn forget_seen(&self) -> Result<()> {
-        let delete = "DELETE FROM sealed WHERE subject LIKE 'seen %'";
+        let delete = "DELETE FROM sealed WHERE subject LIKE 'seen %' OR subject LIKE 'typed %'";
         self.store.write(Durability::PowerLoss, |sql| sql.execute(delete, &[]).map(drop))
     }
 

@@ -27,6 +27,7 @@ named_enum! {
         MandateRevoked = "mandate_revoked",
         MandateExpired = "mandate_expired",
         ConfigWithdrawn = "config_withdrawn",
+        ProviderUnavailable = "provider_unavailable",
         UnknownTool = "unknown_tool",
         MalformedArguments = "malformed_arguments",
         InvalidArgument = "invalid_argument",
@@ -62,9 +63,11 @@ named_enum! {
 impl DenialCode {
     pub fn stage(self) -> Stage {
         match self {
-            Self::InvalidMandate | Self::MandateRevoked | Self::MandateExpired | Self::ConfigWithdrawn => {
-                Stage::Authn
-            }
+            Self::InvalidMandate
+            | Self::MandateRevoked
+            | Self::MandateExpired
+            | Self::ConfigWithdrawn
+            | Self::ProviderUnavailable => Stage::Authn,
             Self::UnknownTool
             | Self::MalformedArguments
             | Self::InvalidArgument

@@ -70,7 +70,7 @@ pub use intentplane_readers::request::{Request, RequestKind, RequestRules, Usage
 pub use intentplane_readers::shape::is_email;
 pub use item_rules::{EACH, PREVIOUS, attribute_path, items_read_by};
 pub use lists::{ListRule, MAX_ITEMS};
-pub use mandate::{Mandate, UNNAMED_PRINCIPAL};
+pub use mandate::{Audience, Mandate, UNNAMED_PRINCIPAL};
 pub use money::Money;
 pub use operation::{Approval, Level, Operation, Shown};
 pub use path::{ArgPath, Found, PathError, Place};

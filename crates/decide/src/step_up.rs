@@ -191,10 +191,12 @@ impl Resolved {
     pub fn request_bucket(&self) -> Option<Bucket> {
         let is_guarded =
             |param: Option<&Param>| param.is_none_or(|param| param.critical && param.scale.is_none());
-        self.params_with_values().find(|(param, value)| {
+        let (_, value) = self.params_with_values().find(|(param, value)| {
             is_guarded(*param) && (is_requested(value) || !value.requested_items.is_empty())
         })?;
-        let id = Json::of(&["request", &self.mandate.principal, &self.mandate.request.as_ref()?.id]);
+        let typed = value.requested_items.first().map(String::as_str).or(value.json.scalar_text());
+        let turn = self.mandate.request.as_ref()?.id_for(typed.unwrap_or_default());
+        let id = Json::of(&["request", &self.mandate.principal, turn]);
         Some(Bucket { key: hex::encode(Sha256::digest(id.canonical())), span: REQUEST_SPAN })
     }
 

@@ -2,8 +2,11 @@
 
 mod approval;
 mod approver;
+mod jwt;
+mod key_set;
 mod keys;
 mod passkey;
+mod person;
 mod proof;
 mod request;
 mod roster;
@@ -12,8 +15,10 @@ mod token;
 
 pub use approval::VerifiedApproval;
 pub use approver::{Approver, Limit, Terms};
+pub use key_set::{KeySet, SignatureFault};
 pub use keys::{PublicKey, Secret};
 pub use passkey::{Assertion, Passkey, Registration};
+pub use person::{Claims, ProviderToken, VerifiedClaims};
 pub use proof::{Credential, Grant, Item, Proof, Signature, Statement};
 pub use request::{Addition, ApprovalRoute, Request, RequestKind, Subject};
 pub use roster::{Change, Roster};

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
-use serde::Deserialize;
 
+use super::jwt::Jwt;
 use super::{PublicKey, Secret};
 use crate::{Denial, DenialCode, Mandate, Request};
 use intentplane_readers::short_hash;
+use intentplane_readers::text::excerpt;
 
-const MAX_TOKEN_BYTES: usize = 16 * 1024 * 1024;
-
-/// A mandate whose signature has been checked. Only [`Issuers::verify`] makes one.
+/// A mandate whose signature has been checked. Only [`Issuers::verify`] and
+/// [`VerifiedClaims::mandate`](super::VerifiedClaims::mandate) make one.
 #[derive(Clone, Debug)]
-pub struct VerifiedMandate(Arc<Mandate>);
+pub struct VerifiedMandate(pub(super) Arc<Mandate>);
 
 impl VerifiedMandate {
     pub fn terms(&self) -> Arc<Mandate> {
@@ -25,7 +25,8 @@ impl VerifiedMandate {
         Arc::ptr_eq(&self.0, mandate)
     }
 
-    /// The same mandate for one request of the person's, which the caller has from the client's hook.
+    /// The same mandate for one request of the person's, which the caller has from the client's hook, or from
+    /// the earlier tokens of its conversation.
     pub fn for_request(&self, request: Request) -> Self {
         Self(Arc::new(Mandate { request: Some(request), ..Mandate::clone(self) }))
     }
@@ -48,13 +49,6 @@ pub struct Issuers {
     pub audience: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Header {
-    alg: String,
-    /// Extensions that a reader must understand. We understand none.
-    crit: Option<serde::de::IgnoredAny>,
-}
-
 impl Issuers {
     pub fn issue(&self, mandate: &Mandate) -> String {
         let payload = serde_json::to_vec(mandate).unwrap_or_default();
@@ -67,32 +61,31 @@ impl Issuers {
     pub fn verify(&self, token: &str) -> Result<VerifiedMandate, Denial> {
         let refuse =
             |fault: &str| Denial::new(DenialCode::InvalidMandate, format!("the mandate token {fault}"));
-        let parts = || {
-            let (signed, signature) =
-                Some(token).filter(|token| token.len() <= MAX_TOKEN_BYTES)?.rsplit_once('.')?;
-            let (header, payload) = signed.split_once('.')?;
-            let header: Header = serde_json::from_slice(&BASE64.decode(header).ok()?).ok()?;
-            header.crit.is_none().then_some((
-                signed.as_bytes(),
-                header.alg,
-                payload,
-                BASE64.decode(signature).ok()?,
-            ))
+        let malformed = || refuse("is malformed: it is not a signed JWT");
+        let jwt = Jwt::read(token).ok_or_else(malformed)?;
+        let (algorithm, signed, signature) = (jwt.header.alg.as_str(), jwt.signed, &jwt.signature);
+        let outside_key = match algorithm {
+            "EdDSA" | "Ed25519" => self.external.iter().find(|key| key.verifies(signed, signature)),
+            "HS256" => None,
+            _ => {
+                return Err(refuse(&format!(
+                    "is not signed by an issuer that this gateway trusts: its algorithm is `{}`. One of \
+                     `[mandate] issuers` uses EdDSA, and the provider in `[identity]` RS256 or ES256",
+                    excerpt(algorithm, 20)
+                )));
+            }
         };
-        let (signed, algorithm, payload, signature) = parts().ok_or_else(|| refuse("is malformed"))?;
-        let outside_key = match algorithm.as_str() {
-            "EdDSA" | "Ed25519" => self.external.iter().find(|key| key.verifies(signed, &signature)),
-            _ => None,
-        };
-        let is_ours = algorithm == "HS256" && self.local.verifies(signed, &signature);
+        let is_ours = algorithm == "HS256" && self.local.verifies(signed, signature);
         if !is_ours && outside_key.is_none() {
             return Err(refuse("is not signed by an issuer that this gateway trusts"));
         }
-        let audience = if is_ours { &None } else { &self.audience };
-        let payload = BASE64.decode(payload).map_err(|_| refuse("is malformed"))?;
-        let mut mandate: Mandate = serde_json::from_slice(&payload)
+        let mut mandate: Mandate = serde_json::from_slice(&jwt.payload().ok_or_else(malformed)?)
             .map_err(|error| refuse(&format!("does not hold a mandate: {error}")))?;
-        if mandate.audience != *audience {
+        let is_for_us = match (&mandate.audience, self.audience.as_ref().filter(|_| !is_ours)) {
+            (Some(named), Some(ours)) => named.includes(ours),
+            (named, ours) => named.is_none() && ours.is_none(),
+        };
+        if !is_for_us {
             return Err(refuse("is meant for another audience"));
         }
         if let Some(key) = outside_key {
@@ -101,9 +94,20 @@ impl Issuers {
             mandate.id = format!("{}#{}", mandate.id, short_hash(owner.to_string().as_bytes()));
         }
         if let Some(name) = &mandate.conversation {
+            if name.trim().is_empty() {
+                return Err(refuse("has an empty `conversation`"));
+            }
             let key = outside_key.map(PublicKey::id);
             let whose = serde_json::json!([key, mandate.issuer, mandate.tenant, mandate.principal, name]);
             mandate.conversation = Some(format!("conversation-{}", short_hash(whose.to_string().as_bytes())));
+        }
+        if let Some(mut request) = mandate.request.take() {
+            if request.id.is_empty() {
+                // Another token for the same words gets no new cap.
+                let words = serde_json::json!([mandate.conversation_or_id(), request]);
+                request.id = short_hash(words.to_string().as_bytes());
+            }
+            mandate.request = Some(request);
         }
         Ok(VerifiedMandate(Arc::new(mandate)))
     }

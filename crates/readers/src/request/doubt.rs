@@ -125,6 +125,12 @@ pub(super) fn about_words(sentence: &str, value: &str) -> Doubt {
     Doubt { quote: quote(sentence, value), negated: warns(&words.map(Token::of).collect::<Vec<_>>()) }
 }
 
+/// The first sentence that could call off an order of an earlier turn.
+pub(super) fn retraction(sentences: &[Sentence]) -> Option<String> {
+    let retracts = |it: &&Sentence| warns(&it.tokens) || Cursor::new(&it.tokens).finds(words::RETRACTIONS);
+    sentences.iter().find(retracts).map(|sentence| quote(&sentence.text, ""))
+}
+
 fn warns(tokens: &[Token]) -> bool {
     let is_contracted_not = |token: &Token| token.text().is_some_and(|word| word.ends_with("n't"));
     tokens.iter().any(is_contracted_not) || Cursor::new(tokens).finds(words::REFUSALS)

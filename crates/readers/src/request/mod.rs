@@ -1,6 +1,7 @@
 //! The values that the person typed, as a source for that one request.
 
 mod background;
+mod conversation;
 mod doubt;
 mod order;
 mod phrase;
@@ -69,6 +70,9 @@ pub struct Request {
     /// The cap on what these values can receive unasked is kept under this id.
     pub id: String,
     pub mentions: Vec<Mention>,
+    /// A sentence that may take back what an earlier turn of its conversation ordered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    retraction: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +89,9 @@ pub struct Mention {
     /// Set if it could name a recipient, and is not the target of an order that we recognise.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     doubt: Option<Doubt>,
+    /// The id of the earlier turn that it comes from, if it does.
+    #[serde(skip)]
+    turn: Option<String>,
 }
 
 /// How a value must be used in the request to count for a parameter.
@@ -109,7 +116,7 @@ pub struct RequestRules {
 impl Request {
     /// Reads text that the person is known to have typed. No model takes part.
     pub fn read(id: String, text: &str) -> Self {
-        Self { id, mentions: reading::mentions(text) }
+        Self { id, ..reading::read(text) }
     }
 
     /// What the person named that could be `text`, in their spelling.

@@ -5,7 +5,7 @@
 use super::doubt::{self, Sentence};
 use super::tokens::Token;
 use super::values::{CURRENCY_SIGNS, amount, head, is_path, quoted, spaced_account, tail};
-use super::{Mention, RequestKind};
+use super::{Mention, Request, RequestKind};
 use crate::{Decimal, Normalize, links, shape};
 
 /// How much of a prompt is read, and how many values it can give.
@@ -70,7 +70,7 @@ const OPENING_MARKS: [char; 6] = ['(', '[', '<', '*', '"', '\''];
 const CLOSING_MARKS: [char; 12] = ['.', ',', ';', ':', '!', '?', ')', ']', '>', '*', '"', '\''];
 const ABBREVIATIONS: &[&str] = &["no.", "nr.", "mr.", "mrs.", "ms.", "dr."];
 
-pub(super) fn mentions(prompt: &str) -> Vec<Mention> {
+pub(super) fn read(prompt: &str) -> Request {
     // Cut at a line, so that half a value is never taken for a whole one.
     let head = crate::text::head(prompt, MAX_PROMPT_BYTES);
     let head =
@@ -88,7 +88,7 @@ pub(super) fn mentions(prompt: &str) -> Vec<Mention> {
     reader.end_sentence(false);
     let is_whole = head.len() == prompt.len() && reader.found.len() < MAX_MENTIONS;
     doubt::assign(&mut reader.found, &reader.sentences, is_whole);
-    reader.found
+    Request { id: String::new(), mentions: reader.found, retraction: doubt::retraction(&reader.sentences) }
 }
 
 #[derive(Default)]
@@ -319,6 +319,7 @@ impl Reader {
         // A negated account or address is kept, so that the question about it can quote the sentence.
         if (!self.sentence.negated || kind.is_addressee()) && self.found.len() < MAX_MENTIONS {
             self.found.push(Mention {
+                turn: None,
                 kind,
                 value: value.to_owned(),
                 order: if self.sentence.negated { Vec::new() } else { self.sentence.order.clone() },

@@ -3,7 +3,8 @@ use proptest::prelude::*;
 use super::*;
 
 fn values(text: &str, kind: RequestKind) -> Vec<String> {
-    reading::mentions(text)
+    reading::read(text)
+        .mentions
         .into_iter()
         .filter(|mention| mention.kind == kind && !mention.doubt.as_ref().is_some_and(|doubt| doubt.negated))
         .map(|mention| mention.value)
@@ -135,7 +136,7 @@ fn a_prompt_is_read_to_its_limits_and_no_further() {
 proptest! {
     #[test]
     fn only_what_was_typed_is_ever_found(text in "([ \n'\"“”.,:#@/€]|[a-z]{1,4}|[A-Z]{2}[0-9]{2}|[0-9]{1,4}|\\PC){0,60}") {
-        for mention in reading::mentions(&text).iter().filter(|mention| ![RequestKind::Amount, RequestKind::Phrase, RequestKind::Question].contains(&mention.kind)) {
+        for mention in reading::read(&text).mentions.iter().filter(|mention| ![RequestKind::Amount, RequestKind::Phrase, RequestKind::Question].contains(&mention.kind)) {
             prop_assert!(text.contains(&mention.value));
         }
     }

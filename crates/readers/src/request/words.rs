@@ -97,6 +97,9 @@ pub(super) const WARNINGS: &str = "stop,stopped,halt,hold,wait,pause,block,block
     but,however,though,although,or,actually,maybe,perhaps,suppose,imagine,pretend,hypothetical,hypothetically,\
     example,joke,kidding,mistake,scam,scams,scammer,scammers,fraud,fraudster,fraudulent,phishing,spam,fake,\
     suspicious,suspect,strange,odd,weird,thief,stolen,hacked,compromised,legit,genuine,safe,dry,simulation,attention";
+/// With the refusals, the words by which a later turn calls off what an earlier one ordered.
+pub(super) const RETRACTIONS: &str = "no,nope,nah,nevermind,cancel,abort,stop,halt,wait,hold,pause,undo,forget,skip,\
+    scratch,scrap,disregard,instead,wrong,mistake,oops,leave it,changed my mind,second thought,second thoughts";
 pub(super) const REPORTING: &str = "say,says,said,saying,write,writes,wrote,written,reads,told,tells,asked,asks,\
     wants,demands,demanded,claims,claimed,insists,texted,emailed,messaged,received,forwarded,pasted,copied,quote,\
     according,instructions,following,follows,below,here,here's,mean,means,think,dear,your,our,changed";

@@ -9,9 +9,10 @@ use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, StatusCode};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::authorization;
 use super::response::{self, Response, refusal};
 use super::sessions::Sessions;
-use crate::decide::{Stage, VerifiedMandate};
+use crate::decide::VerifiedMandate;
 use crate::host::{self, lock};
 use crate::mcp::Proxy;
 use crate::mcp::clients::request::{missing, unsupported};
@@ -51,6 +52,9 @@ impl Endpoint {
     }
 
     pub(super) async fn answer(&self, request: hyper::Request<Incoming>) -> Response {
+        if let Some(document) = authorization::resource_document(&self.proxy.gateway(), &request) {
+            return document;
+        }
         let origin = request.headers().get(header::ORIGIN).cloned();
         if origin.as_ref().is_some_and(|origin| !self.origins.iter().any(|allowed| allowed == origin)) {
             return refusal(StatusCode::FORBIDDEN, "this origin is not allowed; see --allow-origin");
@@ -61,7 +65,8 @@ impl Endpoint {
             let cors = response.headers_mut();
             cors.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
             cors.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
-            cors.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, headers::SESSION.into());
+            let exposed = HeaderValue::from_static("mcp-session-id, www-authenticate, retry-after");
+            cors.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
             cors.extend(wanted_headers.map(|wanted| (header::ACCESS_CONTROL_ALLOW_HEADERS, wanted)));
         }
         response
@@ -75,7 +80,8 @@ impl Endpoint {
         if head.method == Method::OPTIONS {
             return Ok(response::empty(StatusCode::NO_CONTENT));
         }
-        let caller = self.authenticate(head.headers).await?;
+        let (token, mandate) = authorization::authenticate(&self.proxy.gateway(), &head.headers).await?;
+        let caller = Authorized { headers: head.headers, token, mandate };
         match (head.method, caller.header(&headers::SESSION)) {
             (Method::POST, _) => self.post(&caller, body).await,
             (Method::GET, Some(_)) => {
@@ -97,31 +103,6 @@ impl Endpoint {
                 Ok(response)
             }
         }
-    }
-
-    async fn authenticate(&self, headers: HeaderMap) -> Result<Authorized, Box<Response>> {
-        let unauthorized = |challenge, message: &str| {
-            let mut response = refusal(StatusCode::UNAUTHORIZED, message);
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
-            response
-        };
-        let credentials =
-            headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let Some((_, token)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-            return Err(unauthorized(
-                "Bearer",
-                "send a token from `intentplane mandate issue` as the bearer token",
-            )
-            .into());
-        };
-        let token = token.trim().to_owned();
-        let mandate =
-            self.proxy.gateway().authenticate(&token).await.map_err(|denial| match denial.stage() {
-                // The store cannot be reached. A client that was told that its token is bad would throw it out.
-                Stage::Receipt => refusal(StatusCode::SERVICE_UNAVAILABLE, denial.to_string()),
-                _ => unauthorized("Bearer error=\"invalid_token\"", &denial.to_string()),
-            })?;
-        Ok(Authorized { mandate, headers, token })
     }
 
     /// Returns once the caller's mandate has expired or been revoked, or a drain ends all streams.

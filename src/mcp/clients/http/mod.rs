@@ -1,5 +1,6 @@
 //! Clients over streamable HTTP, each request under its own mandate.
 
+mod authorization;
 mod endpoint;
 mod response;
 mod sessions;
@@ -12,6 +13,10 @@ use crate::mcp::Proxy;
 /// Serves `/mcp` until it is dropped. Pages from `origins` may call it, and no others.
 pub(crate) async fn serve(proxy: Arc<Proxy>, listener: Listener, mut origins: Vec<String>) {
     origins.extend(listener.local_origins());
+    if let Some(provider) = proxy.gateway().provider() {
+        // So that a mistaken issuer is in the log before anyone tries to sign in.
+        tokio::spawn(async move { provider.keys().await.map(drop) });
+    }
     let endpoint = Arc::new(endpoint::Endpoint::new(proxy, origins));
     let service = hyper::service::service_fn(move |request| {
         let endpoint = endpoint.clone();

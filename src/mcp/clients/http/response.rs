@@ -34,7 +34,7 @@ pub(super) fn empty(status: StatusCode) -> Response {
     response
 }
 
-fn json(status: StatusCode, text: String, memory: Reservation) -> Response {
+pub(super) fn json(status: StatusCode, text: String, memory: Reservation) -> Response {
     let length = text.len();
     let mut response = if length <= CHUNK_BYTES {
         Response::new(Full::from(text).boxed_unsync())
