@@ -14,11 +14,12 @@ use hyper::service::{Service, service_fn};
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use miette::{Context, IntoDiagnostic, Result, bail};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tokio_util::task::TaskTracker;
@@ -26,7 +27,11 @@ use tokio_util::task::TaskTracker;
 use crate::drain;
 
 /// Further connections wait in the kernel's queue.
-const MAX_CONNECTIONS: usize = 8192;
+const MAX_CONNECTIONS: usize = 32_768;
+/// The length of that queue. Many clients connect at once when another replica stops.
+const BACKLOG: u32 = 4096;
+/// How often the log says that connections have to wait.
+const WARNING_PAUSE: Duration = Duration::from_secs(60);
 /// How long a client may take over its TLS handshake, and over each request's headers.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 /// The pause after a failed accept, as when file descriptors have run out.
@@ -80,6 +85,32 @@ fn acceptor(certificates: &Path, key: &Path) -> Result<TlsAcceptor> {
     Ok(Arc::new(config).into())
 }
 
+fn open_port(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Raises the soft limit of open files, which is often 1,024, as far as the system allows.
+pub(crate) fn allow_many_connections() {
+    let limit = getrlimit(Resource::Nofile);
+    // macOS has no hard limit, and yet may refuse more than the last.
+    for wanted in [1 << 17, 10_240] {
+        let wanted = limit.maximum.map_or(wanted, |hard| hard.min(wanted));
+        let is_enough = limit.current.is_none_or(|soft| soft >= wanted);
+        if is_enough || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).is_ok() {
+            return;
+        }
+    }
+}
+
+/// A quarter of the descriptors stays free for the store and the servers.
+fn max_connections() -> usize {
+    let files = getrlimit(Resource::Nofile).current.and_then(|soft| usize::try_from(soft).ok());
+    files.map_or(MAX_CONNECTIONS, |files| (files / 4 * 3).min(MAX_CONNECTIONS))
+}
+
 pub(crate) struct Listener {
     socket: TcpListener,
     address: SocketAddr,
@@ -98,7 +129,7 @@ impl Listener {
             );
         }
         let tls = files.map(|(certificates, key)| acceptor(certificates, key)).transpose()?;
-        let socket = TcpListener::bind(address).await.into_diagnostic();
+        let socket = open_port(address).into_diagnostic();
         let socket = socket.wrap_err_with(|| format!("cannot listen on {address}"))?;
         Ok(Self {
             address: socket.local_addr().into_diagnostic()?,
@@ -146,7 +177,14 @@ impl Listener {
         B: Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
     {
         let Self { socket, tls, probes, closes_in_drain, .. } = self;
-        let (permits, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
+        let (most, mut warned) = (max_connections(), None::<Instant>);
+        let mut warn = |cause: &dyn std::fmt::Display| {
+            if warned.is_none_or(|time| time.elapsed() > WARNING_PAUSE) {
+                warned = Some(Instant::now());
+                tracing::warn!("new connections must wait: {cause}; raise `ulimit -Hn`, or add a replica");
+            }
+        };
+        let (permits, connections) = (Arc::new(Semaphore::new(most)), TaskTracker::new());
         let start = move |stream, permit: Option<_>, connections: &TaskTracker| {
             let serving =
                 serve_connection(stream, tls.clone(), probes.clone(), service.clone(), closes_in_drain);
@@ -156,11 +194,19 @@ impl Listener {
             });
         };
         loop {
+            if permits.available_permits() == 0 {
+                warn(&format!("{most} are open"));
+            }
             let next = async { Some((permits.clone().acquire_owned().await.ok()?, socket.accept().await)) };
             let next = if closes_in_drain { drain::until_closing(next).await.flatten() } else { next.await };
             match next {
                 Some((permit, Ok((stream, _)))) => start(stream, Some(permit), &connections),
-                Some((_, Err(_))) => sleep(ACCEPT_PAUSE).await,
+                Some((_, Err(error))) => {
+                    if error.kind() != std::io::ErrorKind::ConnectionAborted {
+                        warn(&error);
+                    }
+                    sleep(ACCEPT_PAUSE).await;
+                }
                 None => break,
             }
         }

@@ -57,6 +57,7 @@ impl<'a> Sweep<'a> {
         }
         sweep.requests(tenant)?;
         sweep.events()?;
+        store.linked_accounts().erase_unused(deployment, before_ms)?;
         Ok(writer.catch_up(tenant)?)
     }
 

@@ -17,7 +17,7 @@ use crate::identity::{Issuers, ProviderToken};
 use crate::store::{Durability, Issued, StoreError, blocking};
 
 /// How many verified tokens are remembered.
-const MAX_REMEMBERED: usize = 1024;
+const MAX_REMEMBERED: usize = 8192;
 /// The holder of the mandate that `mandate renew` issues.
 const RENEWAL: &str = "renewal";
 

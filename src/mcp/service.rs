@@ -40,6 +40,9 @@ pub(crate) struct Service {
 impl Service {
     /// Returns when the client has gone or a signal has come.
     pub(crate) fn run(self) -> Result<()> {
+        if self.listen.is_some() {
+            crate::listen::allow_many_connections();
+        }
         // With one client, a second thread would only add a wake-up to every message.
         let mut builder =
             if self.listen.is_some() { Builder::new_multi_thread() } else { Builder::new_current_thread() };

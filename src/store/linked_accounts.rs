@@ -4,8 +4,8 @@ use super::sql::{Value, params};
 use super::{Durability, LinkedAccountStore, Result, key};
 
 const WHICH: &str = "deployment = ?1 AND server = ?2 AND tenant = ?3 AND principal = ?4";
-/// The time of last use is only for retention, so it is written this seldom.
-const USE_PRECISION_MS: i64 = 60 * 60 * 1000;
+/// The time of an account's last use is only for retention, so it is written this seldom.
+pub(crate) const USE_PRECISION_MS: i64 = 60 * 60 * 1000;
 
 pub(crate) struct LinkedAccountKey([String; 4]);
 
@@ -31,17 +31,15 @@ impl LinkedAccountStore<'_> {
         Ok(self.store.write_in(&scope, durability, |sql| sql.execute(statement, &account.with(more)))? > 0)
     }
 
-    /// Also notes that the account is in use.
-    pub(crate) fn tokens(&self, account: &LinkedAccountKey, now_ms: i64) -> Result<Option<String>> {
+    /// With the time of their last use.
+    pub(crate) fn tokens(&self, account: &LinkedAccountKey) -> Result<Option<(String, i64)>> {
         let query = format!("SELECT tokens, used_ms FROM linked_accounts WHERE {WHICH}");
-        let found: Option<(String, i64)> = self
-            .store
-            .read(|sql| sql.first(&query, &account.with(&[]), |row| Ok((row.get(0)?, row.get(1)?))))?;
-        if found.as_ref().is_some_and(|(_, used_ms)| now_ms.saturating_sub(*used_ms) > USE_PRECISION_MS) {
-            let update = format!("UPDATE linked_accounts SET used_ms = ?5 WHERE {WHICH}");
-            self.change(account, Durability::Crash, &update, params![now_ms])?;
-        }
-        Ok(found.map(|(tokens, _)| tokens))
+        self.store.read(|sql| sql.first(&query, &account.with(&[]), |row| Ok((row.get(0)?, row.get(1)?))))
+    }
+
+    pub(crate) fn note_use(&self, account: &LinkedAccountKey, now_ms: i64) -> Result<()> {
+        let update = format!("UPDATE linked_accounts SET used_ms = ?5 WHERE {WHICH}");
+        self.change(account, Durability::Crash, &update, params![now_ms]).map(drop)
     }
 
     /// Ends any lease, so that a renewal of the earlier tokens cannot overwrite these.
@@ -62,6 +60,20 @@ impl LinkedAccountStore<'_> {
         )
     }
 
+    pub(crate) fn erase_unused(&self, deployment: &str, since_ms: i64) -> Result<()> {
+        let which = "FROM linked_accounts WHERE deployment = ? AND used_ms < ?";
+        let before_ms = since_ms.saturating_sub(USE_PRECISION_MS);
+        if self
+            .store
+            .read(|sql| sql.exists(&format!("SELECT 1 {which} LIMIT 1"), params![deployment, before_ms]))?
+        {
+            self.store.write(Durability::PowerLoss, |sql| {
+                sql.execute(&format!("DELETE {which}"), params![deployment, before_ms])
+            })?;
+        }
+        Ok(())
+    }
+
     /// Takes the sole right to renew the tokens until `lease_ms`. False while another process has it.
     pub(crate) fn take_lease(&self, account: &LinkedAccountKey, now_ms: i64, lease_ms: i64) -> Result<bool> {
         let held = format!("SELECT 1 FROM linked_accounts WHERE {WHICH} AND lease_ms > ?5");
@@ -70,7 +82,7 @@ impl LinkedAccountStore<'_> {
         }
         let update = format!("UPDATE linked_accounts SET lease_ms = ?6 WHERE {WHICH} AND lease_ms <= ?5");
         let is_taken = self.change(account, Durability::Crash, &update, params![now_ms, lease_ms])?;
-        Ok(is_taken || self.tokens(account, now_ms)?.is_none())
+        Ok(is_taken || self.tokens(account)?.is_none())
     }
 
     /// Does nothing if the account has been unlinked or linked again since the lease was taken.
@@ -91,6 +103,19 @@ mod tests {
     use crate::store::Store;
 
     #[test]
+    fn retention_erases_only_its_own_deployments_unused_accounts() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).unwrap();
+        let accounts = store.linked_accounts();
+        let keys = [("d", "gone"), ("d", "active"), ("other", "gone")]
+            .map(|(deployment, name)| LinkedAccountKey::new(deployment, "mail", "t", name));
+        keys.iter().for_each(|key| accounts.link(key, "tokens", 0).unwrap());
+        accounts.note_use(&keys[1], 9 * USE_PRECISION_MS).unwrap();
+        accounts.erase_unused("d", 10 * USE_PRECISION_MS).unwrap();
+        assert_eq!(keys.map(|key| accounts.tokens(&key).unwrap().is_some()), [false, true, true]);
+    }
+
+    #[test]
     fn one_process_renews_and_undoes_neither_an_unlink_nor_a_new_link() {
         let home = tempfile::tempdir().unwrap();
         let store = Store::open(home.path()).unwrap();
@@ -102,10 +127,10 @@ mod tests {
 
         accounts.link(&ana, "second", 0).unwrap();
         accounts.renew(&ana, 200, "renewed").unwrap();
-        assert_eq!(accounts.tokens(&ana, 0).unwrap().unwrap(), "second");
+        assert_eq!(accounts.tokens(&ana).unwrap().unwrap().0, "second");
 
         assert!(accounts.take_lease(&ana, 1, 300).unwrap() && accounts.unlink(&ana).unwrap());
         accounts.renew(&ana, 300, "renewed").unwrap();
-        assert_eq!(accounts.tokens(&ana, 0).unwrap(), None);
+        assert_eq!(accounts.tokens(&ana).unwrap(), None);
     }
 }

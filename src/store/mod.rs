@@ -64,7 +64,7 @@ pub(crate) use findings::StoredFinding;
 pub(crate) use heads::{HEADS_FOLDER, NotedHead};
 pub(crate) use holds::StoredHold;
 pub(crate) use ledger::{Account, CallRecord, CallState, Ledger};
-pub(crate) use linked_accounts::LinkedAccountKey;
+pub(crate) use linked_accounts::{LinkedAccountKey, USE_PRECISION_MS};
 pub(crate) use locks::{ProcessLocks, RecordLock};
 pub(crate) use mandates::Issued;
 pub(crate) use open::POINTER_FILE;

@@ -136,9 +136,20 @@ impl Catalog {
         let mut tools = decided.chain(config.passthrough.iter().map(|(server, tool)| (server, tool)));
         tools.any(|(of, tool)| of == name && config.check_access(mandate, name, tool).is_ok())
             || (config.infers() && self.callable_by(mandate).any(|it| it.server.name() == name))
+            || (config.infers() && server.config.is_personal() && self.may_call_unseen(mandate, server))
             || [Target::Resources, Target::Prompts]
                 .into_iter()
                 .any(|it| config.check_target(mandate, name, it).is_ok())
+    }
+
+    /// A person's list is not known until they are connected, so this goes by the names that are.
+    fn may_call_unseen(&self, mandate: &Mandate, server: &Server) -> bool {
+        let (config, pins) = (&self.config, server.state.borrow().offer.pins.clone());
+        let pinned = pins.iter().map(|pin| pin.tool.as_str()).filter(|tool| *tool != INSTRUCTIONS);
+        pinned.chain(["*"]).any(|tool| {
+            config.route(server.name(), tool) != Route::Hidden
+                && config.check_access(mandate, server.name(), tool).is_ok()
+        })
     }
 
     pub(crate) fn tools(&self, mandate: &Mandate, lifecycle: Lifecycle) -> Vec<Object> {

@@ -43,6 +43,10 @@ impl Response {
         Self { status: first.split(' ').nth(1).unwrap().parse().unwrap(), headers, body }
     }
 
+    pub(crate) fn text(self) -> String {
+        std::io::read_to_string(self.body).unwrap()
+    }
+
     /// The JSON body, or an event stream's next message.
     pub(crate) fn message(&mut self) -> Value {
         if self.headers["content-type"] == "application/json" {

@@ -11,7 +11,7 @@ use crate::harness::*;
 
 pub(super) struct Listening {
     child: Child,
-    url: String,
+    pub(super) url: String,
 }
 
 impl Listening {

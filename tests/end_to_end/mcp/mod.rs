@@ -1,6 +1,7 @@
 //! The gateway between a client and its servers.
 
 mod access;
+mod accounts;
 mod approvals;
 mod demo;
 mod dialogs;

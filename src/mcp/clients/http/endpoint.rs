@@ -9,14 +9,15 @@ use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, StatusCode};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::authorization;
 use super::response::{self, Response, refusal};
 use super::sessions::Sessions;
+use super::{accounts, authorization};
 use crate::decide::VerifiedMandate;
 use crate::host::{self, lock};
 use crate::mcp::Proxy;
 use crate::mcp::clients::request::{missing, unsupported};
 use crate::mcp::clients::{ClientRequest, ClientSession, Sink};
+use crate::mcp::servers::Registrations;
 use crate::mcp::wire::memory::{FREE_COST, Reservation};
 use crate::mcp::wire::version::{self, Lifecycle, meta};
 use crate::mcp::wire::{self, Id, MAX_MESSAGE_BYTES, Malformed, Message, Object, code, headers};
@@ -31,6 +32,7 @@ pub(super) struct Endpoint {
     proxy: Arc<Proxy>,
     origins: Vec<String>,
     sessions: Sessions,
+    registrations: Registrations,
 }
 
 /// A request whose mandate is valid.
@@ -48,12 +50,16 @@ impl Authorized {
 
 impl Endpoint {
     pub(super) fn new(proxy: Arc<Proxy>, origins: Vec<String>) -> Self {
-        Self { proxy, origins, sessions: Sessions::default() }
+        Self { proxy, origins, sessions: Sessions::default(), registrations: Registrations::default() }
     }
 
     pub(super) async fn answer(&self, request: hyper::Request<Incoming>) -> Response {
         if let Some(document) = authorization::resource_document(&self.proxy.gateway(), &request) {
             return document;
+        }
+        if request.uri().path().starts_with(accounts::PATH) {
+            return Box::pin(accounts::answer(&self.proxy, &self.registrations, &request.into_parts().0))
+                .await;
         }
         let origin = request.headers().get(header::ORIGIN).cloned();
         if origin.as_ref().is_some_and(|origin| !self.origins.iter().any(|allowed| allowed == origin)) {

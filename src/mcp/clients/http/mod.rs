@@ -1,5 +1,6 @@
 //! Clients over streamable HTTP, each request under its own mandate.
 
+mod accounts;
 mod authorization;
 mod endpoint;
 mod response;

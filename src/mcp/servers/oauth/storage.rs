@@ -16,7 +16,7 @@ use crate::config::Person;
 use crate::deployment::Deployment;
 use crate::host;
 use crate::identity::{Cipher, Secret};
-use crate::store::{self, LinkedAccountKey, Store};
+use crate::store::{self, LinkedAccountKey, Store, USE_PRECISION_MS};
 
 /// In the state folder.
 pub(super) const FOLDER: &str = "oauth";
@@ -77,11 +77,7 @@ impl Storage {
     pub(super) async fn load(&self) -> io::Result<Saved> {
         let text = match self {
             Self::File(file) => std::fs::read_to_string(file).ok(),
-            Self::Store(row) => {
-                let sealed =
-                    row.run(|row| row.store.linked_accounts().tokens(&row.key, host::now_ms())).await?;
-                sealed.and_then(|sealed| row.secret.decrypt(&row.context, &sealed))
-            }
+            Self::Store(row) => row.read().await?,
         };
         Ok(text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
     }
@@ -164,15 +160,28 @@ impl Row {
         self.secret.encrypt(&self.context, &serde_json::to_string(saved)?)
     }
 
-    /// The agent may see the error, so the store's own goes to the log.
+    async fn read(self: &Arc<Self>) -> io::Result<Option<String>> {
+        let row = self.clone();
+        let found = self.store.look_up(move |store| store.linked_accounts().tokens(&row.key)).await;
+        let Some((sealed, used_ms)) = found.map_err(store_failed)? else { return Ok(None) };
+        let now_ms = host::now_ms();
+        if now_ms.saturating_sub(used_ms) > USE_PRECISION_MS {
+            let _ = self.run(move |row| row.store.linked_accounts().note_use(&row.key, now_ms)).await;
+        }
+        Ok(self.secret.decrypt(&self.context, &sealed))
+    }
+
     async fn run<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> store::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let row = self.clone();
-        store::blocking(move || work(&row)).await.map_err(|error| {
-            tracing::error!("{error}");
-            io::Error::other("the store failed")
-        })
+        store::blocking(move || work(&row)).await.map_err(store_failed)
     }
+}
+
+/// The agent may see the error, so the store's own goes to the log.
+fn store_failed(error: store::StoreError) -> io::Error {
+    tracing::error!("{error}");
+    io::Error::other("the store failed")
 }
