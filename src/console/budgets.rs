@@ -85,7 +85,15 @@ pub(super) fn show(console: &Console, viewer: &Viewer, query: Query) -> Reply {
     }
     let meters = deployment.meters(tenant, &spenders, |person| shown.contains(&person))?;
     let lost = deployment.store.lost_heads(&deployment.dir, Some(&deployment.id))?;
+    let own = &deployment.config.mandate;
+    let of_config: Vec<_> = tiles.iter().filter(|tile| tile.get("principal") == Some(&json!(own.principal))).collect();
+    let is_due = own.token_file.is_none()
+        && own.tenant == tenant
+        && !of_config.is_empty()
+        && of_config.iter().all(|tile| tile.get("state") == Some(&json!("ended")))
+        && matches!(deployment.current_mandate(), Ok(None));
     Ok(json!({
+        "next_mandate_of": is_due.then_some(&own.principal),
         "mandates": tiles,
         "meters": meters.iter().map(|meter| meter_tile(&deployment, meter, &unsettled)).collect::<Vec<_>>(),
         "unsettled": unsettled.iter().map(|call| call_to_settle(&deployment, call)).collect::<Vec<_>>(),

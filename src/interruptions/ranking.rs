@@ -11,7 +11,7 @@ use crate::decide::{DenialCode, Stage};
 use crate::deployment::Deployment;
 use crate::identity::{DecisionReceipt, RecordedVerdict};
 use crate::json::Json;
-use crate::text::head;
+use crate::text::excerpt;
 
 /// How many receipts back it reads, how many interruptions it keeps of those, and how many causes it reports.
 const MAX_RECEIPTS: usize = 100_000;
@@ -82,11 +82,17 @@ pub(crate) fn rank(deployment: &Deployment, tenant: &str, since_ms: i64) -> miet
             refused: of_cause.len() - asked,
             time_ms: latest.time_ms,
             receipt: latest.seq,
-            reason: reason.map(|reason| head(reason, MAX_REASON_BYTES).to_owned()),
+            reason: reason.map(first_sentence),
             suggestions: suggestions(deployment, tenant, &of_cause).into_diagnostic()?,
         });
     }
     Ok(Ranking { causes, interruptions, stopped_at_ms })
+}
+
+/// The rest of a refusal tells the agent how to get round it, which may be the very change that is not suggested.
+fn first_sentence(reason: &str) -> String {
+    let line = reason.lines().next().unwrap_or_default();
+    excerpt(line.split_once(". ").map_or(line, |(first, _)| first), MAX_REASON_BYTES)
 }
 
 /// The latest first, so an answer is read before its question.

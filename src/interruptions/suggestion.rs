@@ -3,6 +3,8 @@
 //! Repeating a call is free for an attacker, so how often it came says nothing for it. A change is suggested only if
 //! a person approved such a call, or the agent made it before it had read anything untrusted.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use serde::Serialize;
@@ -69,14 +71,20 @@ pub(super) fn suggestions(
     of_cause: &[Interruption],
 ) -> Result<Vec<Suggestion>> {
     let mut by_change: Vec<(Option<Change>, Vec<&Interruption>)> = Vec::new();
-    for interruption in of_cause {
-        let change = Change::for_decision(deployment, &interruption.decision);
+    // Finding a change reads files, so it is done once for each remedy.
+    let mut by_remedy = BTreeMap::<_, Vec<_>>::new();
+    for call in of_cause {
+        by_remedy.entry(call.decision.values.remedy.as_ref().map(ToString::to_string)).or_default().push(call);
+    }
+    for calls in by_remedy.into_values() {
+        let change = calls.first().and_then(|call| Change::for_decision(deployment, &call.decision));
         match by_change.iter_mut().find(|(known, _)| *known == change) {
-            Some((_, calls)) => calls.push(interruption),
-            None => by_change.push((change, vec![interruption])),
+            Some((_, earlier)) => earlier.extend(calls),
+            None => by_change.push((change, calls)),
         }
     }
-    by_change.sort_by_key(|(_, calls)| std::cmp::Reverse(calls.len()));
+    by_change.iter_mut().for_each(|(_, calls)| calls.sort_by_key(|call| Reverse(call.seq)));
+    by_change.sort_by_key(|(_, calls)| Reverse((calls.len(), calls.first().map(|call| call.seq))));
     let mut all = Vec::new();
     for (change, calls) in by_change.iter().take(MAX_CHANGES) {
         let Some(latest) = calls.first() else { continue };

@@ -14,8 +14,8 @@ const STATES = {
   not_issued: ["plain", "not issued yet"],
 };
 const OUTCOMES = [
-  { happened: true, label: "It happened", title: "Did this call take effect?", effect: "It stays charged.", done: "Settled: it stays charged." },
-  { happened: false, label: "It did not happen", title: "Did this call have no effect?", effect: "It is refunded, and the agent may make it again.", done: "Settled: it is refunded." },
+  { happened: true, label: "Mark as done", title: "Did this call take effect?", effect: "It stays charged.", done: "Settled: it stays charged." },
+  { happened: false, label: "Mark as not done", title: "Did this call have no effect?", effect: "It is refunded, and the agent may make it again.", done: "Settled: it is refunded." },
 ];
 
 function toSettle([first, ...others]) {
@@ -24,10 +24,10 @@ function toSettle([first, ...others]) {
 }
 
 const figures = (title, { spent, limit, left, share, due, unsettled, calls_to_settle: calls }) => [
-  el("p.figure", spent, " ", el("span.note", limit ? `spent of ${limit}` : "spent")),
+  el("p.figure", spent, " ", el("span.note.below", limit ? `spent of ${limit}` : "spent")),
   share != null && el("meter", { value: share, low: 0.7, high: 0.9, optimum: 0, "aria-label": title }),
   left && el("p", el("strong.amount", left), " left", due && el("span.note", `, after ${due} that standing orders will pay`)),
-  unsettled && el("p.banner.warn.heading", el("span.grow", el("strong.amount", unsettled), " of what is spent is unsettled"), toSettle(calls)),
+  unsettled && el("p.banner.warn.to-settle", el("strong.amount", unsettled), " of what is spent is unsettled. ", toSettle(calls)),
 ];
 
 function mandateTile({ principal, state, expires_ms: end, totals, calls, max_calls: most }) {
@@ -41,10 +41,10 @@ function mandateTile({ principal, state, expires_ms: end, totals, calls, max_cal
 }
 
 function meterTile({ name, principal, window: span, has_limit_on_record: isOnRecord, figures: total }) {
-  const apiece = total.limit ? `Up to ${total.limit} for each` : isOnRecord ? "Each record has its own limit" : "A total for each, which policies read";
+  const apiece = total.limit ? `Up to ${total.limit} for each.` : isOnRecord ? "Each record has its own limit." : "The policy sets the limits.";
   return el("section.card", { "aria-label": name }, el("h2", name),
-    total.spent == null ? el("p", apiece) : figures(name, total),
-    el("p.note", `${principal ?? "The whole tenant"}, ${span}${total.spent == null ? ", by payee or record" : ""}`));
+    total.spent == null ? el("p", "A separate total for each payee or record. ", apiece) : figures(name, total),
+    el("p.note", `${principal ?? "The whole tenant"}, ${span}`));
 }
 
 function callCard(call, pulse, tenant) {
@@ -73,6 +73,7 @@ export async function budgets(pulse, tenant, _show, query) {
   const draw = redrawer(content, (data) => [
     data.has_lost_receipts && el("p.banner.bad", "Receipts have been lost from the store, so more may have been spent than is shown here."),
     data.trial && el("p.banner.warn", "This config is in trial mode: no budget or rule is enforced."),
+    data.next_mandate_of && el("p.note", `The next call starts a new mandate for ${data.next_mandate_of}, with its whole budget.`),
     el("div.tiles", data.mandates.map(mandateTile), data.meters.map(meterTile)),
     data.mandates.length + data.meters.length === 0 && empty(person ? "Nothing has been charged to this person." : "Nothing has been charged to this tenant."),
     data.more_people > 0 && el("p.note", `${data.more_people.toLocaleString()} more people have budgets. Search for one by name.`),

@@ -31,6 +31,7 @@ export function chainVerdict(tenant, onVerdict) {
         if (!banner.isConnected) return;
         if (!verdict?.fault && (isAsked || !verdict)) say("plain", `Verifying: ${count(step.verified, "receipt")} so far…`);
       }
+      if (!step.fault && verdict?.startedAt > startedAt) return;
       const isNews = !verdict?.fault || verdict.fault !== step.fault;
       [verdict, dueAt] = [{ ...step, startedAt }, Date.now() + REST_FACTOR * (Date.now() - startedAt)];
       if (isNews) draw();
@@ -49,7 +50,7 @@ export function chainVerdict(tenant, onVerdict) {
     // A row that fails its own check outranks a verdict from before it was edited.
     contradict(seq, fault) {
       if (verdict?.fault) return;
-      verdict = { fault: `receipt ${seq} ${fault}`, fault_at: seq };
+      verdict = { fault: `receipt ${seq} ${fault}`, fault_at: seq, startedAt: Date.now() };
       dueAt = 0;
       draw();
     },

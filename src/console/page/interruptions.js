@@ -5,6 +5,8 @@ import { copyable } from "./copy.js";
 import { count, el, empty, redrawer, time, words } from "./dom.js";
 import { tenantLinks } from "./filter.js";
 
+// Counting reads many receipts, so it rests for this many times as long as it took.
+const REST_FACTOR = 10;
 const PERIODS = [[1, "A day"], [7, "A week"], [30, "30 days"], [365, "A year"]];
 
 function suggestion({ kind, calls, receipt, lines, has_any_values: isWide, advice, command, because }, data) {
@@ -15,7 +17,7 @@ function suggestion({ kind, calls, receipt, lines, has_any_values: isWide, advic
       return [
         say(isWide ? "the values differ, and each was approved. To stop asking whatever they are" : "to stop asking with exactly these values",
           ", add this to the end of ", el("code", data.config), data.sign ? ", and have the config signed." : "."),
-        copyable(`\n${lines}`.trimEnd() + "\n"),
+        copyable(lines.trimEnd(), (text) => `\n${text}\n`),
       ];
     case "command": return [say(advice), command && copyable(command)];
     case "made": return say("the config has an exception for these by now.");
@@ -42,7 +44,13 @@ export async function interruptions(_pulse, tenant, _show, query) {
     total === 0 ? empty("Nothing was asked about or refused in this period.") : el("p.note", `${count(total, "interruption")}, the most frequent first.`),
     el("ol.causes", causes.map((cause) => causeCard(cause, data))),
   ]);
-  const refresh = async () => draw(await api("interruptions", { tenant: tenant || null, days }));
+  let dueAt = 0;
+  const refresh = async () => {
+    const began = Date.now();
+    if (began < dueAt) return;
+    draw(await api("interruptions", { tenant: tenant || null, days }));
+    dueAt = Date.now() + REST_FACTOR * (Date.now() - began);
+  };
   await refresh();
   return { content, refresh };
 }

@@ -32,7 +32,7 @@ const summary = ({ found, totals }) =>
   found > 0 && el("section.card.totals", { "aria-label": "Totals" }, el("p", `${count(found, "receipt")} found.`),
     totals.map(({ charged, failed, unknown, refunded }) => {
       const parts = [unknown && `${unknown} of it with no known outcome`, failed && `${failed} of it for calls that failed`, refunded && `${refunded} more was refunded`];
-      return el("p", el("strong.amount", charged), " charged ", el("span.note", parts.filter(Boolean).join(" · ")));
+      return el("p", el("strong.amount", charged), " charged ", el("span.note.below", parts.filter(Boolean).join(" · ")));
     }));
 
 export async function receipts(_, asked, _show, query) {
@@ -56,9 +56,9 @@ export async function receipts(_, asked, _show, query) {
   const { form, read } = filterForm(query, { label: "Search the receipts", placeholder: "Account, amount, “blocked”, hash, #12" }, search);
   search(read());
   setTimeout(chain.refresh);
-  const refresh = async () => {
+  const refresh = () => {
     chain.refresh();
-    await found.refresh();
+    found.refresh();
   };
   return { content: [el("h1", "Receipts"), tenantLinks("receipts", tenants), chain.banner, form, exports.content, found.content], refresh };
 }
