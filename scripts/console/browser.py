@@ -12,6 +12,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import jobs
+import records
 from office import REPOSITORY, Agent, Office, opened
 from person import HOSTILE, TIMEOUT_MS, Person, invite
 from playwright.sync_api import expect, sync_playwright
@@ -202,6 +203,8 @@ def main() -> None:
             (jobs.tools_and_mandates, "bank", [True]),
             (jobs.refusal_and_pause, "bank", [True]),
             (jobs.steady_lists, "bank", [True]),
+            (records.search_settle_and_export, "bank", [True, False]),
+            (records.interruptions_and_long_lists, "bank", [True]),
         ]
         if MODEL.exists():
             stories.append((drift, "bank", [False]))

@@ -81,7 +81,9 @@ def search_settle_and_export(office: Office, ida: Person, operator: Person) -> N
     ida.opens("Receipts")
     ida.sees("The chain is sound")
     types(ida, "Search the receipts", SPACED_RENT)
-    ida.sees("3 receipts found", "520.50 EUR charged", "400.00 EUR of it with no known outcome", within=".totals")
+    ida.sees(
+        "3 receipts found", "520.50 EUR charged", "400.00 EUR of it with no known outcome", within=".totals"
+    )
     expect(ida.page.locator(".entry .amount")).to_have_text(["400.00 EUR", "20.00 EUR", "100.50 EUR"])
     for amount in ida.page.locator(".entry .amount").all():
         assert amount.evaluate("node => node.getBoundingClientRect().right <= innerWidth")
@@ -97,7 +99,9 @@ def search_settle_and_export(office: Office, ida: Person, operator: Person) -> N
     ]
     assert FRAUD not in saves(ida, "Export bundle", office).read_text()
     printed = ida.page.locator("[role=status] code").inner_text()
-    assert office.start(*printed.split()).communicate()[0].startswith("This is a selection, not a whole chain")
+    assert (
+        office.start(*printed.split()).communicate()[0].startswith("This is a selection, not a whole chain")
+    )
 
     for person, name in [(operator, "budgets-unsettled"), (ida, "phone-budgets-unsettled")]:
         person.opens("Budgets")
@@ -120,7 +124,9 @@ def search_settle_and_export(office: Office, ida: Person, operator: Person) -> N
     for person, name in [(operator, "search"), (ida, "phone-search")]:
         person.opens("Search")
         types(person, "Search calls and sessions", FRAUD)
-        expect(person.page.locator(".found strong:first-child")).to_have_text(["bank.send_money", "bank.read_bill"])
+        expect(person.page.locator(".found strong:first-child")).to_have_text(
+            ["bank.send_money", "bank.read_bill"]
+        )
         person.sees("6,000.50 EUR", "<script>window.ran=1</script>\\u{202e}", "GB33 BUKB 2020")
         person.looks(name)
     operator.page.get_by_label("Decision").select_option("blocked")

@@ -20,9 +20,8 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from office import REPOSITORY, Agent, Json, Office, opened
-
 from common import postgres
+from office import REPOSITORY, Agent, Json, Office, opened
 
 RUNS, SEARCH_RUNS, CALLS = 15, 3, 200
 FRAUD, RENT = "GB33BUKB20201555555555", "FR1420041010050500013M02606"
@@ -121,7 +120,9 @@ def calls_beside(agent: Agent, work: Callable[[], None]) -> float:
     thread.start()
     try:
         payment = {"iban": RENT, "reference": str(time.time())}
-        return median_ms(lambda: agent.call("send_money", "Sent", amount=next(amounts) / 100, **payment), CALLS)
+        return median_ms(
+            lambda: agent.call("send_money", "Sent", amount=next(amounts) / 100, **payment), CALLS
+        )
     finally:
         is_over.set()
         thread.join()
@@ -169,13 +170,19 @@ def measure(office: Office, run_sql: Callable[[str], object], events: int) -> di
 
 
 def on_sqlite(binaries: Path, events: int) -> dict[str, float]:
-    with opened("bank", binaries) as office, closing(sqlite3.connect(office.state / "store.sqlite", 60)) as store:
+    with (
+        opened("bank", binaries) as office,
+        closing(sqlite3.connect(office.state / "store.sqlite", 60)) as store,
+    ):
         # SQLite's planner is never given statistics in real use.
         return measure(office, lambda script: store.executescript(script.replace("ANALYZE;", "")), events)
 
 
 def on_postgres(binaries: Path, events: int) -> dict[str, float]:
-    with postgres.running() as server, opened("bank", binaries, store_url=f"{server.url}?schema=speed") as office:
+    with (
+        postgres.running() as server,
+        opened("bank", binaries, store_url=f"{server.url}?schema=speed") as office,
+    ):
         return measure(office, lambda script: server.query(script, "speed"), events)
 
 

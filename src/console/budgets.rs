@@ -86,7 +86,8 @@ pub(super) fn show(console: &Console, viewer: &Viewer, query: Query) -> Reply {
     let meters = deployment.meters(tenant, &spenders, |person| shown.contains(&person))?;
     let lost = deployment.store.lost_heads(&deployment.dir, Some(&deployment.id))?;
     let own = &deployment.config.mandate;
-    let of_config: Vec<_> = tiles.iter().filter(|tile| tile.get("principal") == Some(&json!(own.principal))).collect();
+    let of_config: Vec<_> =
+        tiles.iter().filter(|tile| tile.get("principal") == Some(&json!(own.principal))).collect();
     let is_due = own.token_file.is_none()
         && own.tenant == tenant
         && !of_config.is_empty()

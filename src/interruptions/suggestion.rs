@@ -74,7 +74,10 @@ pub(super) fn suggestions(
     // Finding a change reads files, so it is done once for each remedy.
     let mut by_remedy = BTreeMap::<_, Vec<_>>::new();
     for call in of_cause {
-        by_remedy.entry(call.decision.values.remedy.as_ref().map(ToString::to_string)).or_default().push(call);
+        by_remedy
+            .entry(call.decision.values.remedy.as_ref().map(ToString::to_string))
+            .or_default()
+            .push(call);
     }
     for calls in by_remedy.into_values() {
         let change = calls.first().and_then(|call| Change::for_decision(deployment, &call.decision));

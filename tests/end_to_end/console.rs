@@ -1,7 +1,7 @@
 //! Signing in to the console, and what its pages are told. `scripts/console/run` tests the page itself, in a browser.
 
-mod mandates;
 mod budgets;
+mod mandates;
 mod receipts;
 mod requests;
 mod search;
