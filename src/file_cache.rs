@@ -58,10 +58,6 @@ pub(crate) fn switch_on() {
     IS_ON.store(true, Ordering::Relaxed);
 }
 
-pub(crate) fn is_on() -> bool {
-    IS_ON.load(Ordering::Relaxed)
-}
-
 pub(crate) struct FileCache<K, V>(Mutex<Vec<Entry<K, V>>>);
 
 struct Entry<K, V> {
@@ -79,7 +75,11 @@ impl<K: PartialEq, V: Clone> FileCache<K, V> {
 
     /// `make` gives the value, and the files that it was made from.
     pub(crate) fn get<E>(&self, key: K, make: impl FnOnce() -> Result<(V, Vec<PathBuf>), E>) -> Result<V, E> {
-        if is_on() { self.kept_or_made(key, make) } else { make().map(|(value, _)| value) }
+        if IS_ON.load(Ordering::Relaxed) {
+            self.kept_or_made(key, make)
+        } else {
+            make().map(|(value, _)| value)
+        }
     }
 
     fn kept_or_made<E>(&self, key: K, make: impl FnOnce() -> Result<(V, Vec<PathBuf>), E>) -> Result<V, E> {

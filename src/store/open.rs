@@ -1,7 +1,7 @@
 //! Which store a state folder uses. It keeps to one, so that no edit of a config refills a budget.
 
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,8 @@ use super::postgres::{self, Address};
 use super::{Backend, Result, Store, StoreError, sqlite};
 use crate::config::Document;
 use crate::config::server::Template;
-use crate::{atomic_file, file_cache, host};
+use crate::file_cache::FileCache;
+use crate::{atomic_file, host};
 
 /// In a state folder whose store is in PostgreSQL, this file says where.
 pub(crate) const POINTER_FILE: &str = "store.toml";
@@ -112,15 +113,10 @@ impl Store {
     }
 
     fn open_sqlite(dir: &Path, may_create: bool) -> Result<Self> {
-        static KEPT_OPEN: Mutex<Option<Arc<sqlite::Database>>> = Mutex::new(None);
-        let is_current =
-            |database: &Arc<sqlite::Database>| database.dir == dir && database.check_in_place().is_ok();
-        let kept = host::lock(&KEPT_OPEN).take().filter(is_current);
-        let database = kept.map_or_else(|| sqlite::Database::open(dir, may_create).map(Arc::new), Ok);
-        let database = database.map_err(|error| failure(dir.join(sqlite::FILE_NAME).display(), error))?;
-        if file_cache::is_on() {
-            *host::lock(&KEPT_OPEN) = Some(Arc::clone(&database));
-        }
+        static OPEN: FileCache<PathBuf, Arc<sqlite::Database>> = FileCache::new();
+        let file = dir.join(sqlite::FILE_NAME);
+        let database = OPEN.of_file(&file, || sqlite::Database::open(dir, may_create).map(Arc::new));
+        let database = database.map_err(|error| failure(file.display(), error))?;
         Ok(Self::new(Backend::Sqlite(database)))
     }
 

@@ -104,7 +104,7 @@ impl Database {
     }
 
     /// An open connection would go on with a deleted file, where no revocation reaches it.
-    pub(super) fn check_in_place(&self) -> Result<()> {
+    fn check_in_place(&self) -> Result<()> {
         match self.path.metadata() {
             Ok(file) if file.ino() == self.inode && file.len() > 0 => Ok(()),
             _ => Err(StoreError::Replaced(self.path.display().to_string())),
