@@ -124,7 +124,7 @@ def measure_wrappers(box: clients.Sandbox) -> None:
     with ExitStack() as stack:
         wrappers = {}
         for name, entry in entries.items():
-            environment = {**box.environment, **entry.get("env", {})}
+            environment = {**box.environment, "INTENTPLANE_LOG": "warn", **entry.get("env", {})}
             wrapper = stack.enter_context(Client([entry["command"], *entry["args"]], environment))
             wrapper.request("tools/list", {})
             for _ in range(20 if name in READS else 0):
