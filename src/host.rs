@@ -1,5 +1,6 @@
 //! The clock, the environment, randomness and private files: all that we take from the machine.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
@@ -36,6 +37,14 @@ pub(crate) fn user_home() -> Option<PathBuf> {
 pub(crate) fn client_homes() -> Option<ClientHomes> {
     let folder = |name: &str| std::path::absolute(expand_home(variable(name)?.as_ref())).ok();
     Some(ClientHomes::new(user_home()?, folder))
+}
+
+/// Those folders, and the usual ones if a variable has moved them: another client may still use those.
+pub(crate) fn all_client_homes() -> Vec<ClientHomes> {
+    let usual = user_home().map(|home| ClientHomes::new(home, |_| None));
+    let mut all: Vec<_> = usual.into_iter().chain(client_homes()).collect();
+    all.dedup();
+    all
 }
 
 /// The clients' folders of transcripts, with links followed, as notices of changes name them.
@@ -76,6 +85,26 @@ pub(crate) fn expand_home(path: &Path) -> PathBuf {
 /// Where an absolute path leads once links and `..` are followed. Its end need not exist yet.
 pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
     follow_links(PathBuf::from("/"), path)
+}
+
+/// [`real_path`] for a list of paths, with each folder that they share looked at once.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RealPaths(HashMap<OsString, Option<PathBuf>>);
+
+impl RealPaths {
+    pub(crate) fn of(&mut self, path: &Path) -> Option<PathBuf> {
+        /// Bounds the recursion.
+        const MAX_REMEMBERED_BYTES: usize = 512;
+        let key = path.as_os_str();
+        let split = path.parent().zip(path.file_name()).filter(|_| key.len() <= MAX_REMEMBERED_BYTES);
+        let Some((folder, name)) = split else { return real_path(path) };
+        if let Some(known) = self.0.get(key) {
+            return known.clone();
+        }
+        let real = self.of(folder).and_then(|folder| follow_links(folder, name.as_ref()));
+        self.0.insert(key.to_owned(), real.clone());
+        real
+    }
 }
 
 /// The path with the links before its last part followed.

@@ -99,15 +99,16 @@ impl<'a> Decider<'a> {
 
     fn places(&self) -> Places {
         let Deployment { config, dir, .. } = &self.deployment;
+        let tool = self.call.tool.as_str();
+        // These name no file that the hook protects.
+        if ["Bash", "Monitor", "WebFetch", "WebSearch"].contains(&tool) {
+            return Places::new(ProtectedPaths::default());
+        }
         let mut places = Places::new(ProtectedPaths::of_user(dir).with_config(config));
-        match self.call.tool.as_str() {
-            // These name no file that the hook protects.
-            "Bash" | "Monitor" | "WebFetch" | "WebSearch" => {}
-            "Read" | "view_image" | "Grep" | "Glob" => places.add_credentials(config),
-            _ => {
-                places.add_credentials(config);
-                places.add_git_hooks();
-            }
+        places.add_credentials(config);
+        // Asking git takes longer than all the rest, and its hooks may be read.
+        if !["Read", "view_image", "Grep", "Glob"].contains(&tool) {
+            places.add_git_hooks();
         }
         places
     }

@@ -82,6 +82,7 @@ pub(crate) struct ProtectedPaths {
     paths: Vec<(PathBuf, Protection)>,
     /// Claude Code's folders of transcripts, in which it also keeps the agent's notes.
     transcripts: Vec<PathBuf>,
+    real: host::RealPaths,
 }
 
 impl ProtectedPaths {
@@ -92,10 +93,7 @@ impl ProtectedPaths {
 
     /// The paths that do not depend on a config or a project.
     pub(crate) fn of_user(state_dir: &Path) -> Self {
-        // The usual folders stay protected when a variable moves them: another client may still use them.
-        let usual = host::user_home().map(|home| ClientHomes::new(home, |_| None));
-        let homes = usual.into_iter().chain(host::client_homes());
-        let mut all = homes.fold(Self::default(), |all, homes| all.with_home(&homes));
+        let mut all = host::all_client_homes().iter().fold(Self::default(), Self::with_home);
         all.add(state_dir, Protection::Secret);
         all
     }
@@ -158,8 +156,8 @@ impl ProtectedPaths {
 
     /// A path that is already listed keeps the stricter protection.
     pub(crate) fn add(&mut self, path: &Path, protection: Protection) {
-        for path in [Some(path.to_owned()), host::real_path(path)].into_iter().flatten() {
-            match self.paths.iter_mut().find(|(listed, _)| *listed == path) {
+        for path in [Some(path.components().collect()), self.real.of(path)].into_iter().flatten() {
+            match self.paths.iter_mut().find(|(listed, _)| listed.as_os_str() == path.as_os_str()) {
                 Some((_, listed)) => *listed = protection.min(*listed),
                 None => self.paths.push((path, protection)),
             }
@@ -173,7 +171,8 @@ impl ProtectedPaths {
     /// The strictest protection of an absolute path, or of a folder that it lies in. Links are followed, and letter
     /// case is ignored, as some file systems do.
     pub(crate) fn protection(&self, path: &Path) -> Option<Protection> {
-        let spellings = [Some(path.to_owned()), host::real_path(path)].into_iter().flatten();
+        let real = host::real_path(path).filter(|real| real != path);
+        let spellings = [Some(path.to_owned()), real].into_iter().flatten();
         let of_spelling = |path: PathBuf| {
             let text = comparable(&path);
             let covering = self.iter().filter(|(listed, _)| within(&text, &comparable(listed)));

@@ -131,7 +131,7 @@ const CODEX_VARIABLE: &str = "CODEX_HOME";
 const DESKTOP_VARIABLE: &str = "XDG_CONFIG_HOME";
 
 /// The folders in which one user's clients keep their files.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClientHomes {
     /// The home folder.
     pub user: PathBuf,

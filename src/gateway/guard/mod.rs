@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use intentplane_detect::{CredentialFiles, CredentialPath};
-use intentplane_readers::clients::ClientHomes;
 use intentplane_readers::path::folded;
 
 pub(super) use changes::CallWatch;
@@ -118,11 +117,8 @@ impl CredentialArgument {
 
 impl Guard {
     pub(super) fn new(config: &Config, state_dir: &Path, keys: &Keys) -> Self {
-        // The usual folders stay protected when a variable moves them: another client may still use them.
-        let usual = host::user_home().map(|home| ClientHomes::new(home, |_| None));
-        let homes: Vec<_> = usual.into_iter().chain(host::client_homes()).collect();
         let mut bases = server_folders(config);
-        let protected = ProtectedFiles::new(config, state_dir, &homes, &bases);
+        let protected = ProtectedFiles::new(config, state_dir, &host::all_client_homes(), &bases);
         // The folder that `setup` writes to is protected as a whole, so from there any word would name such a file.
         bases.retain(|base| *base != config.dir || !protected.contains(&folded(&base.to_string_lossy())));
         Self {

@@ -61,9 +61,10 @@ impl ProtectedFiles {
             others.push(homes.codex.join(SettingsFile::ClaudeSettings.name()));
         }
         // A project's settings may be a link into a folder of dotfiles.
+        let mut real = host::RealPaths::default();
         for base in bases {
             let settings = SettingsFile::ALL.iter().map(|file| file.in_project(base));
-            others.extend(settings.filter(|file| host::real_path(file).as_ref() != Some(file)));
+            others.extend(settings.filter(|file| real.of(file).as_ref() != Some(file)));
         }
         let paths = [configured.clone(), spelled_both_ways(&others)].concat();
         let endings = SettingsFile::ALL.map(|file| format!("/{}", folded(file.usual_path()))).to_vec();
@@ -120,7 +121,11 @@ pub(super) fn journal(database: &Path, ending: &str) -> PathBuf {
 
 /// A link on the way to a file is protected too, or it could be pointed at another.
 fn spelled_both_ways(paths: &[PathBuf]) -> Vec<String> {
-    let both = paths.iter().flat_map(|path| [Some(path.clone()), host::real_path(path)]).flatten();
+    let mut real = host::RealPaths::default();
+    let both = paths
+        .iter()
+        .flat_map(|path| [Some(path.clone()), real.of(path).filter(|real| real != path)])
+        .flatten();
     let mut all: Vec<_> = both.map(|path| folded(&clean(&path.to_string_lossy()))).collect();
     all.sort();
     all.dedup();
