@@ -124,7 +124,7 @@ impl ApprovalQueue {
             move || Ok(store.approvals().claim_announcement(&row, host::now_ms() + CLAIM_MS)?.then_some(row));
         let Some(row) = blocking(claim).await? else { return Ok(false) };
 
-        let mut pause = None;
+        let (mut pause, mut is_taken) = (None, false);
         if let Some((queued, endpoint)) = queued.zip(endpoint) {
             let answer = row.is_announced.then(|| self.answer_in(&row));
             let id = format!(
@@ -136,6 +136,7 @@ impl ApprovalQueue {
                 Ok(endpoint) => endpoint.send(&id, queued.announcement.event(answer.as_ref())).await,
                 Err(cause) => Err(cause.into()),
             };
+            is_taken = sent.is_ok();
             if let Err(cause) = sent {
                 pause = usize::try_from(row.attempts).ok().and_then(|attempts| PAUSES.get(attempts));
                 let next =
@@ -147,13 +148,17 @@ impl ApprovalQueue {
                 );
             }
         }
-        let store = self.store.clone();
-        blocking(move || match pause {
+        let (store, request) = (self.store.clone(), row.request.clone());
+        let is_done = blocking(move || match pause {
             Some(pause) => {
                 store.approvals().retry_announcement(&row, host::now_ms() + pause * 1000).map(|()| false)
             }
             None => store.approvals().advance_announcement(&row).map(|()| true),
         })
-        .await
+        .await?;
+        if is_taken && sender == Sender::Gateway {
+            tracing::info!("the webhook took the event of request {request}");
+        }
+        Ok(is_done)
     }
 }

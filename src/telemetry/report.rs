@@ -88,7 +88,8 @@ impl CallReport {
     }
 
     pub(crate) fn note_decision(&self, decision: Decision) {
-        lock(&self.progress).decision = Some(decision);
+        let mut progress = lock(&self.progress);
+        (progress.decision, progress.outcome) = (Some(decision), None);
     }
 
     pub(crate) fn note_outcome(&self, outcome: &'static str) {

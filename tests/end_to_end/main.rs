@@ -34,3 +34,4 @@ mod setup;
 mod signatures;
 mod stored;
 mod team;
+mod webhooks;

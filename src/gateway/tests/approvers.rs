@@ -20,7 +20,7 @@ pub(super) fn with_ada(site: &Site) -> (ApprovalQueue, ApproverKey) {
     (queue, key)
 }
 
-fn enrol(queue: &ApprovalQueue, terms: Terms, by: &ApproverKey) -> miette::Result<ApproverKey> {
+pub(super) fn enrol(queue: &ApprovalQueue, terms: Terms, by: &ApproverKey) -> miette::Result<ApproverKey> {
     let key = ApproverKey::create(&queue.dir, &terms.name, PASSPHRASE).unwrap();
     queue.change_as(Change::Enrol(Approver { terms, key: key.credential().clone() }), by).map(|()| key)
 }
@@ -31,7 +31,7 @@ pub(super) fn only_request(queue: &ApprovalQueue) -> Request {
     request
 }
 
-fn approve(queue: &ApprovalQueue, key: &ApproverKey) -> String {
+pub(super) fn approve(queue: &ApprovalQueue, key: &ApproverKey) -> String {
     let request = only_request(queue);
     queue
         .sign(&request, request.usual_grant(), key)

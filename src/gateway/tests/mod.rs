@@ -19,6 +19,7 @@ mod reload;
 mod replicas;
 mod requests;
 mod retention;
+mod routes;
 mod secrets;
 mod seen;
 mod site;

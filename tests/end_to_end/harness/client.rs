@@ -195,6 +195,10 @@ impl Client {
         eventually(text, || self.log.lock().unwrap().contains(text).then_some(()));
     }
 
+    pub(crate) fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
     pub(crate) fn close_input(&mut self) {
         self.input = None;
     }

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::net::TcpStream;
 use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
@@ -10,18 +11,34 @@ use crate::harness::http::{Response, send};
 use crate::harness::*;
 
 pub(super) struct Listening {
-    child: Child,
+    pub(super) child: Child,
     pub(super) url: String,
+    log: Arc<Mutex<Vec<String>>>,
 }
 
 impl Listening {
     pub(super) fn start(world: &World) -> Self {
+        Self::with(world, &[])
+    }
+
+    pub(super) fn with(world: &World, flags: &[&str]) -> Self {
         let arguments = ["--listen", "127.0.0.1:0", "--allow-origin", "https://app.example/"];
-        let mut child = world.gateway().args(arguments).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = world.gateway().args(arguments).args(flags).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
         let url = lines.find_map(|line| Some(line.split_once("listening at ")?.1.to_owned())).unwrap();
-        std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
-        Self { child, url }
+        let gateway = Self { child, url, log: Arc::default() };
+        let (log, lines) = (gateway.log.clone(), lines.inspect(|line| eprintln!("{line}")));
+        std::thread::spawn(move || lines.for_each(|line| log.lock().unwrap().push(line)));
+        gateway
+    }
+
+    /// Waits for a line of the log that holds this.
+    pub(super) fn logged(&self, text: &str) -> String {
+        eventually(text, || self.log.lock().unwrap().iter().find(|line| line.contains(text)).cloned())
+    }
+
+    pub(super) fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
     }
 
     pub(super) fn post(&self, token: &str, headers: &[(&str, &str)], message: &Value) -> TcpStream {
@@ -35,7 +52,7 @@ impl Listening {
     }
 
     /// A stateless call, always under the id 1.
-    fn send_call(&self, token: &str, tool: &str, arguments: Value, more: &[(&str, &str)]) -> TcpStream {
+    pub(super) fn send_call(&self, token: &str, tool: &str, arguments: Value, more: &[(&str, &str)]) -> TcpStream {
         let params = json!({"name": tool, "arguments": arguments, "_meta": stateless_meta(&json!({"elicitation": {}}))});
         let headers =
             [("MCP-Protocol-Version", "2026-07-28"), ("Mcp-Method", "tools/call"), ("Mcp-Name", tool)];
@@ -154,11 +171,7 @@ fn a_call_under_way_finishes_while_the_gateway_drains() {
     let (token, mut gateway) = (world.run(&["mandate", "issue"]), Listening::start(&world));
     let slow = gateway.send_call(token.trim(), "hang", json!({}), &[]);
     server.expect("tools/call");
-    rustix::process::kill_process(
-        rustix::process::Pid::from_child(&gateway.child),
-        rustix::process::Signal::TERM,
-    )
-    .unwrap();
+    gateway.signal(rustix::process::Signal::TERM);
     let address = gateway.url.split('/').nth(2).unwrap();
     eventually("the listener closes", || TcpStream::connect(address).err());
     server.release();

@@ -10,6 +10,7 @@ mod lifecycle;
 mod listening;
 mod lost_replies;
 mod names;
+mod operations;
 mod payments;
 mod pins;
 mod private_messages;
