@@ -50,7 +50,8 @@ fn routed(bank: &Mock, hr: &Scripted, general: &Scripted) -> (World, Client) {
 
 #[track_caller]
 fn assert_signed(event: &Seen) {
-    let [id, time, signature] = ["id", "timestamp", "signature"].map(|it| event.header(&format!("webhook-{it}"))[0]);
+    let [id, time, signature] =
+        ["id", "timestamp", "signature"].map(|it| event.header(&format!("webhook-{it}"))[0]);
     let tag = STANDARD.decode(signature.strip_prefix("v1,").unwrap()).unwrap();
     let content = format!("{id}.{time}.{}", event.body);
     hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, &KEY), content.as_bytes(), &tag).unwrap();
@@ -60,15 +61,18 @@ fn assert_signed(event: &Seen) {
 fn the_route_hears_who_asked_and_why_and_then_who_answered_in_another_process() {
     let (bank, hr, general) = (bank(), receiver(), receiver());
     let (world, mut client) = routed(&bank, &hr, &general);
-    world.run(&[&["approvers", "enrol", "hanna", "--new-passphrase-file", "words.txt"][..], &SIGNED].concat());
+    world
+        .run(&[&["approvers", "enrol", "hanna", "--new-passphrase-file", "words.txt"][..], &SIGNED].concat());
     let salary = payment(2000, "<!channel> salary");
     assert_failed(&client.call("pay", salary.clone()), "it has gone to hr (hanna)");
     assert!(client.questions.is_empty());
 
     let asked = heard(&hr, 1).remove(0);
     assert_signed(&asked);
-    let members = ["event", "kind", "tenant", "principal", "tool", "route", "reasons"].map(|it| &asked.message[it]);
-    let expected = json!(["approval.requested", "call", "default", "user", "bank.pay", "hr", ["large: over 1,000"]]);
+    let members =
+        ["event", "kind", "tenant", "principal", "tool", "route", "reasons"].map(|it| &asked.message[it]);
+    let expected =
+        json!(["approval.requested", "call", "default", "user", "bank.pay", "hr", ["large: over 1,000"]]);
     assert_eq!(json!(members), expected);
     assert!(["text", "title", "expires", "url"].iter().all(|member| asked.message[member].is_string()));
     assert!(!asked.body.contains("salary") && !asked.body.contains(ON_FILE), "{}", asked.body);
@@ -119,12 +123,16 @@ fn an_event_is_tried_again_under_the_same_id_and_an_unanswered_request_expires()
     });
     let bank = bank();
     let world = World::with(&[&bank]);
-    let table = format!("[approvals]\nstep_up = 'approver'\nexpires = '1s'\nwebhook = '{}'\n[policy]", flaky.origin);
+    let table =
+        format!("[approvals]\nstep_up = 'approver'\nexpires = '1s'\nwebhook = '{}'\n[policy]", flaky.origin);
     world.edit("[policy]", &table);
     let mut client = world.connect(Lifecycle::Stateless);
     assert_failed(&client.call("pay", payment(2000, "r")), "is waiting");
     let events = heard(&flaky, 3);
-    assert_eq!((events[0].header("webhook-id"), &events[0].body), (events[1].header("webhook-id"), &events[1].body));
+    assert_eq!(
+        (events[0].header("webhook-id"), &events[0].body),
+        (events[1].header("webhook-id"), &events[1].body)
+    );
     assert_eq!(events[2].message["state"], "expired");
 }
 
@@ -136,7 +144,14 @@ fn with_no_gateway_running_the_command_sends_the_answer_but_only_where_the_gatew
     let id = heard(&hr, 1)[0].message["id"].as_str().unwrap().to_owned();
     client.expect_logged("took the event");
     drop(client);
-    assert!(world.command(&["approvals", "reject", &id]).env("HR_URL", &general.origin).status().unwrap().success());
+    assert!(
+        world
+            .command(&["approvals", "reject", &id])
+            .env("HR_URL", &general.origin)
+            .status()
+            .unwrap()
+            .success()
+    );
     assert!(general.seen().is_empty());
     world.command(&["approvals", "reject", &id]).env("HR_URL", &hr.origin).output().unwrap();
     assert_eq!(hr.seen()[1].message["state"], "rejected");

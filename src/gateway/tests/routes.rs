@@ -35,7 +35,10 @@ fn a_yes_from_before_the_route_does_not_count() {
     let agent = site.start();
     assert_holds(agent.pay(9500), "is waiting");
     assert_eq!(only_request(&queue).route_name(), Some("hr"));
-    assert_holds(agent.answer("bank.pay", &payment(2000), &ticket, Reply::Confirmed), "no longer be approved in the client");
+    assert_holds(
+        agent.answer("bank.pay", &payment(2000), &ticket, Reply::Confirmed),
+        "no longer be approved in the client",
+    );
 }
 
 #[test]
@@ -63,7 +66,10 @@ fn a_waiting_request_follows_the_config_in_force() {
 
 #[test]
 fn the_asker_s_group_chooses_the_route() {
-    let site = bank_with("[policy]", "[approvals.routes.leads]\ngroups = ['interns']\napprovers = ['ada']\n[policy]");
+    let site = bank_with(
+        "[policy]",
+        "[approvals.routes.leads]\ngroups = ['interns']\napprovers = ['ada']\n[policy]",
+    );
     let (queue, _) = with_ada(&site);
     let intern = site.token("a", |mandate| mandate.groups = ["interns".to_owned()].into());
     assert_holds(site.start().under(&intern).pay(2000), "it has gone to leads (ada)");

@@ -52,7 +52,13 @@ impl Listening {
     }
 
     /// A stateless call, always under the id 1.
-    pub(super) fn send_call(&self, token: &str, tool: &str, arguments: Value, more: &[(&str, &str)]) -> TcpStream {
+    pub(super) fn send_call(
+        &self,
+        token: &str,
+        tool: &str,
+        arguments: Value,
+        more: &[(&str, &str)],
+    ) -> TcpStream {
         let params = json!({"name": tool, "arguments": arguments, "_meta": stateless_meta(&json!({"elicitation": {}}))});
         let headers =
             [("MCP-Protocol-Version", "2026-07-28"), ("Mcp-Method", "tools/call"), ("Mcp-Name", tool)];

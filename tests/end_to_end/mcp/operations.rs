@@ -33,7 +33,10 @@ fn collector() -> (String, Arc<Mutex<String>>) {
 }
 
 fn traced_call(client: &mut Client, tool: &str, arguments: Value) {
-    client.request("tools/call", json!({"name": tool, "arguments": arguments, "_meta": {"traceparent": TRACEPARENT}}));
+    client.request(
+        "tools/call",
+        json!({"name": tool, "arguments": arguments, "_meta": {"traceparent": TRACEPARENT}}),
+    );
 }
 
 #[test]
@@ -52,9 +55,11 @@ fn each_call_has_one_line_and_one_span_with_no_value_in_them() {
     client.expect_logged("unknown_tool");
 
     let log = client.log();
-    let lines = log.lines().filter_map(|line| line.parse().ok()).filter(|line: &Value| line["message"] == "call");
+    let lines =
+        log.lines().filter_map(|line| line.parse().ok()).filter(|line: &Value| line["message"] == "call");
     let lines: Vec<Value> = lines.collect();
-    let said = |line: &Value| json!(["principal", "tenant", "tool", "decision", "rule"].map(|key| &line[key]));
+    let said =
+        |line: &Value| json!(["principal", "tenant", "tool", "decision", "rule"].map(|key| &line[key]));
     let expected = json!([
         ["user", "default", "bank.pay", "allow", "confirmed"],
         ["user", "default", "bank.echo", "passthrough", ""],
@@ -94,11 +99,16 @@ fn a_wrapper_exports_nothing_and_leaves_the_trace_as_it_is() {
 
 #[test]
 fn a_collector_that_never_answers_holds_up_no_call() {
-    let (server, silent) = (Mock::stdio("bank", Lifecycle::Handshake, &["echo"]), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (server, silent) =
+        (Mock::stdio("bank", Lifecycle::Handshake, &["echo"]), TcpListener::bind("127.0.0.1:0").unwrap());
     let world = World::with(&[&server]);
     let mut gateway = world.gateway();
     gateway.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", silent.local_addr().unwrap()));
-    gateway.envs([("OTEL_BSP_SCHEDULE_DELAY", "1"), ("OTEL_BSP_MAX_QUEUE_SIZE", "2"), ("OTEL_EXPORTER_OTLP_TIMEOUT", "600000")]);
+    gateway.envs([
+        ("OTEL_BSP_SCHEDULE_DELAY", "1"),
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "2"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "600000"),
+    ]);
     let mut client = Client::start(gateway, Lifecycle::Handshake);
     assert_ran(&client.call("echo", json!({})));
     let _export = silent.accept().unwrap();
@@ -115,7 +125,10 @@ fn the_header_s_trace_is_logged_and_no_name_forges_a_line() {
     let (gateway, token) = (Listening::start(&world), issue(&world, "ann"));
     Response::read(gateway.send_call(&token, "echo", json!({}), &[("traceparent", TRACEPARENT)]));
     let line = gateway.logged(TRACE);
-    assert!(line.contains(r#"call principal="ann" tenant="a\" decision=\"allow\n INFO call" tool="bank.echo""#), "{line}");
+    assert!(
+        line.contains(r#"call principal="ann" tenant="a\" decision=\"allow\n INFO call" tool="bank.echo""#),
+        "{line}"
+    );
 }
 
 fn probe(gateway: &Listening, path: &str) -> u16 {
@@ -127,7 +140,8 @@ fn behind_a_proxy_readiness_fails_first_and_calls_are_still_served() {
     let server = Mock::stdio("bank", Lifecycle::Handshake, &["echo"]);
     let world = World::with(&[&server]);
     assert_eq!(probe(&Listening::start(&world), "/readyz"), 404);
-    let (token, mut gateway) = (issue(&world, "ann"), Listening::with(&world, &["--behind-proxy", "--drain-delay", "1h"]));
+    let (token, mut gateway) =
+        (issue(&world, "ann"), Listening::with(&world, &["--behind-proxy", "--drain-delay", "1h"]));
     assert_eq!(["/healthz", "/readyz", "/metrics"].map(|path| probe(&gateway, path)), [200, 200, 404]);
     gateway.signal(Signal::TERM);
     gateway.logged("draining");
@@ -152,10 +166,16 @@ fn a_drain_ends_streams_and_questions_and_settles_the_payment_that_is_under_way(
     let bank = Mock::stdio("bank", Lifecycle::Handshake, &["pay"]);
     let world = World::with(&[&bank]);
     let (ann, mut gateway) = (issue(&world, "ann"), Listening::start(&world));
-    let handshake = request("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}}));
+    let handshake =
+        request("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}}));
     let opened = Response::read(gateway.post(&ann, &[], &handshake));
     let session = ("Mcp-Session-Id", opened.headers["mcp-session-id"].as_str());
-    let mut stream = BufReader::new(send("GET", &gateway.url, &[session, ("Authorization", &format!("Bearer {ann}"))], ""));
+    let mut stream = BufReader::new(send(
+        "GET",
+        &gateway.url,
+        &[session, ("Authorization", &format!("Bearer {ann}"))],
+        "",
+    ));
     assert!(stream.fill_buf().unwrap().starts_with(b"HTTP/1.0 200"));
     let call = request("tools/call", json!({"name": "pay", "arguments": payment(2000, "rent")}));
     let mut asking = Response::read(gateway.post(&ann, &[session], &call));
@@ -165,11 +185,15 @@ fn a_drain_ends_streams_and_questions_and_settles_the_payment_that_is_under_way(
 
     gateway.signal(Signal::TERM);
     stream.read_to_end(&mut Vec::new()).unwrap();
-    let refusal = eventually("the refusal", || Some(asking.message()["result"].take()).filter(Value::is_object));
+    let refusal =
+        eventually("the refusal", || Some(asking.message()["result"].take()).filter(Value::is_object));
     assert_failed(&refusal, "shutting down and sent nothing");
     eventually("the port to close", || TcpStream::connect(gateway.url.split('/').nth(2).unwrap()).err());
     bank.release();
     assert_ran(&Response::read(slow).message()["result"]);
     assert!(gateway.child.wait().unwrap().success());
-    assert_eq!([["settle", "--json"], ["approvals", "--json"]].map(|it| world.run(&it).trim().to_owned()), ["[]"; 2]);
+    assert_eq!(
+        [["settle", "--json"], ["approvals", "--json"]].map(|it| world.run(&it).trim().to_owned()),
+        ["[]"; 2]
+    );
 }
