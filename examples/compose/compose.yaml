@@ -31,8 +31,8 @@ services:
     # Only this host's proxy, which has TLS, reaches the port.
     ports: ["127.0.0.1:8700:8700"]
     restart: unless-stopped
-    # The drain's delay, the longest `call_timeout`, and 40 seconds.
-    stop_grace_period: 105s
+    # The drain's delay, the longest `call_timeout`, and a minute.
+    stop_grace_period: 125s
     healthcheck:
       test: [CMD, curl, --fail, --silent, "http://127.0.0.1:8700/readyz"]
       interval: 5s

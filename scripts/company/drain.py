@@ -110,7 +110,9 @@ def run(programs: Path) -> None:
             print(f"{len(paid)} payments, none failed")
 
             db.crash()
-            expect(probe(replicas[0], "/readyz") == (503, "the store does not answer"), "ready without a store")
+            expect(
+                probe(replicas[0], "/readyz") == (503, "the store does not answer"), "ready without a store"
+            )
             expect(probe(replicas[0], "/healthz") == (200, "ok"), "not alive without a store")
             db.start()
             await_that(lambda: probe(replicas[0], "/readyz") == (200, "ready"), "readiness is back")

@@ -93,22 +93,33 @@ def run(programs: Path) -> None:
                     gateway.call(token, "pay", amount=amount, reference=VALUE)
                 gateway.call(token, VALUE)
                 scraped = fetch(f"http://{metrics}/metrics").text
-        await_that(lambda: b"payroll-gateway" in screen and b"bank.pay" in screen, "the collector shows a span")
+        await_that(
+            lambda: b"payroll-gateway" in screen and b"bank.pay" in screen, "the collector shows a span"
+        )
         log, receipts = gateway.log.read_text(), gateway.cli("receipts", "list", "--json")
 
-    expect({(path, status) for path, status, _ in exports} == {("/v1/traces", 200), ("/v1/metrics", 200)}, exports)
+    expect(
+        {(path, status) for path, status, _ in exports} == {("/v1/traces", 200), ("/v1/metrics", 200)},
+        exports,
+    )
     expect(VALUE not in log and all(VALUE.encode() not in body for *_, body in exports), "a value got out")
-    batches = [ExportTraceServiceRequest.FromString(body) for path, _, body in exports if path == "/v1/traces"]
+    batches = [
+        ExportTraceServiceRequest.FromString(body) for path, _, body in exports if path == "/v1/traces"
+    ]
     spans = [span for batch in batches for span in batch.resource_spans[0].scope_spans[0].spans]
     lines = [line for line in map(json.loads, log.splitlines()) if line["message"] == "call"]
     expect([line["rule"] for line in lines] == ["usual", "usual", "cap", "unknown_tool"], lines)
     expect([span.trace_id.hex() for span in spans] == [line["trace_id"] for line in lines], spans)
     expect(all(span.trace_id.hex() in receipts for span in spans), receipts)
 
-    last = [ExportMetricsServiceRequest.FromString(body) for path, _, body in exports if path == "/v1/metrics"][-1]
+    last = [
+        ExportMetricsServiceRequest.FromString(body) for path, _, body in exports if path == "/v1/metrics"
+    ][-1]
     by_name = {metric.name: metric for metric in last.resource_metrics[0].scope_metrics[0].metrics}
     counts = {
-        tuple(value for _, value in sorted((it.key, it.value.string_value) for it in point.attributes)): point.as_int
+        tuple(
+            value for _, value in sorted((it.key, it.value.string_value) for it in point.attributes)
+        ): point.as_int
         for point in by_name["intentplane.decisions"].sum.data_points
     }
     series = re.findall(r'decisions_total\{decision="(\w+)",stage="(\w*)"\} (\d+)', scraped)

@@ -70,4 +70,7 @@ def run(programs: Path) -> None:
     expect(failed == retried != followed, "a retry keeps its id, and the answer has its own")
     asked, answered = (json.loads(body) for _, body in heard[1:])
     expect((asked["principal"], asked["reasons"]) == ("ana@example.com", ["large: more than 1,000"]), asked)
-    expect((answered["id"], answered["state"], answered["answered_by"]) == (asked["id"], "approved", "hanna"), answered)
+    expect(
+        (answered["id"], answered["state"], answered["answered_by"]) == (asked["id"], "approved", "hanna"),
+        answered,
+    )

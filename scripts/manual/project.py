@@ -39,6 +39,7 @@ ENVIRONMENT = {
     "DATABASE_URL": "postgres://intentplane@127.0.0.1:1/intentplane",
     "SAFE_COMBINATION": "12345678",
     "TRACKER_TOKEN": "made-up",
+    "WEBHOOK_SECRET": "whsec_" + "A" * 43,
     "INTENTPLANE_PASSPHRASE_FILE": "passphrase",
 }
 

@@ -62,6 +62,7 @@ async fn serve(
         false => None,
     };
     let aliases: Vec<_> = listener.local_origins().collect();
+    let is_named = is_named || (options.tls.behind_proxy && aliases.is_empty());
     let origin = if is_named { Some(url.origin()) } else { aliases.first().map(String::as_str) };
     let origin =
         origin.ok_or_else(|| miette!("say where people reach {address}, with --url https://NAME:PORT"))?;

@@ -116,7 +116,11 @@ impl Call {
             principal: mandate.map(|mandate| mandate.principal.clone()),
             tenant: mandate.map(|mandate| mandate.tenant.clone()),
             tool: is_known.then(|| format!("{server}.{tool}")),
-            decision: decision_name(decided),
+            // As in its receipt, a call that has gone to an approver is a question.
+            decision: match denial {
+                Some(Denial { code: DenialCode::ApprovalPending, .. }) => "ask",
+                _ => decision_name(decided),
+            },
             code: denial.map(|denial| denial.code.name()),
             receipt,
         });
@@ -138,15 +142,17 @@ impl Gateway {
         })
     }
 
-    /// Returns when the calls under way are settled, and their outcomes and events are in the store.
+    /// Once every call has ended, waits for their outcomes and events to be in the store.
     pub(crate) async fn settled(&self) {
-        while self.admission.metrics.open_calls() > 0 {
+        let receipts = Arc::clone(&self.loaded().deployment.receipts);
+        let deadline = Instant::now() + STORE_WAIT;
+        while (self.admission.metrics.open_calls() > 0 || receipts.is_behind()) && Instant::now() < deadline {
             tokio::time::sleep(DRAIN_POLL).await;
         }
-        let (receipts, deadline) =
-            (Arc::clone(&self.loaded().deployment.receipts), Instant::now() + STORE_WAIT);
-        while receipts.is_behind() && Instant::now() < deadline {
-            tokio::time::sleep(DRAIN_POLL).await;
+        if receipts.is_behind() {
+            tracing::error!(
+                "the store has not taken the last outcomes; `intentplane settle` lists their calls"
+            );
         }
     }
 }

@@ -156,3 +156,15 @@ fn with_no_gateway_running_the_command_sends_the_answer_but_only_where_the_gatew
     world.command(&["approvals", "reject", &id]).env("HR_URL", &hr.origin).output().unwrap();
     assert_eq!(hr.seen()[1].message["state"], "rejected");
 }
+
+#[test]
+fn an_approver_who_joins_a_route_can_answer_what_is_already_waiting() {
+    let (bank, hr, general) = (bank(), receiver(), receiver());
+    let (world, mut client) = routed(&bank, &hr, &general);
+    assert_failed(&client.call("pay", payment(2000, "r")), "is waiting");
+    world.edit("['hanna']", "['hanna', 'ada']");
+    world.run(&[&["approvals", "sign-config"][..], &SIGNED].concat());
+    eventually("the new route", || world.run(&["approvals"]).contains("to hr (hanna, ada)").then_some(()));
+    world.run(&[&["approvals", "approve", "--all"][..], &SIGNED].concat());
+    assert_ran(&client.call("pay", payment(2000, "r")));
+}
