@@ -11,6 +11,7 @@ mod history;
 mod mandates;
 mod on_file;
 mod outcomes;
+mod provider;
 mod receipts;
 mod requests;
 mod routes;

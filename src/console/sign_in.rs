@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::{ApiError, Console, Reply, ShowLink};
 use crate::host;
 use crate::identity::{Approver, Assertion, Credential, Passkey, Registration, Statement};
+use crate::provider::PendingLogin;
 
 const SESSION_MS: i64 = 12 * 60 * 60 * 1000;
 /// How long a person has to touch their passkey.
@@ -22,7 +23,7 @@ const STARTER_LINK_MS: i64 = 10 * 60 * 1000;
 const MAX_TOKENS: usize = 4096;
 
 /// Values under secret tokens that expire. Only hashes are compared, so timing reveals no token.
-struct ExpiringTokens<T>(Mutex<VecDeque<([u8; 32], i64, T)>>);
+pub(super) struct ExpiringTokens<T>(Mutex<VecDeque<([u8; 32], i64, T)>>);
 
 impl<T: Clone> ExpiringTokens<T> {
     fn new() -> Self {
@@ -38,11 +39,11 @@ impl<T: Clone> ExpiringTokens<T> {
     }
 
     /// Keeps the value under a fresh secret, and gives that.
-    fn issue(&self, lifetime_ms: i64, value: T) -> std::io::Result<String> {
+    pub(super) fn issue(&self, lifetime_ms: i64, value: T) -> std::io::Result<String> {
         host::random::<32>().map(hex::encode).inspect(|secret| self.put(secret, lifetime_ms, value))
     }
 
-    fn find(&self, secret: &str, use_up: bool) -> Option<T> {
+    pub(super) fn find(&self, secret: &str, use_up: bool) -> Option<T> {
         let (hash, mut kept): ([u8; 32], _) = (Sha256::digest(secret).into(), host::lock(&self.0));
         let at = kept.iter().rposition(|(key, ..)| *key == hash)?;
         let (_, until_ms, value) = if use_up { kept.remove(at) } else { kept.get(at).cloned() }?;
@@ -51,9 +52,10 @@ impl<T: Clone> ExpiringTokens<T> {
 }
 
 #[derive(Clone)]
-enum SignedIn {
+pub(super) enum SignedIn {
     Link { started_console: bool },
-    Passkey(Credential),
+    /// By this key, or through the identity provider.
+    Approver(Credential),
 }
 
 pub(super) struct SignIns {
@@ -62,6 +64,7 @@ pub(super) struct SignIns {
     /// With the time until which each shows who started the console.
     links: ExpiringTokens<i64>,
     challenges: ExpiringTokens<()>,
+    pub(super) logins: ExpiringTokens<PendingLogin>,
     sessions: ExpiringTokens<SignedIn>,
     /// What each session's passkey is being asked to sign.
     statements: ExpiringTokens<Statement>,
@@ -94,7 +97,7 @@ impl SignIns {
     pub(super) fn new(origin: &str, show_link: Option<ShowLink>) -> std::io::Result<Self> {
         let (links, challenges, sessions, statements) =
             (ExpiringTokens::new(), ExpiringTokens::new(), ExpiringTokens::new(), ExpiringTokens::new());
-        let sign_ins = Self { origin: origin.to_owned(), show_link, links, challenges, sessions, statements };
+        let sign_ins = Self { origin: origin.to_owned(), show_link, links, challenges, logins: ExpiringTokens::new(), sessions, statements };
         sign_ins.renew_link(host::now_ms() + STARTER_LINK_MS).map(|()| sign_ins)
     }
 
@@ -106,7 +109,7 @@ impl SignIns {
         Ok(())
     }
 
-    fn admit(&self, signed_in: SignedIn) -> Reply {
+    pub(super) fn admit(&self, signed_in: SignedIn) -> Reply {
         Ok(json!({"token": self.sessions.issue(SESSION_MS, signed_in)?}))
     }
 
@@ -128,7 +131,7 @@ impl Console {
         let unknown = || ApiError(StatusCode::UNAUTHORIZED, "Sign in first.".to_owned());
         let (approver, started_console) =
             match self.sign_ins.sessions.find(token, false).ok_or_else(unknown)? {
-                SignedIn::Passkey(key) => {
+                SignedIn::Approver(key) => {
                     let member = self.queue.roster()?.members.into_iter().find(|member| member.key == key);
                     (Some(member.ok_or_else(unknown)?), false)
                 }
@@ -174,7 +177,7 @@ pub(super) fn by_passkey(console: &Console, answer: Answer) -> Reply {
             && passkey.id == answer.credential
         {
             match passkey.verify(&answer.assertion, &challenge) {
-                Ok(()) => return console.sign_ins.admit(SignedIn::Passkey(key)),
+                Ok(()) => return console.sign_ins.admit(SignedIn::Approver(key)),
                 Err(cause) => fault = cause,
             }
         }
@@ -206,7 +209,7 @@ pub(super) fn accept_invitation(console: &Console, Acceptance { code, registrati
         Passkey::register(registration, &console.origin, &Sha256::digest(code)).map_err(ApiError::refused)?;
     console.queue.accept_invitation(&invitation, passkey.clone())?;
     console.offer_config();
-    console.sign_ins.admit(SignedIn::Passkey(Credential::Passkey(passkey)))
+    console.sign_ins.admit(SignedIn::Approver(Credential::Passkey(passkey)))
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod budgets;
 mod mandates;
 mod receipts;
+mod provider;
 mod requests;
 mod search;
 mod sessions;

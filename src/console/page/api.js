@@ -48,7 +48,7 @@ export async function answer({ challenge, credential }) {
   return { challenge, credential: id, assertion };
 }
 
-const enter = async (path, input) => localStorage.setItem(TOKEN, (await api(path, input)).token);
+export const enter = async (path, input) => localStorage.setItem(TOKEN, (await api(path, input)).token);
 
 export const signInByLink = (code) => enter("sign-in/link", { code });
 export const signInByPasskey = async () => enter("sign-in/passkey", await answer(await api("sign-in/challenge")));

@@ -12,6 +12,7 @@ import { forgetPlaces, keptHere, leave, place } from "./places.js";
 import { interruptions } from "./interruptions.js";
 import { mandates } from "./mandates.js";
 import { receipts } from "./receipts.js";
+import { providerButton, returnFromProvider } from "./provider.js";
 import { requests } from "./requests.js";
 import { search } from "./search.js";
 import { sessions } from "./sessions.js";
@@ -57,6 +58,7 @@ const signInView = () =>
   signInCard("Sign in",
     el("p", "Approvers sign in with their passkey."),
     button("primary", "Sign in with a passkey", () => signInByPasskey().then(show)),
+    providerButton(),
     el("p.note", "Without one, open the link that ", el("code", "intentplane console"), " printed."));
 
 // A code must not stay in the address bar or the history.
@@ -156,6 +158,7 @@ addEventListener("hashchange", navigate);
 addEventListener("acted", wake);
 addEventListener("online", wake);
 document.addEventListener("visibilitychange", wake);
+await returnFromProvider().catch((error) => notify(error.message, true));
 await show();
 for (let tookMs = 0; ; ) {
   if (!isDue) await new Promise((resolve) => setTimeout((endRest = resolve), Math.max(BEAT_MS, REST_FACTOR * tookMs)));

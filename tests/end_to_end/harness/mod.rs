@@ -5,6 +5,7 @@ pub(crate) mod console;
 pub(crate) mod http;
 mod mock;
 mod mock_transports;
+pub(crate) mod provider;
 pub(crate) mod scripted;
 
 use std::fmt::Write;

@@ -3,9 +3,11 @@
 mod access;
 mod accounts;
 mod approvals;
+mod conversations;
 mod demo;
 mod dialogs;
 mod fidelity;
+mod identity;
 mod lifecycle;
 mod listening;
 mod lost_replies;

@@ -223,3 +223,7 @@ impl VerifiedClaims {
         Ok(VerifiedMandate(Arc::new(Mandate { id, issuer, is_signed_in: true, ..terms })))
     }
 }
+
+#[cfg(test)]
+#[path = "person_tests.rs"]
+mod tests;
