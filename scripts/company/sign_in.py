@@ -23,7 +23,9 @@ passthrough = ["bank.balance"]
 
 def client_signs_in(gateway: Gateway, idp: Provider, era: str) -> None:
     command = [*packages.node("client.mjs", idp.folder), gateway.url, era]
-    with subprocess.Popen(command, env={}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
+    with subprocess.Popen(
+        command, env={}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as client:
         try:
             assert client.stdout
             address = client.stdout.readline().strip()

@@ -16,6 +16,7 @@ import records
 from office import REPOSITORY, Agent, Office, opened
 from person import HOSTILE, TIMEOUT_MS, Person, invite
 from playwright.sync_api import expect, sync_playwright
+from through_provider import through_provider
 
 MODEL = REPOSITORY / "target/models/all-MiniLM-L6-v2"
 FRAUD, STEEL, FREIGHT = "GB33BUKB20201555555555", "DE89370400440532013000", "NL91ABNA0417164300"
@@ -200,6 +201,7 @@ def main() -> None:
         stories: list[tuple[Callable[..., None], str, list[bool]]] = [
             (accounts_payable, "ap", [False, True]),
             (new_payee, "bank", [True, False]),
+            (through_provider, "bank", [False, False]),
             (jobs.tools_and_mandates, "bank", [True]),
             (jobs.refusal_and_pause, "bank", [True]),
             (jobs.steady_lists, "bank", [True]),
