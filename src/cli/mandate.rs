@@ -180,6 +180,11 @@ fn revoke_token(deployment: &Deployment, given: &str, target: &Target) -> miette
     // A whole token taken for an id would stay valid, and be copied into a receipt.
     let token = given.split_whitespace().find(|word| word.starts_with("eyJ"));
     let id = match token {
+        Some(token) if crate::identity::ProviderToken::is_one(token) => {
+            bail!(
+                "that is an identity provider's token, so nothing was revoked; stop its holder with `--principal NAME`"
+            )
+        }
         Some(token) => {
             deployment.issuers()?.verify(token).map_err(|denial| miette!("{}", denial.reason))?.id.clone()
         }

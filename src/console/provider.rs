@@ -24,9 +24,12 @@ impl Console {
     fn provider(&self) -> Result<Provider, ApiError> {
         let config = self.deployment()?.config;
         let identity = config.identity.as_ref().filter(|identity| identity.client_id.is_some());
-        let identity = identity.ok_or_else(|| ApiError::refused("The config has no `[identity] client_id`."))?;
+        let identity =
+            identity.ok_or_else(|| ApiError::refused("The config has no `[identity] client_id`."))?;
         if !self.queue.config_is_signed(&config)? {
-            return Err(ApiError::refused("The config is not signed as it is now, so sign in with a passkey."));
+            return Err(ApiError::refused(
+                "The config is not signed as it is now, so sign in with a passkey.",
+            ));
         }
         Ok(Provider::new(identity))
     }

@@ -53,7 +53,9 @@ impl<T: Clone> ExpiringTokens<T> {
 
 #[derive(Clone)]
 pub(super) enum SignedIn {
-    Link { started_console: bool },
+    Link {
+        started_console: bool,
+    },
     /// By this key, or through the identity provider.
     Approver(Credential),
 }
@@ -97,7 +99,15 @@ impl SignIns {
     pub(super) fn new(origin: &str, show_link: Option<ShowLink>) -> std::io::Result<Self> {
         let (links, challenges, sessions, statements) =
             (ExpiringTokens::new(), ExpiringTokens::new(), ExpiringTokens::new(), ExpiringTokens::new());
-        let sign_ins = Self { origin: origin.to_owned(), show_link, links, challenges, logins: ExpiringTokens::new(), sessions, statements };
+        let sign_ins = Self {
+            origin: origin.to_owned(),
+            show_link,
+            links,
+            challenges,
+            logins: ExpiringTokens::new(),
+            sessions,
+            statements,
+        };
         sign_ins.renew_link(host::now_ms() + STARTER_LINK_MS).map(|()| sign_ins)
     }
 

@@ -2,8 +2,8 @@
 
 mod budgets;
 mod mandates;
-mod receipts;
 mod provider;
+mod receipts;
 mod requests;
 mod search;
 mod sessions;

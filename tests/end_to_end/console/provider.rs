@@ -35,7 +35,8 @@ impl Office {
         let (_, begun) = self.console.api("sign-in/provider/begin", "", &json!({}));
         let url = url::Url::parse(begun["url"].as_str().unwrap_or_else(|| panic!("{begun}"))).unwrap();
         let asked: HashMap<_, _> = url.query_pairs().into_owned().collect();
-        let id_token = self.provider.token(merged(json!({"aud": "console", "nonce": asked["nonce"]}), claims));
+        let id_token =
+            self.provider.token(merged(json!({"aud": "console", "nonce": asked["nonce"]}), claims));
         self.provider.serve("/token_endpoint", json!({"id_token": id_token, "access_token": "opaque"}));
         let query = format!("?code=c&state={}", asked["state"]);
         json!({"login": begun["login"], "query": query, "challenge": asked["code_challenge"]})
@@ -62,7 +63,8 @@ fn an_approver_signs_in_through_the_provider_and_signs_nothing_without_the_passk
     office.world.edit("budget = 500000", "budget = 900000");
     assert!(!office.world.gateway().output().unwrap().status.success());
     let view = ask("requests", json!({}))["waiting"][0]["view"].take();
-    let asked = ask("requests/prepare", json!([{"id": view["id"], "hash": view["hash"], "grant": view["grant"]}]));
+    let asked =
+        ask("requests/prepare", json!([{"id": view["id"], "hash": view["hash"], "grant": view["grant"]}]));
     let assertion = json!({"authenticator_data": "", "client_data": "", "signature": ""});
     assert_eq!(ask("requests/sign", merged(asked, json!({"assertion": assertion})))["signed"], 0);
     // The edit could as well have named another provider.

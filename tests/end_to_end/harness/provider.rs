@@ -80,21 +80,30 @@ impl MockProvider {
 
     /// The bodies of the requests for this path.
     pub(crate) fn requests(&self, path: &str) -> Vec<String> {
-        self.server.seen().into_iter().filter(|seen| seen.line.ends_with(path)).map(|seen| seen.body).collect()
+        self.server
+            .seen()
+            .into_iter()
+            .filter(|seen| seen.line.ends_with(path))
+            .map(|seen| seen.body)
+            .collect()
     }
 
     /// Signs with a new key from now on, and publishes only that.
     pub(crate) fn rotate(&self, id: &str) {
         let key = new_key();
         let (x, y) = key.public_key().as_ref()[1..].split_at(32);
-        let public = json!({"kty": "EC", "crv": "P-256", "kid": id, "x": BASE64.encode(x), "y": BASE64.encode(y)});
+        let public =
+            json!({"kty": "EC", "crv": "P-256", "kid": id, "x": BASE64.encode(x), "y": BASE64.encode(y)});
         self.serve("/jwks_uri", json!({"keys": [public]}));
         *self.key.lock().unwrap() = (id.to_owned(), key);
     }
 
     /// The table of a config that trusts it.
     pub(crate) fn identity(&self) -> String {
-        format!("[identity]\nissuer = '{}'\naudience = '{AUDIENCE}'\nprincipal_claim = 'email'\n", self.issuer())
+        format!(
+            "[identity]\nissuer = '{}'\naudience = '{AUDIENCE}'\nprincipal_claim = 'email'\n",
+            self.issuer()
+        )
     }
 
     /// An access token for ann@acme.example, unless `claims` say otherwise.

@@ -53,7 +53,9 @@ fn signed_by(issuer: u8, turn: i64, claims: Value) -> String {
         "scopes": ["crm.echo", "crm.raw", "crm.pay"], "aud": ["crm", "other"],
         "iat": turn, "nbf": now(), "exp": now() as f64 + 600.5,
     });
-    let signed = [json!({"alg": "EdDSA"}), merged(usual, claims)].map(|part| BASE64.encode(part.to_string())).join(".");
+    let signed = [json!({"alg": "EdDSA"}), merged(usual, claims)]
+        .map(|part| BASE64.encode(part.to_string()))
+        .join(".");
     format!("{signed}.{}", BASE64.encode(key(issuer).sign(signed.as_bytes()).to_bytes()))
 }
 
@@ -117,7 +119,12 @@ fn an_issuer_s_token_may_hold_plain_text_a_start_and_several_audiences() {
     let (crm, world) = host();
     let gateway = Listening::start(&world);
     let token = |more| signed_by(1, 1, merged(json!({"request": format!("Pay {TYPED} 20.")}), more));
-    for more in [json!({"nbf": now() + 500}), json!({"aud": ["other"]}), json!({"request": 7}), json!({"conversation": ""})] {
+    for more in [
+        json!({"nbf": now() + 500}),
+        json!({"aud": ["other"]}),
+        json!({"request": 7}),
+        json!({"conversation": ""}),
+    ] {
         assert_eq!(Response::read(gateway.send_call(&token(more), "pay", json!({}), &[])).status, 401);
     }
     assert_eq!(crm.calls(), 0);

@@ -40,7 +40,10 @@ fn a_client_without_a_token_learns_where_to_sign_in() {
     let gateway = Listening::start(&world);
     let challenged = Response::read(send("POST", &gateway.url, &[("Origin", "https://app.example")], "{}"));
     assert_eq!(challenged.status, 401);
-    assert_eq!(challenged.headers["www-authenticate"], format!(r#"Bearer resource_metadata="{METADATA}", scope="mcp""#));
+    assert_eq!(
+        challenged.headers["www-authenticate"],
+        format!(r#"Bearer resource_metadata="{METADATA}", scope="mcp""#)
+    );
     assert!(challenged.headers["access-control-expose-headers"].contains("www-authenticate"));
     let ask = |method, path: &str| {
         let url = gateway.url.replace("/mcp", &format!("/.well-known/oauth-protected-resource{path}"));
@@ -114,7 +117,8 @@ fn a_person_has_one_budget_and_one_session_whatever_their_tokens_say() {
     let handshake = request("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}}));
     let opened = Response::read(gateway.post(&first, &[], &handshake));
     let session = [("Mcp-Session-Id", opened.headers["mcp-session-id"].as_str())];
-    let ping = |token: &String| Response::read(gateway.post(token, &session, &request("ping", json!({})))).status;
+    let ping =
+        |token: &String| Response::read(gateway.post(token, &session, &request("ping", json!({})))).status;
     assert_eq!([&second, &bob].map(ping), [200, 404]);
 }
 
@@ -169,7 +173,8 @@ fn a_provider_that_is_down_stops_only_those_whose_key_is_unknown() {
 
 #[test]
 fn metadata_counts_at_either_address_but_only_for_the_exact_issuer_and_safe_keys() {
-    let (oidc, oauth) = ("/staff/.well-known/openid-configuration", "/.well-known/oauth-authorization-server/staff");
+    let (oidc, oauth) =
+        ("/staff/.well-known/openid-configuration", "/.well-known/oauth-authorization-server/staff");
     for (path, key, value, saying) in [
         (oauth, "other", Value::Null, None),
         (oidc, "issuer", json!("https://login.example/staff"), Some("must be exactly that")),

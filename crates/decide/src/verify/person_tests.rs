@@ -74,7 +74,11 @@ fn a_principal_is_one_plain_name_and_an_address_must_not_be_unverified() {
         ("email", json!({"email": "\u{212A}im@acme.example"}), Some("\u{212A}im@acme.example")),
         ("sub", json!({"sub": "auth0|Ab", "email_verified": false}), Some("auth0|Ab")),
         ("upn", json!({"upn": "a@x", "email": "b@x", "email_verified": false}), Some("a@x")),
-        ("preferred_username", json!({"preferred_username": "a@x", "email": "A@x", "email_verified": false}), None),
+        (
+            "preferred_username",
+            json!({"preferred_username": "a@x", "email": "A@x", "email_verified": false}),
+            None,
+        ),
         ("email", json!({"email": "a@x", "email_verified": "false"}), None),
         (namespaced, json!({namespaced: "a@x", "https://acme.example/email_verified": false}), None),
         ("email", json!({"email": ["a@x"]}), None),
