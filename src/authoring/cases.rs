@@ -57,6 +57,8 @@ struct Case {
     principal: Option<String>,
     tenant: Option<String>,
     #[serde(default)]
+    groups: Texts,
+    #[serde(default)]
     claims: BTreeMap<String, Texts>,
     #[serde(default)]
     created: BTreeMap<String, Texts>,
@@ -212,6 +214,7 @@ impl Case {
         let listed = |(name, values): (&String, &Texts)| (name.clone(), values.0.clone());
         state.mandate.principal = self.principal.clone().unwrap_or(state.mandate.principal);
         state.mandate.tenant = self.tenant.clone().unwrap_or(state.mandate.tenant);
+        state.mandate.groups = self.groups.0.iter().cloned().collect();
         state.mandate.claims.extend(self.claims.iter().map(listed));
         state.created = self.created.iter().map(listed).collect();
         state.mandate.request = self.request.as_ref().map(|text| Request::read("case".to_owned(), text));

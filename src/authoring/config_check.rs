@@ -19,6 +19,8 @@ pub(crate) struct ConfigReport {
     /// How many of the warnings are about a rule that never applies.
     pub(crate) redundant_rules: usize,
     servers: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) roles: Vec<String>,
     pub(crate) tools: Vec<DecidedTool>,
     pub(crate) passthrough: Vec<String>,
     pub(crate) registries: Vec<SourceSummary>,
@@ -68,6 +70,7 @@ pub(crate) async fn check_config(config: Arc<Config>, needs_sources: bool) -> Co
     let mut report = ConfigReport {
         warnings: advice(&config),
         servers: config.servers.iter().map(|server| server.name.clone()).collect(),
+        roles: config.roles_in_words(),
         tools: tools.collect(),
         passthrough: config.passthrough.iter().map(|(server, tool)| format!("{server}.{tool}")).collect(),
         ..ConfigReport::default()

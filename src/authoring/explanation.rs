@@ -61,6 +61,7 @@ pub(crate) struct Change {
 /// What a receipt and a dry run both know of a call.
 struct CallSummary {
     principal: String,
+    groups: Vec<String>,
     /// `None` for a tool without a contract.
     action: Option<String>,
     values: Vec<Shown>,
@@ -89,6 +90,7 @@ impl Explanation {
         let operation = call.map(|call| call.operation(&[]));
         let mut explanation = Self::of(&CallSummary {
             principal: result.state.mandate.principal.clone(),
+            groups: result.state.mandate.groups.iter().cloned().collect(),
             action: action.map(str::to_owned),
             facts: call.map_or(Json::Null, Resolved::facts_json),
             charge: call
@@ -128,6 +130,7 @@ impl Explanation {
             recorded.values.resolved.and_then(|values| serde_json::from_str(&values.to_string()).ok());
         Some(Self::of(&CallSummary {
             principal: recorded.principal.unwrap_or_default(),
+            groups: recorded.groups.into_iter().flatten().collect(),
             action: recorded.action,
             values: values.unwrap_or_default(),
             facts: recorded.values.facts.unwrap_or(Json::Null),
@@ -152,8 +155,11 @@ impl Explanation {
                 receipt.seq
             )
         })?;
-        // Only the config's own mandate is known here, and a receipt does not keep another's claims.
-        let mut state = RecordedState::current(deployment)?;
+        // Only the config's own mandate and its roles are known here. A receipt does not keep a token's claims.
+        let mut state = match DecisionReceipt::read(receipt).and_then(|recorded| recorded.person()) {
+            Some((principal, groups)) => RecordedState::current_of_person(deployment, &principal, &groups)?,
+            None => RecordedState::current(deployment)?,
+        };
         let own = &state.mandate;
         let is_own =
             receipt.text("principal") == Some(&own.principal) && receipt.text("tenant") == Some(&own.tenant);
@@ -200,6 +206,9 @@ impl Explanation {
 impl CallSummary {
     fn details(&self, stage: Stage) -> Vec<String> {
         vec![match (stage, &self.action) {
+            (Stage::Authn, _) if !self.groups.is_empty() => {
+                format!("the mandate of {} is in force; groups: {}", self.principal, self.groups.join(", "))
+            }
             (Stage::Authn, _) => format!("the mandate of {} is in force", self.principal),
             (_, None) => "the tool passes through without a decision".to_owned(),
             (Stage::Contract, Some(action)) => format!("the arguments fit {action}"),

@@ -1,6 +1,6 @@
 //! PastCall decisions, made again under a changed policy.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -45,6 +45,8 @@ struct PastCall<'a> {
     /// A call that was refused for want of a yes does not say whose.
     is_level_known: bool,
     values: Vec<Shown>,
+    /// The principal and their groups, if those decide what they may do.
+    person: Option<(String, BTreeSet<String>)>,
 }
 
 fn load(current: &Config, changed: &Path) -> Result<Config> {
@@ -84,7 +86,7 @@ impl PolicyDiff {
         let mut diff = Self::default();
         for receipt in decisions {
             let is_own = receipt.text("principal") == Some(&config.mandate.principal);
-            let Some(past) = PastCall::of(receipt).filter(|_| is_own) else {
+            let Some(past) = PastCall::of(receipt).filter(|past| is_own || past.person.is_some()) else {
                 diff.not_comparable += 1;
                 continue;
             };
@@ -159,7 +161,8 @@ impl<'a> PastCall<'a> {
         });
         let (server, tool, is_level_known) =
             (receipt.text("server")?, receipt.text("tool")?, recorded.stage != Some(Stage::Approval));
-        is_whole.then_some(Self { server, tool, arguments, decision, is_level_known, values })
+        let person = recorded.person();
+        is_whole.then_some(Self { server, tool, arguments, decision, is_level_known, values, person })
     }
 
     async fn decide(
@@ -170,6 +173,9 @@ impl<'a> PastCall<'a> {
         session: Option<String>,
     ) -> DryRunResult {
         let mut state = RecordedState::fresh(config, receipt.ts.saturating_mul(1000));
+        if let Some((principal, groups)) = &self.person {
+            state = state.of_person(config, principal, groups);
+        }
         let signals =
             receipt.data.get("session").and_then(|signals| serde_json::from_value(signals.to_value()).ok());
         state.signals = signals.unwrap_or_default();

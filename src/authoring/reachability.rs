@@ -16,7 +16,7 @@ use crate::decide::attribute_path;
 const MAX_TRIES: usize = 20_000;
 /// Stands for every text that the rule does not name.
 const OTHER_TEXT: &str = "\u{0}other";
-pub(super) const PRINCIPAL_ATTRIBUTES: [&str; 3] = ["name", "tenant", "scopes"];
+pub(super) const PRINCIPAL_ATTRIBUTES: [&str; 4] = ["name", "tenant", "scopes", "groups"];
 
 #[derive(Clone, Debug, PartialEq)]
 enum Value {

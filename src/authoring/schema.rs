@@ -207,7 +207,10 @@ pub(super) fn quoted(name: &str) -> String {
 
 impl fmt::Display for Contexts {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(formatter, "entity Principal {{ name: String, tenant: String, scopes: Set<String> }};")?;
+        writeln!(
+            formatter,
+            "entity Principal {{ name: String, tenant: String, scopes: Set<String>, groups: Set<String> }};"
+        )?;
         write!(formatter, "entity Resource;")?;
         self.0.iter().try_for_each(|(action, attributes)| {
             write!(formatter, "\n\naction {} appliesTo {{\n  principal: Principal,\n", quoted(action))?;

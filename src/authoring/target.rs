@@ -54,7 +54,8 @@ impl<'a> Target<'a> {
     /// The only principal that can call, if no issuer can name another.
     pub(super) fn only_principal(&self) -> Option<&str> {
         let mandate = &self.config?.mandate;
-        (mandate.token_file.is_none() && mandate.issuers.is_empty()).then_some(&mandate.principal)
+        (mandate.token_file.is_none() && mandate.issuers.is_empty() && self.config?.identity.is_none())
+            .then_some(&mandate.principal)
     }
 
     /// Every word that a text attribute of `context` is ever given, if there is such a list.

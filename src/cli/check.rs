@@ -99,6 +99,7 @@ fn show(report: &ConfigReport) {
         line("decided", &parts.join("; "));
     }
     report.passthrough.iter().for_each(|tool| line("passthrough", tool));
+    report.roles.iter().for_each(|role| line("role", role));
     for source in &report.registries {
         let size = match source.records {
             None => "asked at each call".to_owned(),

@@ -27,6 +27,12 @@ pub(super) struct Options {
     /// Try the call after that tool gave the result in FILE; may be repeated
     #[arg(long, value_name = "SERVER.TOOL=FILE", requires = "arguments")]
     after: Vec<String>,
+    /// Try the call as this person would make it after signing in
+    #[arg(long, value_name = "NAME")]
+    principal: Option<String>,
+    /// A group of theirs; may be repeated
+    #[arg(long = "group", value_name = "GROUP")]
+    groups: Vec<String>,
     /// Whose receipt; the config's own tenant by default
     #[arg(long, conflicts_with = "arguments")]
     tenant: Option<String>,
@@ -34,16 +40,25 @@ pub(super) struct Options {
     target: Target,
 }
 
+impl Options {
+    fn names_person(&self) -> bool {
+        self.principal.is_some() || !self.groups.is_empty()
+    }
+}
+
 pub(super) fn run(options: &Options) -> Result<ExitCode> {
     let deployment = options.target.open()?;
     match (options.subject.parse(), &options.arguments) {
+        (Ok(_), None) if options.names_person() => {
+            Err(miette!("a receipt has its own principal; `--principal` and `--group` are for a call to try"))
+        }
         (Ok(seq), None) => explain_receipt(&deployment, seq, options),
         (_, arguments) => {
             let (server, tool) =
                 deployment.config.split_tool(&options.subject).map_err(|fault| miette!("{fault}"))?;
             let arguments = Json::parse(arguments.as_deref().unwrap_or("{}"));
             let arguments = arguments.map_err(|error| miette!("the arguments are not JSON: {error}"))?;
-            let state = state_after(&deployment, &options.after)?;
+            let state = state_after(&deployment, options)?;
             let explanation = Explanation::of_call(&deployment, state, &server, &tool, &arguments)?;
             let heading = format!("{server}.{tool}, if it were called now: {}", explanation.decision.name());
             options.target.print(&explanation, lines(heading, &explanation).join("\n"))
@@ -51,9 +66,15 @@ pub(super) fn run(options: &Options) -> Result<ExitCode> {
     }
 }
 
-fn state_after(deployment: &Deployment, results: &[String]) -> Result<RecordedState> {
-    let (config, mut state) = (&deployment.config, RecordedState::current(deployment)?);
-    for given in results {
+fn state_after(deployment: &Deployment, options: &Options) -> Result<RecordedState> {
+    let config = &deployment.config;
+    let mut state = if options.names_person() {
+        let principal = options.principal.as_ref().unwrap_or(&config.mandate.principal);
+        RecordedState::current_of_person(deployment, principal, &options.groups.iter().cloned().collect())?
+    } else {
+        RecordedState::current(deployment)?
+    };
+    for given in &options.after {
         let (name, file) =
             given.split_once('=').ok_or_else(|| miette!("write `--after SERVER.TOOL=FILE`"))?;
         let (server, tool) = config.split_tool(name).map_err(|fault| miette!("{fault}"))?;

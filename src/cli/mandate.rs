@@ -62,6 +62,9 @@ struct Issue {
     /// What it covers: an action, SERVER.TOOL, SERVER.*, SERVER:resources, SERVER:prompts or `passthrough`; may be repeated
     #[arg(long = "scope", value_name = "SCOPE")]
     scopes: Vec<String>,
+    /// A group of the principal's, whose roles then narrow the token; may be repeated
+    #[arg(long = "group", value_name = "GROUP")]
+    groups: Vec<String>,
     /// A value that it trusts; may be repeated
     #[arg(long = "claim", value_name = "NAME=VALUE", value_parser = claim)]
     claims: Vec<(String, String)>,
@@ -215,6 +218,7 @@ fn issue(deployment: &Deployment, terms: &Issue, target: &Target) -> miette::Res
     let mut mandate = Mandate {
         principal: terms.principal.clone().unwrap_or_else(|| usual.principal.clone()),
         tenant: terms.tenant.clone().unwrap_or_else(|| usual.tenant.clone()),
+        groups: terms.groups.iter().cloned().collect(),
         budget: terms.budget.or(usual.budget),
         max_calls: terms.max_calls.or(usual.max_calls),
         ..usual.clone()

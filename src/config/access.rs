@@ -10,24 +10,47 @@ use crate::decide::{self, AccessRules, Denial, Mandate, NO_PASSTHROUGH_SCOPE, PA
 impl Config {
     /// Whether a mandate may call a tool, or a relayed method. A hidden tool passes here, and is refused for having no contract.
     pub(crate) fn check_access(&self, mandate: &Mandate, server: &str, tool: &str) -> Result<(), Denial> {
+        let Some(target) = self.target_of(server, tool) else {
+            let check = |target| self.check_target(mandate, server, target);
+            return match tool {
+                "resources/read" | "resources/subscribe" => check(Target::Resources),
+                "prompts/get" => check(Target::Prompts),
+                // Its adapter has checked the one that it is about.
+                "completion/complete" => check(Target::Prompts).or_else(|_| check(Target::Resources)),
+                _ => Ok(()),
+            };
+        };
+        self.check_roles(mandate, server, Some(tool), target)?;
+        self.check_scopes(mandate, server, target)
+    }
+
+    /// `None` for a hidden tool.
+    pub(super) fn target_of<'a>(&'a self, server: &str, tool: &'a str) -> Option<Target<'a>> {
         match self.rule(server, tool) {
-            Some(rule) if rule.contract.tracing.is_some() => {
-                self.check_target(mandate, server, Target::Traced(&rule.contract.action))
-            }
-            Some(rule) => self.check_target(mandate, server, Target::Action(&rule.contract.action)),
-            None if self.route(server, tool) == Route::Decided => {
-                self.check_target(mandate, server, Target::Traced(INFERRED_ACTION))
-            }
-            None if self.route(server, tool) == Route::Passthrough => {
-                self.check_target(mandate, server, Target::Passthrough(tool))
-            }
-            None if tool == "resources/read" => self.check_target(mandate, server, Target::Resources),
-            None if tool == "prompts/get" => self.check_target(mandate, server, Target::Prompts),
-            None => Ok(()),
+            Some(rule) if rule.contract.tracing.is_some() => Some(Target::Traced(&rule.contract.action)),
+            Some(rule) => Some(Target::Action(&rule.contract.action)),
+            None => match self.route(server, tool) {
+                Route::Decided => Some(Target::Traced(INFERRED_ACTION)),
+                Route::Passthrough => Some(Target::Passthrough(tool)),
+                Route::Hidden => None,
+            },
         }
     }
 
+    /// Whether a mandate may call any of a server's tools that the config does not name.
+    pub(crate) fn may_call_inferred(&self, mandate: &Mandate, server: &str) -> bool {
+        self.infers()
+            && self.check_scopes(mandate, server, Target::Traced(INFERRED_ACTION)).is_ok()
+            && self.roles_of(mandate).is_none_or(|roles| roles.iter().any(|role| role.may_cover_inferred(self, server)))
+    }
+
+    /// For a server's resources or prompts.
     pub(crate) fn check_target(&self, mandate: &Mandate, server: &str, target: Target) -> Result<(), Denial> {
+        self.check_roles(mandate, server, None, target)?;
+        self.check_scopes(mandate, server, target)
+    }
+
+    fn check_scopes(&self, mandate: &Mandate, server: &str, target: Target) -> Result<(), Denial> {
         let entry = self.servers.iter().find(|entry| entry.name == server);
         let rules = AccessRules {
             server,

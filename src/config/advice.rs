@@ -70,6 +70,7 @@ pub(crate) fn advice(config: &Config) -> Vec<String> {
             .map(move |warning| format!("{server}.{tool}: `{}` {warning}", rule.source))
     }));
 
+    warnings.extend(config.advice_on_roles());
     let idle = config.mandate.scopes.iter().flatten().filter(|scope| !config.knows_scope(scope));
     warnings.extend(idle.map(|scope| format!("the scope `{scope}` is no tool's action")));
     warnings

@@ -133,6 +133,11 @@ impl Config {
         if mandate.principal != principal {
             mandate.claims.clear();
         }
-        Ok(Mandate { principal: principal.to_owned(), groups: groups.clone(), ..mandate })
+        Ok(self.with_roles(Mandate {
+            principal: principal.to_owned(),
+            groups: groups.clone(),
+            is_signed_in: true,
+            ..mandate
+        }))
     }
 }

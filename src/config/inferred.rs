@@ -68,7 +68,8 @@ impl Config {
     /// Whether a tool that the config does not name gets a contract.
     pub(super) fn infers_for(&self, server: &str, tool: &str) -> bool {
         let is_client = server == CLIENT && self.servers.iter().all(|known| known.name != CLIENT);
-        let is_relayed = ["resources/read", "prompts/get"].contains(&tool);
+        let is_relayed =
+            ["resources/read", "resources/subscribe", "prompts/get", "completion/complete"].contains(&tool);
         self.inference.is_on
             && !(server.is_empty() || is_client || is_relayed)
             && !self.inference.hidden.contains(&(server.to_owned(), tool.to_owned()))

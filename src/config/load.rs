@@ -34,6 +34,10 @@ pub(super) struct ConfigFile {
     /// The provider that signs people in.
     #[schemars(with = "Option<super::identity::IdentityEntry>")]
     identity: Option<super::Identity>,
+    /// What the members of each group may use and spend.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, super::roles::RoleEntry>")]
+    roles: BTreeMap<Spanned<String>, super::roles::RoleEntry>,
     /// Sources of trusted values.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, RegistryEntry>")]
@@ -242,6 +246,7 @@ impl<'a> Loader<'a> {
         let config = Config {
             files: [path.clone()].into_iter().chain(policy_path).chain(inferred_path).collect(),
             inference,
+            roles: super::roles::build(&file.roles, &mandate, document)?,
             mandate,
             identity: file.identity.clone(),
             servers: file.servers.iter().map(|server| server.get_ref().clone()).collect(),

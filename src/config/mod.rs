@@ -28,6 +28,7 @@ mod policy;
 mod registry;
 mod requests;
 mod retention;
+mod roles;
 pub(crate) mod server;
 mod store;
 mod usage;
@@ -62,6 +63,7 @@ pub(crate) use policy::parse_policy;
 pub(crate) use registry::{DenyKey, Location, Owner, Patterns, ProjectPart, Registry, Role, column_name};
 pub(crate) use requests::{Private, Requests};
 pub(crate) use retention::Retention;
+pub(crate) use roles::GroupRole;
 pub(crate) use values::{Literal, Period, Texts, Window};
 pub(crate) use wrapping::Wrapping;
 pub(crate) use yields::{Records, Yield, Yields};
@@ -88,6 +90,7 @@ pub(crate) struct Config {
     pub(crate) signature_file: PathBuf,
     pub(crate) mandate: MandateConfig,
     pub(crate) identity: Option<Identity>,
+    pub(crate) roles: Vec<GroupRole>,
     pub(crate) servers: Vec<ServerConfig>,
     pub(crate) wrapping: Option<Wrapping>,
     /// A pack's sources are named `PACK.SOURCE`.
@@ -251,6 +254,7 @@ impl Config {
             issuer: None,
             audience: None,
             is_signed_in: false,
+            is_in_no_group: false,
         }
     }
 }

@@ -27,6 +27,8 @@ pub(crate) struct Call {
 pub(crate) struct Caller {
     /// A mandate token that came with the request. Without one the config's mandate applies.
     pub(crate) token: Option<String>,
+    /// What that token stood for when the request arrived. It only names the caller if the token has since ended.
+    pub(crate) authenticated: Option<crate::decide::VerifiedMandate>,
     /// The client's id for the call, which the monitor and hooks see too.
     pub(crate) call_id: Option<String>,
     pub(crate) session_id: Option<String>,

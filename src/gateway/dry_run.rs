@@ -1,6 +1,6 @@
 //! The pipeline's state for a dry run, which sends nothing, asks nobody and records nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 
@@ -94,13 +94,33 @@ impl RecordedState {
 
     /// The config's mandate as it stands, or the one that its next call would be given.
     pub(crate) fn current(deployment: &Deployment) -> miette::Result<Self> {
-        let Deployment { config, store, id, .. } = deployment;
-        deployment.import_format_1().into_diagnostic()?;
-        let mut state = Self { reads_store: true, ..Self::fresh(config, host::now_ms()) };
+        let mut state = Self::fresh(&deployment.config, host::now_ms());
         state.mandate = deployment.current_mandate()?.unwrap_or(state.mandate);
-        state.ledger.revoked = store.ledger().usage_of(id, &state.mandate).into_diagnostic()?.revoked;
-        state.private = Vault::of(deployment, &state.mandate).values().into_diagnostic()?;
-        Ok(state)
+        state.read_from(deployment)
+    }
+
+    /// The same for a person who has signed in, and is in these groups.
+    pub(crate) fn of_person(self, config: &Config, principal: &str, groups: &BTreeSet<String>) -> Self {
+        let Ok(terms) = config.mandate_of_person(principal, groups, self.now_ms) else { return self };
+        Self { mandate: Mandate { id: "dry-run".to_owned(), ..terms }, ..self }
+    }
+
+    /// How that person stands now: whether they are revoked, and what they have read that is private.
+    pub(crate) fn current_of_person(
+        deployment: &Deployment,
+        principal: &str,
+        groups: &BTreeSet<String>,
+    ) -> miette::Result<Self> {
+        let fresh = Self::fresh(&deployment.config, host::now_ms());
+        fresh.of_person(&deployment.config, principal, groups).read_from(deployment)
+    }
+
+    fn read_from(mut self, deployment: &Deployment) -> miette::Result<Self> {
+        let Deployment { store, id, .. } = deployment;
+        deployment.import_format_1().into_diagnostic()?;
+        self.ledger.revoked = store.ledger().usage_of(id, &self.mandate).into_diagnostic()?.revoked;
+        self.private = Vault::of(deployment, &self.mandate).values().into_diagnostic()?;
+        Ok(Self { reads_store: true, ..self })
     }
 
     /// As if the tool had given this MCP `result`. The error says why a part of it yields nothing.

@@ -276,7 +276,10 @@ impl Destination {
                 }
                 let findings = watch.observe(&mut event);
                 let mut sighting = ObservedEvent::new(event, Observer::Gateway).with_findings(findings);
-                sighting.made_by = context.caller.clone().map(|(tenant, principal)| MadeBy {
+                // A call without a token is the config's own, also while its mandate is revoked.
+                let own = &self.deployment.config.mandate;
+                let own = || (!context.has_token).then(|| (own.tenant.clone(), own.principal.clone()));
+                sighting.made_by = context.caller.clone().or_else(own).map(|(tenant, principal)| MadeBy {
                     deployment: self.deployment.id.clone(),
                     tenant,
                     principal,

@@ -99,6 +99,12 @@ pub(super) fn read(
     for budget in &call.contract().budgets {
         state.totals.push(totals.of_budget(budget, call.per_value(budget), &spender)?);
     }
+    let (config, contract) = (&deployment.config, call.contract());
+    if contract.budget_param.is_some() {
+        for role in config.paying_roles(mandate, &contract.server, &contract.tool) {
+            state.role_budgets.extend(totals.of_role(config, role, &spender)?);
+        }
+    }
     if mandate.budget.is_some() && keys.effect.amount.is_some() {
         state.spent_in_other_currencies = other_currencies(&totals, mandate, spender.currency.as_deref())?;
         state.spent = (usage.spent.saturating_sub(state.spent_in_other_currencies))

@@ -92,7 +92,7 @@ impl<'a> Live<'a> {
             call,
             call_id,
             &gateway.sessions,
-            mandate.as_deref().ok(),
+            mandate.as_deref().ok().or(caller.authenticated.as_deref()),
             gateway.admission.open(),
         );
         let private = match &mandate {
@@ -181,15 +181,21 @@ impl<'a> Live<'a> {
         Ok(())
     }
 
+    /// Whose call this is, even if their mandate has ended since the request arrived.
+    fn claimed_mandate(&self) -> Option<&VerifiedMandate> {
+        self.mandate.as_ref().ok().or(self.call.caller.authenticated.as_ref())
+    }
+
     /// What every decision's receipt says.
     fn draft(&self) -> DecisionReceipt {
-        let (contract, mandate) = (self.rule().map(|rule| &rule.contract), self.mandate.as_ref().ok());
+        let (contract, mandate) = (self.rule().map(|rule| &rule.contract), self.claimed_mandate());
         DecisionReceipt {
             server: self.call.server.clone(),
             tool: text::head(&self.call.tool, 256).to_owned(),
             action: contract.map(|contract| contract.action.clone()),
             version: contract.map(|contract| contract.version.clone()),
             principal: mandate.map(|mandate| mandate.principal.clone()),
+            groups: mandate.filter(|mandate| mandate.has_groups()).map(|mandate| mandate.groups.clone()),
             mandate: mandate.map(|mandate| mandate.id.clone()),
             conversation: mandate.and_then(|mandate| mandate.conversation.clone()),
             tool_use_id: text::head(&self.context.call_id, 256).to_owned(),
@@ -204,8 +210,7 @@ impl<'a> Live<'a> {
     async fn record_refusal(&mut self, mut denial: Denial) -> Denial {
         let deployment = &self.loaded.deployment;
         let tenant = self
-            .mandate
-            .as_ref()
+            .claimed_mandate()
             .map_or(&deployment.config.mandate.tenant, |mandate| &mandate.tenant)
             .clone();
         if let (Ok(mandate), Some(_)) = (&self.mandate, &denial.unresolved) {

@@ -96,7 +96,7 @@ impl Mandates {
         Ok(mandate)
     }
 
-    async fn in_force(&self, mandate: VerifiedMandate) -> Result<VerifiedMandate, Denial> {
+    pub(super) async fn in_force(&self, mandate: VerifiedMandate) -> Result<VerifiedMandate, Denial> {
         let (store, id, terms) = (&self.deployment.store, self.deployment.id.clone(), mandate.terms());
         let usage =
             store.look_up(move |store| store.ledger().usage_of(&id, &terms)).await.map_err(store_failed)?;

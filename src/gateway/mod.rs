@@ -35,6 +35,7 @@ mod relay;
 mod reload;
 mod renewal;
 mod retention;
+mod revocations;
 mod seen;
 mod sessions;
 mod settlement;
@@ -62,6 +63,7 @@ pub(crate) use open_calls::OpenCall;
 pub(crate) use pending_reply::PendingReply;
 pub(crate) use pipeline::Decided;
 pub(crate) use prompts::Prompt;
+pub(crate) use revocations::REVOCATION_POLL;
 pub(crate) use sessions::{client_process_id, note_session, work_for_client};
 pub(crate) use spending::Meter;
 
@@ -92,6 +94,7 @@ pub(crate) struct Gateway {
     admission: admission::Admission,
     /// Each call in the pipeline holds a copy.
     in_pipeline: Arc<()>,
+    revocations: revocations::Revocations,
 }
 
 impl Gateway {
@@ -117,6 +120,7 @@ impl Gateway {
             locks,
             journal,
             sessions,
+            revocations: revocations::Revocations::default(),
             admission: admission::Admission::new(),
             in_pipeline: Arc::default(),
         }))

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 
-use crate::decide::{Budget, Contract, Mandate, Span, Spender, TotalOf};
+use crate::config::{Config, GroupRole};
+use crate::decide::{Budget, Contract, Mandate, RoleBudget, Span, Spender, TotalOf};
 use crate::identity::Secret;
 use crate::store::{Ledger, Result};
 
@@ -46,6 +47,36 @@ impl Totals<'_> {
         let old_key = budget.format_1_key(&owner.principal, currency.as_deref(), per, self.key.as_bytes());
         let (by_name, _) = self.ledger.total(&owner.tenant, &old_key, own_start)?;
         Ok(current.saturating_add(imported.max(by_name)))
+    }
+
+    /// A role's budget with what one person has spent of it, under whichever roles and tokens they had then.
+    pub(super) fn of_role(
+        &self,
+        config: &Config,
+        role: &GroupRole,
+        spender: &Spender,
+    ) -> Result<Option<RoleBudget>> {
+        let Some(mut budget) = role.budget() else { return Ok(None) };
+        let subject = TotalOf::Person(spender.owner.principal.clone()).hash(self.key.as_bytes());
+        let start = window_start(budget.span, self.now_ms)?;
+        for bucket in self.ledger.budget_buckets(&subject, start)? {
+            let (tool, then) = (&bucket.terms.tool, &bucket.terms.spender);
+            if !then.owner.is_same_tenant(&spender.owner)
+                || !config.counts_against(role, &tool.server, &tool.tool)
+            {
+                continue;
+            }
+            let payments = bucket.terms.standing_order.as_ref().map_or(1, |(schedule, _)| {
+                schedule.payments_in_window(budget.span, start, self.now_ms, bucket.ended_ms)
+            });
+            // A call that names no currency could be in any.
+            let is_other_currency =
+                then.currency.as_ref().zip(spender.currency.as_ref()).is_some_and(|(a, b)| a != b);
+            let sum =
+                if is_other_currency { &mut budget.spent_in_other_currencies } else { &mut budget.spent };
+            *sum = sum.saturating_add(bucket.spent.saturating_mul(payments));
+        }
+        Ok(Some(budget))
     }
 
     /// What a mandate has spent in each currency. Calls that name no currency are left out.

@@ -33,6 +33,8 @@ pub(crate) struct DecisionReceipt {
     /// A hash of the contract and the policy.
     pub(crate) version: Option<String>,
     pub(crate) principal: Option<String>,
+    /// The principal's, if the token said.
+    pub(crate) groups: Option<std::collections::BTreeSet<String>>,
     pub(crate) mandate: Option<String>,
     pub(crate) conversation: Option<String>,
     pub(crate) tool_use_id: String,
@@ -135,6 +137,19 @@ impl DecisionReceipt {
 
     pub(crate) fn remedy(&self) -> Option<Remedy> {
         serde_json::from_str(&self.values.remedy.as_ref()?.to_string()).ok()
+    }
+
+    /// The principal and their groups, unless the decision rested on a token's own scopes or claims, which are not kept.
+    pub(crate) fn person(&self) -> Option<(String, std::collections::BTreeSet<String>)> {
+        let values = self
+            .values
+            .resolved
+            .iter()
+            .flat_map(|it| if let Json::List(all) = it { all.as_slice() } else { &[] });
+        let mut origins = values.filter_map(|value| value.get("origin")?.as_str());
+        let needs_token =
+            self.code == Some(DenialCode::OutOfScope) || origins.any(|it| it.starts_with("mandate:"));
+        self.principal.clone().zip(self.groups.clone()).filter(|_| !needs_token)
     }
 
     pub(crate) fn level(&self) -> Option<Level> {

@@ -75,7 +75,9 @@ pub(crate) use scores::Scored;
 pub(crate) use search::EventRow;
 pub(crate) use session_state::Sealed;
 pub(crate) use sessions::{BlockState, Fidelity, SessionRecord, State};
-pub(crate) use stops::{ALL_MANDATES, STOPS_FOLDER, folded_principal, principal_stop, stopped_principal};
+pub(crate) use stops::{
+    ALL_MANDATES, STOPS_FOLDER, folded_principal, principal_stop, stopped_principal, stops_of,
+};
 
 /// The one way from async code into the store: runs `work` on a thread where it holds up no other task.
 pub(crate) async fn blocking<T: Send + 'static>(

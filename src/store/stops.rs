@@ -10,7 +10,9 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::sql::{Sql, params};
 use super::{Backend, Durability, Ledger, LedgerStore, Result};
+use crate::decide::Mandate;
 use crate::event::short_hash;
+use crate::identity::jti_of;
 use crate::{atomic_file, host};
 
 /// In place of a mandate's id: every mandate of the deployment, tokens included.
@@ -34,6 +36,12 @@ pub(crate) fn principal_stop(name: &str) -> String {
 /// The principal that a stop is for, if it is for one.
 pub(crate) fn stopped_principal(stop: &str) -> Option<&str> {
     stop.strip_prefix(PRINCIPAL)
+}
+
+/// The stops of which each revokes this mandate.
+pub(crate) fn stops_of(mandate: &Mandate) -> [String; 4] {
+    let id = &mandate.id;
+    [ALL_MANDATES.to_owned(), id.clone(), jti_of(id).to_owned(), principal_stop(&mandate.principal)]
 }
 
 const WITHOUT_RECEIPT: &str = "SELECT mandate FROM stops WHERE deployment = ? AND has_receipt = 0";

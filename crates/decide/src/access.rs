@@ -28,6 +28,18 @@ pub enum Target<'a> {
     Prompts,
 }
 
+impl Target<'_> {
+    /// The scope that names it.
+    pub fn scope(self, server: &str) -> String {
+        match self {
+            Self::Action(action) | Self::Traced(action) => action.to_owned(),
+            Self::Passthrough(tool) => format!("{server}.{tool}"),
+            Self::Resources => format!("{server}:resources"),
+            Self::Prompts => format!("{server}:prompts"),
+        }
+    }
+}
+
 /// What the config says about who may use one server.
 pub struct AccessRules<'a> {
     pub server: &'a str,
@@ -56,12 +68,7 @@ pub fn check_access(mandate: &Mandate, rules: &AccessRules, target: Target) -> R
         );
         return Err(Denial::new(DenialCode::OtherTenant, reason));
     }
-    let scope = match target {
-        Target::Action(action) | Target::Traced(action) => action.to_owned(),
-        Target::Passthrough(tool) => format!("{server}.{tool}"),
-        Target::Resources => format!("{server}:resources"),
-        Target::Prompts => format!("{server}:prompts"),
-    };
+    let scope = target.scope(server);
     let is_covered = match target {
         Target::Action(_) | Target::Traced(_) => mandate.scopes.contains(&scope),
         _ => mandate.scopes.contains(&scope) || covers_all_passthrough(mandate, rules),

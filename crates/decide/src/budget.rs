@@ -17,6 +17,28 @@ pub enum Span {
     Month,
 }
 
+impl std::fmt::Display for Span {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match *self {
+            Self::Rolling(length_ms) => {
+                write!(formatter, "the last {:#}", jiff::SignedDuration::from_millis(length_ms))
+            }
+            Self::Day => formatter.write_str("today"),
+            Self::Month => formatter.write_str("this month"),
+        }
+    }
+}
+
+/// What one person may spend under a role and has spent, in scaled units. Each currency has its own total.
+#[derive(Clone, Debug)]
+pub struct RoleBudget {
+    pub role: String,
+    pub limit: i64,
+    pub span: Span,
+    pub spent: i64,
+    pub spent_in_other_currencies: i64,
+}
+
 #[derive(Clone, Debug)]
 pub struct Budget {
     pub name: String,
@@ -94,7 +116,28 @@ impl Resolved {
             return Err(Denial::new(DenialCode::CallLimit, reason));
         }
         self.check_mandate_budget(ledger, now_ms)?;
+        self.check_role_budgets(ledger)?;
         self.check_named_budgets(ledger)
+    }
+
+    /// What would be left of a role's budget after this call. Negative if the call does not fit.
+    fn left_after(&self, budget: &RoleBudget) -> i64 {
+        let charge = self.charge_within(budget.span.length_ms()).unwrap_or(i64::MAX);
+        budget.limit.saturating_sub(budget.spent).max(0).saturating_sub(charge)
+    }
+
+    fn check_role_budgets(&self, ledger: &LedgerState) -> Result<(), Denial> {
+        let roomiest = ledger.role_budgets.iter().max_by_key(|budget| self.left_after(budget));
+        let Some(budget) = roomiest.filter(|budget| self.left_after(budget) < 0) else { return Ok(()) };
+        let reason = format!(
+            "this call costs {}, and {} is left of the {} that the role `{}` allows each person for {}",
+            self.money(self.charge_within(budget.span.length_ms()).unwrap_or(i64::MAX)),
+            self.money(budget.limit.saturating_sub(budget.spent).max(0)),
+            self.money(budget.limit),
+            budget.role,
+            budget.span
+        );
+        Err(Denial::new(DenialCode::OverBudget, reason))
     }
 
     fn check_mandate_budget(&self, ledger: &LedgerState, now_ms: i64) -> Result<(), Denial> {
@@ -136,14 +179,10 @@ impl Resolved {
         Ok(())
     }
 
-    /// Each currency has a total of its own, so an agent that may name any currency could multiply the mandate's budget.
+    /// Each currency has a total of its own, so an agent that may name any currency could multiply the budget of its mandate or role.
     pub(super) fn gains_room_by_its_currency(&self, ledger: &LedgerState) -> bool {
         let name = self.scale().and_then(Scale::currency_name);
-        let (Some(param), Some(budget)) =
-            (name.and_then(|name| self.contract.param(name)), self.mandate.budget)
-        else {
-            return false;
-        };
+        let Some(param) = name.and_then(|name| self.contract.param(name)) else { return false };
         let currency = self.currency().map(Typed::Text);
         let is_on_record =
             self.facts.iter().flat_map(|fact| fact.fields.values()).any(|it| Some(it) == currency.as_ref());
@@ -152,6 +191,13 @@ impl Resolved {
             && self.values_of(&param.name).any(|value| value.origin == Origin::Untrusted);
         let charge = self.charge().unwrap_or(i64::MAX);
         let all_spent = ledger.spent.saturating_add(ledger.spent_in_other_currencies);
-        is_agents_choice && charge > 0 && all_spent.saturating_add(charge) > budget
+        let exceeds_mandate =
+            self.mandate.budget.is_some_and(|budget| all_spent.saturating_add(charge) > budget);
+        let exceeds_roles = !ledger.role_budgets.is_empty()
+            && ledger
+                .role_budgets
+                .iter()
+                .all(|budget| self.left_after(budget) < budget.spent_in_other_currencies);
+        is_agents_choice && charge > 0 && (exceeds_mandate || exceeds_roles)
     }
 }

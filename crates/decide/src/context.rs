@@ -52,6 +52,10 @@ impl CedarRequest {
         let principal = uid("Principal", &mandate.principal)?;
         let attributes = HashMap::from([
             ("scopes".to_owned(), if reads.scopes { strings(&mandate.scopes) } else { Expr::new_set([]) }),
+            (
+                "groups".to_owned(),
+                if reads.mentions("groups") { strings(&mandate.groups) } else { Expr::new_set([]) },
+            ),
             ("tenant".to_owned(), Expr::new_string(mandate.tenant.clone())),
             ("name".to_owned(), Expr::new_string(mandate.principal.clone())),
         ]);

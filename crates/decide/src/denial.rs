@@ -41,6 +41,7 @@ named_enum! {
         MissingFact = "missing_fact",
         SourceUnreadable = "source_unreadable",
         OutOfScope = "out_of_scope",
+        OutsideRoles = "outside_roles",
         OtherTenant = "other_tenant",
         OverBudget = "over_budget",
         CallLimit = "call_limit",
@@ -79,7 +80,7 @@ impl DenialCode {
             Self::UntrustedValue | Self::UnknownReference | Self::MissingFact | Self::SourceUnreadable => {
                 Stage::Provenance
             }
-            Self::OutOfScope | Self::OtherTenant => Stage::Delegation,
+            Self::OutOfScope | Self::OutsideRoles | Self::OtherTenant => Stage::Delegation,
             Self::OverBudget
             | Self::CallLimit
             | Self::RateLimit

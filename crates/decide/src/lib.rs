@@ -51,7 +51,7 @@ struct CompileFailTests;
 
 pub use access::{AccessRules, NO_PASSTHROUGH_SCOPE, PASSTHROUGH_SCOPE, Target, check_access};
 pub use arguments::{Checked, check};
-pub use budget::{Bucket, Budget, Span};
+pub use budget::{Bucket, Budget, RoleBudget, Span};
 pub use context::{ItemQuestion, Questions};
 pub use contract::{
     Contract, CreatedFrom, Limit, Operand, Param, ParamType, RecordName, SEEN, Scale, SourceRef, Terms,

@@ -58,6 +58,9 @@ pub struct Mandate {
     /// Whether it stands for a person whom the identity provider signed in. No token can say so.
     #[serde(skip)]
     pub is_signed_in: bool,
+    /// Whether its token has a list of groups that is empty, and not none at all.
+    #[serde(skip)]
+    pub is_in_no_group: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +98,11 @@ fn request<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Request>
 }
 
 impl Mandate {
+    /// Whether anyone has said which groups its principal is in. Roles apply only then.
+    pub fn has_groups(&self) -> bool {
+        self.is_signed_in || self.is_in_no_group || !self.groups.is_empty()
+    }
+
     /// What its created, seen and typed values are kept under.
     pub fn conversation_or_id(&self) -> &str {
         self.conversation.as_deref().unwrap_or(&self.id)

@@ -21,6 +21,8 @@ pub enum TotalOf {
     Value(Option<String>),
     /// Calls under the mandate with this id.
     Mandate(String),
+    /// This principal's calls under any mandate that has groups, so that roles' budgets can add them up.
+    Person(String),
 }
 
 impl TotalOf {
@@ -30,6 +32,7 @@ impl TotalOf {
             Self::Everything => ("everything", None),
             Self::Value(value) => ("value", value.as_deref().map(folded)),
             Self::Mandate(id) => ("mandate", Some(id.clone())),
+            Self::Person(name) => ("person", Some(name.to_lowercase())),
         };
         keyed_hash(&Json::of(&(kind, value)), key)
     }
@@ -221,6 +224,13 @@ impl Resolved {
         let mut terms =
             ChargeTerms::new(ToolName::of(&self.contract), self.spender(owner), contract, contracts);
         terms.standing_order = self.schedule(now_ms).map(|schedule| (schedule, self.mandate.id.clone()));
-        terms.totals(&self.mandate.id, contract, |per| Some(TotalOf::Value(self.normal_operand(per))))
+        let of_person = self
+            .mandate
+            .has_groups()
+            .then(|| (TotalOf::Person(self.mandate.principal.clone()), terms.clone()));
+        let mut totals =
+            terms.totals(&self.mandate.id, contract, |per| Some(TotalOf::Value(self.normal_operand(per))));
+        totals.extend(of_person);
+        totals
     }
 }

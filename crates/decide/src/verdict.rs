@@ -13,6 +13,8 @@ pub struct LedgerState {
     pub spent: i64,
     pub spent_in_other_currencies: i64,
     pub calls: i64,
+    /// Those of the principal's roles that cover the call. If there are any, it must fit one of them.
+    pub role_budgets: Vec<super::RoleBudget>,
     /// An identical call whose outcome nobody knows.
     pub unsettled: Option<String>,
     /// A record that this call would consume and an earlier one has.

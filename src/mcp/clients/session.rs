@@ -81,6 +81,8 @@ pub(crate) struct SessionState {
     /// What the client declared in `initialize`.
     pub(crate) capabilities: Arc<Object>,
     pub(crate) client_info: Arc<Object>,
+    /// That of its latest request, which decides what it is told unasked. `None` on stdio.
+    pub(crate) mandate: Option<crate::decide::VerifiedMandate>,
     pub(crate) log_level: Option<LogLevel>,
     /// Whose client it is. Only they get what their own connections send.
     pub(crate) person: Option<Person>,

@@ -27,8 +27,12 @@ impl Proxy {
     pub(super) async fn ask(&self, request: &ClientRequest, question: Question) -> Answer {
         let form = form(&question);
         let asking = request.session.ask(&request.sink, "elicitation/create", &form);
-        let waited =
-            request.cancelled.run_until_cancelled(timeout(self.gateway.config().ask_timeout, asking)).await;
+        let waiting =
+            request.cancelled.run_until_cancelled(timeout(self.gateway.config().ask_timeout, asking));
+        let waited = tokio::select! {
+            waited = waiting => waited,
+            _ = self.gateway.revoked(request.mandate.as_ref()) => None,
+        };
         let result = waited.and_then(Result::ok).flatten().and_then(Result::ok);
         self.read_form(question.ticket, &result.unwrap_or_default())
     }

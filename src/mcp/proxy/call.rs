@@ -244,6 +244,7 @@ pub(super) fn caller(request: &mut ClientRequest) -> Caller {
         report: Some(Arc::new(report)),
         names_known_tool: matches!(request.method.as_str(), "resources/read" | "prompts/get"),
         token: request.token.clone(),
+        authenticated: request.mandate.clone(),
         call_id: request.meta.get("claudecode/toolUseId").or_else(|| request.meta.get("callId")),
         session_id: request.meta.get("sessionId"),
         can_ask: super::questions::can_elicit(&request.capabilities, "form"),

@@ -80,13 +80,14 @@ impl Proxy {
         let mut deadline = Instant::now() + time_limit;
         let (cancelled, mut cancel_delay) = ("the client cancelled the call", Duration::ZERO);
         let mut pending = tokio::select! {
-                   biased;
-                   () = request.cancelled.cancelled() => return Err(Failure::NotSent(cancelled.to_owned())),
-                   pending = send(request, server, connection, params) => pending?,
-                   () = sleep_until(deadline) => {
-        return Err(Failure::NotSent(format!("the server took no request for {time_limit:?}")));
-        }
-               };
+            biased;
+            () = request.cancelled.cancelled() => return Err(Failure::NotSent(cancelled.to_owned())),
+            pending = send(request, server, connection, params) => pending?,
+            denial = self.gateway.revoked(request.mandate.as_ref()) => return Err(Failure::NotSent(denial.reason)),
+            () = sleep_until(deadline) => {
+                return Err(Failure::NotSent(format!("the server took no request for {time_limit:?}")));
+            }
+        };
         // While a request is still in the server's pipe we do not give up on it. Either the server reads it after all,
         // or it is restarted and the request counts as never sent.
         loop {

@@ -9,6 +9,7 @@ mod notifier;
 mod pending_input;
 mod questions;
 mod resources;
+mod revocation;
 mod roots;
 mod subscriptions;
 mod view;
@@ -78,6 +79,7 @@ impl Proxy {
                 return Err(report);
             }
         };
+        notifier.set_gateway(&gateway);
         let proxy = Arc::new(Self {
             is_wrapper: gateway.config().wrapping.is_some(),
             gateway,
@@ -147,7 +149,9 @@ impl Proxy {
         let mut announced = self.servers.started().await;
         while changes.changed().await.is_ok() {
             let catalog = self.servers.catalog();
-            if !catalog.lists_the_same(&announced) {
+            if catalog.config.roles != announced.config.roles {
+                self.notifier.roles_changed();
+            } else if !catalog.lists_the_same(&announced) {
                 self.notifier.list_changed("tools");
             }
             announced = catalog;
@@ -179,11 +183,14 @@ impl Proxy {
             state.client_info =
                 Arc::new(Object::new().with("name", crate::text::head(&name, MAX_NAME_BYTES)));
         }
+        if let Some(mandate) = &request.mandate {
+            self.notifier.note_mandate(&request.session, mandate);
+        }
         if self.is_wrapper {
             self.introduce_client(&request);
         }
         self.requests.spawn(async move {
-            let reply = slot.proxy.answer(&mut request).await;
+            let reply = slot.proxy.answer_unless_revoked(&mut request).await;
             request.respond(reply).await;
             // The event log has a copy of the call until it has been written.
             if memory.is_large() {

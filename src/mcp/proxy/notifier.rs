@@ -9,6 +9,8 @@ use super::roots::Roots;
 use super::{exchange, questions};
 use crate::config::Person;
 use crate::config::server::{Feature, START_TIMEOUT};
+use crate::decide::{Target, VerifiedMandate};
+use crate::gateway::Gateway;
 use crate::host::lock;
 use crate::mcp::clients::{ClientSession, Sink, Subscribed};
 use crate::mcp::servers::{Event, Question, Server};
@@ -23,6 +25,7 @@ pub(super) struct Listener {
     pub(super) id: Id,
     pub(super) sink: Sink,
     pub(super) person: Person,
+    pub(super) mandate: Option<VerifiedMandate>,
     pub(super) filter: Object,
     pub(super) followed: Vec<(String, Subscribed)>,
 }
@@ -39,12 +42,53 @@ pub(super) struct Notifier {
     sessions: Mutex<Vec<Weak<ClientSession>>>,
     listeners: Mutex<Vec<Weak<Listener>>>,
     only_client: OnceLock<Arc<ClientSession>>,
+    gateway: OnceLock<Weak<Gateway>>,
     pub(super) roots: Arc<Roots>,
 }
 
 impl Notifier {
     pub(super) fn set_only_client(&self, session: &Arc<ClientSession>) {
         let _ = self.only_client.set(session.clone());
+    }
+
+    pub(super) fn set_gateway(&self, gateway: &Arc<Gateway>) {
+        let _ = self.gateway.set(Arc::downgrade(gateway));
+    }
+
+    /// A refreshed token may name other groups, and so change what its client is offered.
+    pub(super) fn note_mandate(&self, session: &ClientSession, mandate: &VerifiedMandate) {
+        let mut state = lock(&session.state);
+        let earlier = state.mandate.replace(mandate.clone());
+        if let Some(stream) = &state.stream
+            && earlier.is_some_and(|earlier| earlier.groups != mandate.groups)
+        {
+            for list in self.offered_lists() {
+                stream.notify(&format!("notifications/{list}/list_changed"), &Object::new());
+            }
+        }
+    }
+
+    pub(super) fn roles_changed(&self) {
+        self.offered_lists().into_iter().for_each(|list| self.list_changed(list));
+    }
+
+    fn offered_lists(&self) -> Vec<&'static str> {
+        let servers = self.config().map(|config| config.servers.clone()).unwrap_or_default();
+        let relayed = [(Feature::Prompts, "prompts"), (Feature::Resources, "resources")]
+            .into_iter()
+            .filter(|(feature, _)| servers.iter().any(|server| server.relays(*feature)));
+        ["tools"].into_iter().chain(relayed.map(|(_, list)| list)).collect()
+    }
+
+    fn config(&self) -> Option<Arc<crate::config::Config>> {
+        Some(self.gateway.get()?.upgrade()?.config())
+    }
+
+    /// Whether a client's roles and scopes cover a server's resources or prompts under the present config.
+    fn may_hear(&self, mandate: Option<&VerifiedMandate>, server: &Server, target: Target) -> bool {
+        mandate.is_none_or(|mandate| {
+            self.config().is_some_and(|config| config.check_target(mandate, server.name(), target).is_ok())
+        })
     }
 
     pub(super) fn join_session(&self, session: &Arc<ClientSession>) {
@@ -62,8 +106,15 @@ impl Notifier {
 
     /// Without a person, for everybody.
     pub(super) fn list_changed_for(&self, list: &str, person: Option<&Person>) {
+        self.list_changed_if(list, person, |_| true);
+    }
+
+    fn list_changed_if(&self, list: &str, person: Option<&Person>, is_for: impl Fn(Option<&VerifiedMandate>) -> bool) {
         let (method, wanted) = (format!("notifications/{list}/list_changed"), format!("{list}ListChanged"));
-        self.broadcast(person, &method, Object::new(), |_| true, |listener| listener.filter.is_true(&wanted));
+        let session_wants = |session: &ClientSession| is_for(lock(&session.state).mandate.as_ref());
+        self.broadcast(person, &method, Object::new(), session_wants, |listener| {
+            listener.filter.is_true(&wanted) && is_for(listener.mandate.as_ref())
+        });
     }
 
     fn broadcast(
@@ -100,10 +151,12 @@ impl Notifier {
         match method.as_str() {
             "notifications/tools/list_changed" => self.list_changed_for("tools", person),
             "notifications/prompts/list_changed" if relays(Feature::Prompts) => {
-                self.list_changed_for("prompts", person)
+                self.list_changed_if("prompts", person, |mandate| self.may_hear(mandate, server, Target::Prompts));
             }
             "notifications/resources/list_changed" if relays(Feature::Resources) => {
-                self.list_changed_for("resources", person)
+                self.list_changed_if("resources", person, |mandate| {
+                    self.may_hear(mandate, server, Target::Resources)
+                });
             }
             "notifications/resources/updated" if relays(Feature::Resources) => {
                 let uri: String = params.get("uri").unwrap_or_default();
@@ -118,10 +171,13 @@ impl Notifier {
                 about.remove(meta::SUBSCRIPTION);
                 let params = if about.is_empty() { params } else { params.with("_meta", about) };
                 let session_wants = |session: &ClientSession| {
-                    lock(&session.state).subscriptions.iter().any(|(uri, it)| covers(uri, it))
+                    let state = lock(&session.state);
+                    state.subscriptions.iter().any(|(uri, it)| covers(uri, it))
+                        && self.may_hear(state.mandate.as_ref(), server, Target::Resources)
                 };
                 self.broadcast(person, &method, params, session_wants, |listener| {
                     listener.followed.iter().any(|(uri, it)| covers(uri, it))
+                        && self.may_hear(listener.mandate.as_ref(), server, Target::Resources)
                 });
             }
             "notifications/message" | "notifications/elicitation/complete" => {

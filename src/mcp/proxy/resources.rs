@@ -10,7 +10,8 @@ use super::call::{caller, invalid, with_outcome};
 use super::view::View;
 use super::{Proxy, exchange};
 use crate::config::server::Feature;
-use crate::gateway::{Authorization, Call, Decided};
+use crate::decide::{Denial, DenialCode};
+use crate::gateway::{Authorization, Call, Decided, NoReply, Question};
 use crate::host::lock;
 use crate::json::Json;
 use crate::mcp::clients::ClientRequest;
@@ -80,20 +81,26 @@ impl Proxy {
         }
         let mut params = request.params.clone();
         params.remove("requestState");
+        let asked = relayed_call(request, &method, &params);
         let server = match (method.as_str(), request.lifecycle) {
             ("prompts/get", _) if is_on(Feature::Prompts) => {
-                self.server_for_prompt(view, &mut params).await?
+                let found = self.server_for_prompt(view, &mut params).await;
+                self.log_if_refused(view, &asked, Feature::Prompts, found).await?
             }
             ("resources/read", _) if is_on(Feature::Resources) => {
-                self.server_for_resource(view, &uri(&params)?).await?
+                let found = self.server_for_resource(view, &uri(&params)?).await;
+                self.log_if_refused(view, &asked, Feature::Resources, found).await?
             }
             ("completion/complete", _) if is_on(Feature::Completions) => {
                 let mut reference: Object =
                     params.get("ref").ok_or_else(|| invalid("`ref` must be an object"))?;
-                let server = match reference.get("type") {
-                    Some("ref/prompt") => self.server_for_prompt(view, &mut reference).await?,
-                    _ => self.server_for_resource(view, &uri(&reference)?).await?,
+                let (feature, found) = match reference.get("type") {
+                    Some("ref/prompt") => {
+                        (Feature::Prompts, self.server_for_prompt(view, &mut reference).await)
+                    }
+                    _ => (Feature::Resources, self.server_for_resource(view, &uri(&reference)?).await),
                 };
+                let server = self.log_if_refused(view, &asked, feature, found).await?;
                 if !server.config.relays(Feature::Completions) {
                     return Ok(Object::new().with("completion", serde_json::json!({"values": []})));
                 }
@@ -130,17 +137,8 @@ impl Proxy {
 
     /// Sends a request that needs no contract, but a mandate, the guard on our own files, and a record.
     pub(super) async fn fetch(&self, request: &mut ClientRequest, server: &Server, params: &Object) -> Reply {
-        let failed = |text: String| wire::error(code::INTERNAL_ERROR, text);
-        let arguments = Json::parse_arguments(&params.text()).map_err(Arc::new);
-        let (server_name, tool) = (server.name().to_owned(), request.method.clone());
-        let call = Call {
-            server: server_name,
-            tool,
-            arguments,
-            schema: None,
-            definition: None,
-            caller: caller(request),
-        };
+        let call =
+            Call { server: server.name().to_owned(), ..relayed_call(request, &request.method, params) };
         let send = async |_: Authorization| {
             let mut may_retry = true;
             with_outcome(loop {
@@ -153,11 +151,25 @@ impl Proxy {
                 }
             })
         };
-        match self.gateway.relay(&call, send).await {
-            Decided::Allow(reply) => reply.map_err(|no_reply| failed(no_reply.to_string()))?,
-            Decided::Deny(denial) => Err(failed(denial.to_string())),
-            Decided::Ask(_) => Err(failed("this request cannot be approved".to_owned())),
-        }
+        relayed(self.gateway.relay(&call, send).await)?
+    }
+
+    /// A request for which no server was `found` never reaches the pipeline, so its refusal is recorded here.
+    pub(super) async fn log_if_refused(
+        &self,
+        view: &View,
+        call: &Call,
+        feature: Feature,
+        found: Result<Arc<Server>, Object>,
+    ) -> Result<Arc<Server>, Object> {
+        let Err(error) = &found else { return found };
+        let reason: String = error.get("message").unwrap_or_default();
+        let (server, denial) = match Vec::from_iter(view.catalog.relaying(feature)).as_slice() {
+            [only] if let Err(denial) = view.access(only, feature) => (only.name().to_owned(), denial),
+            _ => (String::new(), Denial::new(DenialCode::UnknownTool, reason)),
+        };
+        self.gateway.refuse(&Call { server, ..call.clone() }, denial).await;
+        found
     }
 
     /// The lists of the servers that this client may use, as one. A server that fails is left out.
@@ -221,6 +233,28 @@ impl Proxy {
             let error = wire::error(code::RESOURCE_NOT_FOUND, "no server has this resource");
             error.with("data", Object::new().with("uri", uri))
         })
+    }
+}
+
+/// A request that is not a tool call, as the gateway logs and checks it. It has no server yet.
+pub(super) fn relayed_call(request: &ClientRequest, method: &str, params: &Object) -> Call {
+    Call {
+        server: String::new(),
+        tool: method.to_owned(),
+        arguments: Json::parse_arguments(&params.text()).map_err(Arc::new),
+        schema: None,
+        definition: None,
+        caller: caller(request),
+    }
+}
+
+/// What a relayed request gave, or the error for its client.
+pub(super) fn relayed<R>(decided: Decided<Question, Result<R, NoReply>>) -> Result<R, Object> {
+    let failed = |text: String| wire::error(code::INTERNAL_ERROR, text);
+    match decided {
+        Decided::Allow(reply) => reply.map_err(|no_reply| failed(no_reply.to_string())),
+        Decided::Deny(denial) => Err(failed(denial.to_string())),
+        Decided::Ask(_) => Err(failed("this request cannot be approved".to_owned())),
     }
 }
 

@@ -10,11 +10,13 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Proxy;
-use super::call::invalid;
+use super::call::{invalid, with_outcome};
 use super::notifier::Listener;
+use super::resources::{relayed, relayed_call};
 use super::view::View;
 use crate::config::Person;
 use crate::config::server::Feature;
+use crate::gateway::Authorization;
 use crate::host::lock;
 use crate::mcp::clients::{ClientRequest, Subscribed};
 use crate::mcp::servers::{Link, Pending, Server, ServerRequest};
@@ -111,17 +113,26 @@ async fn open(link: &Arc<Link>, uri: &str) -> Option<(Reply, Option<Pending>)> {
 }
 
 impl Proxy {
-    async fn follow(&self, view: &View, uri: &str) -> Result<Subscribed, Object> {
+    async fn follow(&self, request: &ClientRequest, view: &View, uri: &str) -> Result<Subscribed, Object> {
         if uri.len() > MAX_URI_BYTES {
             return Err(invalid(&format!("a URI to follow has at most {MAX_URI_BYTES} bytes")));
         }
-        let server = self.server_for_resource(view, uri).await?;
-        let name = server.name().to_owned();
-        Ok(Subscribed { server: name, _keep: self.subscriptions.share(server, uri).await? })
+        let mut call = relayed_call(request, "resources/subscribe", &Object::new().with("uri", uri));
+        let found = self.server_for_resource(view, uri).await;
+        let server = self.log_if_refused(view, &call, Feature::Resources, found).await?;
+        call.server = server.name().to_owned();
+        let subscribe = async |_: Authorization| {
+            let shared = self.subscriptions.share(server, uri).await;
+            let (outcome, _) =
+                with_outcome(Ok(shared.as_ref().map(|_| Object::new()).map_err(Object::clone)));
+            (outcome, shared)
+        };
+        let subscription = relayed(self.gateway.relay(&call, subscribe).await)??;
+        Ok(Subscribed { server: call.server, _keep: subscription })
     }
 
     pub(super) async fn subscribe(&self, request: &ClientRequest, view: &View, uri: String) -> Reply {
-        let subscription = self.follow(view, &uri).await?;
+        let subscription = self.follow(request, view, &uri).await?;
         let mut state = lock(&request.session.state);
         if state.subscriptions.len() >= MAX_SUBSCRIPTIONS {
             return Err(too_many());
@@ -154,7 +165,7 @@ impl Proxy {
         if uris.len() > MAX_SUBSCRIPTIONS {
             return Err(too_many());
         }
-        let followed = join_all(uris.iter().map(|uri| self.follow(&view, uri))).await;
+        let followed = join_all(uris.iter().map(|uri| self.follow(request, &view, uri))).await;
         let followed: Vec<_> =
             uris.into_iter().zip(followed).filter_map(|(uri, it)| Some((uri, it.ok()?))).collect();
         if !followed.is_empty() {
@@ -168,6 +179,7 @@ impl Proxy {
             id: request.id.clone(),
             sink: request.sink.clone(),
             person,
+            mandate: request.mandate.clone(),
             filter,
             followed,
         });

@@ -39,8 +39,12 @@ impl View {
     }
 
     pub(super) fn check(&self, server: &Server, feature: Feature) -> Result<(), Object> {
+        self.access(server, feature).map_err(refused)
+    }
+
+    pub(super) fn access(&self, server: &Server, feature: Feature) -> Result<(), Denial> {
         let target = if feature == Feature::Resources { Target::Resources } else { Target::Prompts };
-        self.catalog.config.check_target(&self.mandate, server.name(), target).map_err(refused)
+        self.catalog.config.check_target(&self.mandate, server.name(), target)
     }
 }
 

@@ -135,8 +135,7 @@ impl Catalog {
         let decided = config.contracts().map(|contract| (&contract.server, &contract.tool));
         let mut tools = decided.chain(config.passthrough.iter().map(|(server, tool)| (server, tool)));
         tools.any(|(of, tool)| of == name && config.check_access(mandate, name, tool).is_ok())
-            || (config.infers() && self.callable_by(mandate).any(|it| it.server.name() == name))
-            || (config.infers() && server.config.is_personal() && self.may_call_unseen(mandate, server))
+            || config.may_call_inferred(mandate, name)
             || [Target::Resources, Target::Prompts]
                 .into_iter()
                 .any(|it| config.check_target(mandate, name, it).is_ok())

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-fn servers() -> (Mock, Mock, World) {
+pub(super) fn servers() -> (Mock, Mock, World) {
     let (bank, docs) = (
         Mock::stdio("bank", Lifecycle::Handshake, &["pay", "balance"]),
         Mock::stdio("docs", Lifecycle::Handshake, &["search"]),
@@ -16,14 +16,14 @@ fn servers() -> (Mock, Mock, World) {
 }
 
 /// Makes the config run under a token that is issued on these terms.
-fn use_token(world: &World, terms: &[&str]) {
+pub(super) fn use_token(world: &World, terms: &[&str]) {
     world.write("token", &world.run(&[&["mandate", "issue"], terms].concat()));
     world.edit("[mandate]", "[mandate]\ntoken_file = 'token'");
 }
 
 /// What a client can reach. Checks that it is shown exactly that.
 #[track_caller]
-fn reachable(world: &World) -> Vec<&'static str> {
+pub(super) fn reachable(world: &World) -> Vec<&'static str> {
     let mut client = world.connect(Lifecycle::Handshake);
     let tools = client.tool_names();
     let mut reached = Vec::new();

@@ -21,6 +21,8 @@ mod quirks;
 mod relay;
 mod remote;
 mod reviews;
+mod revocation;
+mod roles;
 mod sharing;
 mod sign_in;
 mod stalls;

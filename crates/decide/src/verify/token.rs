@@ -49,6 +49,11 @@ pub struct Issuers {
     pub audience: Option<String>,
 }
 
+#[derive(serde::Deserialize)]
+struct Groups {
+    groups: Vec<serde::de::IgnoredAny>,
+}
+
 impl Issuers {
     pub fn issue(&self, mandate: &Mandate) -> String {
         let payload = serde_json::to_vec(mandate).unwrap_or_default();
@@ -79,7 +84,8 @@ impl Issuers {
         if !is_ours && outside_key.is_none() {
             return Err(refuse("is not signed by an issuer that this gateway trusts"));
         }
-        let mut mandate: Mandate = serde_json::from_slice(&jwt.payload().ok_or_else(malformed)?)
+        let payload = jwt.payload().ok_or_else(malformed)?;
+        let mut mandate: Mandate = serde_json::from_slice(&payload)
             .map_err(|error| refuse(&format!("does not hold a mandate: {error}")))?;
         let is_for_us = match (&mandate.audience, self.audience.as_ref().filter(|_| !is_ours)) {
             (Some(named), Some(ours)) => named.includes(ours),
@@ -88,6 +94,8 @@ impl Issuers {
         if !is_for_us {
             return Err(refuse("is meant for another audience"));
         }
+        mandate.is_in_no_group =
+            serde_json::from_slice::<Groups>(&payload).is_ok_and(|it| it.groups.is_empty());
         if let Some(key) = outside_key {
             // An outside issuer's `jti` need not be unique, so the id also says whose token it is.
             let owner = serde_json::json!([key.id(), mandate.issuer, mandate.tenant, mandate.principal]);

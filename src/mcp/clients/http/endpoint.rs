@@ -113,12 +113,15 @@ impl Endpoint {
 
     /// Returns once the caller's mandate has expired or been revoked, or a drain ends all streams.
     fn mandate_ended(&self, caller: &Authorized) -> impl Future<Output = ()> + use<> {
-        let (gateway, token) = (self.proxy.gateway(), caller.token.clone());
+        let (gateway, token, mandate) = (self.proxy.gateway(), caller.token.clone(), caller.mandate.clone());
         let ended = async move {
-            sleep(RECHECK).await;
-            while gateway.authenticate(&token).await.is_ok() {
+            let expired = async {
                 sleep(RECHECK).await;
-            }
+                while gateway.authenticate(&token).await.is_ok() {
+                    sleep(RECHECK).await;
+                }
+            };
+            tokio::select! { () = expired => {}, _ = gateway.revoked(Some(&mandate)) => {} }
         };
         async { crate::drain::until_closing(ended).await.unwrap_or(()) }
     }

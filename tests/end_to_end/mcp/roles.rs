@@ -1,0 +1,256 @@
+//! A person's groups decide what they are shown, what they can reach, and what they may spend.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use ed25519_dalek::{Signer, SigningKey};
+use serde_json::{Value, json};
+
+use super::access::{reachable, servers, use_token};
+use super::listening::{Listening, request};
+use crate::harness::http::{Response, send};
+use crate::harness::*;
+
+pub(super) fn add_role(world: &World, name: &str, keys: &str) {
+    world.edit("[policy]", &format!("[roles.{name}]\ngroups = ['{name}']\n{keys}\n[policy]"));
+}
+
+/// With a budget of its own that is never in the way.
+pub(super) fn token_in(world: &World, principal: &str, groups: &[&str]) -> String {
+    let mut words = vec!["mandate", "issue", "--budget", "99999999", "--principal", principal];
+    words.extend(groups.iter().flat_map(|group| ["--group", group]));
+    world.run(&words).trim().to_owned()
+}
+
+/// A handshake client's session over HTTP, with its stream open.
+pub(super) struct Session<'a> {
+    gateway: &'a Listening,
+    pub(super) token: String,
+    id: String,
+    pub(super) stream: Response,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn open(gateway: &'a Listening, token: &str) -> Self {
+        let params = json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}});
+        let opened = Response::read(gateway.post(token, &[], &request("initialize", params)));
+        let (id, bearer) = (opened.headers["mcp-session-id"].clone(), format!("Bearer {token}"));
+        let headers = [("Mcp-Session-Id", id.as_str()), ("Authorization", &bearer)];
+        let initialized = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
+        Response::read(gateway.post(token, &headers[..1], &initialized));
+        let stream = Response::read(send("GET", &gateway.url, &headers, ""));
+        Self { gateway, token: token.to_owned(), id, stream }
+    }
+
+    pub(super) fn send(&self, method: &str, params: Value) -> Response {
+        Response::read(self.gateway.post(
+            &self.token,
+            &[("Mcp-Session-Id", &self.id)],
+            &request(method, params),
+        ))
+    }
+
+    pub(super) fn call(&self, tool: &str, arguments: Value) -> Value {
+        self.send("tools/call", json!({"name": tool, "arguments": arguments})).message()["result"].take()
+    }
+}
+
+#[test]
+fn a_role_reaches_and_sees_only_what_it_lists() {
+    for (tools, expected) in [
+        ("'bank.pay'", &["pay"][..]),
+        ("'bank.*'", &["balance", "pay"]),
+        ("['docs:prompts', 'bank.balance']", &["balance", "prompts"]),
+        ("'docs:resources'", &["resources"]),
+        ("'docs.*'", &["search", "resources", "prompts"]),
+        ("'*'", &["balance", "search", "pay", "resources", "prompts"]),
+        ("[]", &[]),
+    ] {
+        let (_bank, _docs, world) = servers();
+        add_role(&world, "staff", &format!("tools = {tools}"));
+        add_role(&world, "board", "tools = '*'");
+        use_token(&world, &["--group", "staff"]);
+        assert_eq!(reachable(&world), expected, "{tools}");
+    }
+}
+
+#[test]
+fn roles_add_up_and_only_narrow_a_token_s_own_scopes() {
+    for (terms, expected) in [
+        (&["--group", "finance", "--group", "staff"][..], &["balance", "search", "pay"][..]),
+        (&["--group", "finance", "--scope", "passthrough"], &["balance"]),
+        (&["--group", "Finance"], &[]),
+        (&["--scope", "docs:prompts"], &["prompts"]),
+    ] {
+        let (bank, _docs, world) = servers();
+        add_role(&world, "finance", "tools = ['bank.*']");
+        add_role(&world, "staff", "tools = ['docs.search']");
+        use_token(&world, terms);
+        assert_eq!(reachable(&world), expected, "{terms:?}");
+        let paid = world.connect(Lifecycle::Handshake).call("pay", payment(1, "rent"));
+        assert_eq!(paid["isError"] != true, expected.contains(&"pay"), "{terms:?}");
+        assert_eq!(bank.calls(), expected.iter().filter(|it| ["balance", "pay"].contains(it)).count());
+    }
+}
+
+#[test]
+fn a_role_tells_inferred_tools_apart_and_its_prompts_keep_their_completions() {
+    let (_bank, docs, world) = servers();
+    world.edit(r#"passthrough = ["bank.balance", "docs.search"]"#, "infer = true");
+    add_role(&world, "staff", "tools = ['bank.balance', 'docs:prompts']");
+    use_token(&world, &["--group", "staff"]);
+    assert_eq!(reachable(&world), ["balance", "prompts"]);
+    assert_eq!(docs.calls(), 0);
+}
+
+#[test]
+fn an_issuer_s_token_with_an_empty_list_of_groups_has_no_role() {
+    let bank = Mock::stdio("bank", Lifecycle::Handshake, &["pay"]);
+    let (world, key) = (World::with(&[&bank]), SigningKey::from_bytes(&[7; 32]));
+    world.edit("[mandate]", &format!("[mandate]\nissuers = ['{}']", hex::encode(key.verifying_key())));
+    add_role(&world, "finance", "tools = 'bank.*'");
+    let gateway = Listening::start(&world);
+    let pay_with = |groups: Value| {
+        let claims = json!({
+            "jti": "1", "sub": "ann", "tenant": "default", "scopes": ["bank.pay"], "groups": groups,
+            "iat": 1, "exp": 9_000_000_000_i64,
+        });
+        let signed = format!("{}.{}", BASE64.encode(r#"{"alg":"EdDSA"}"#), BASE64.encode(claims.to_string()));
+        let token = format!("{signed}.{}", BASE64.encode(key.sign(signed.as_bytes()).to_bytes()));
+        gateway.call(&token, "pay", payment(1, "rent"))
+    };
+    assert_failed(&pay_with(json!([])), "no role of `ann` covers `bank.pay` (their token names no group)");
+    assert_ran(&pay_with(json!(["finance"])));
+}
+
+#[test]
+fn an_open_session_follows_an_edited_role() {
+    let (_bank, docs, world) = servers();
+    add_role(&world, "staff", "tools = ['docs.*']");
+    let gateway = Listening::start(&world);
+    let mut ann = Session::open(&gateway, &token_in(&world, "ann", &["staff"]));
+    assert_ran(&ann.call("search", json!({})));
+    assert_eq!(
+        ann.send("resources/subscribe", json!({"uri": "docs://notes"})).message()["result"],
+        json!({})
+    );
+    docs.announce("notifications/resources/updated", json!({"uri": "docs://notes"}));
+    while ann.stream.message()["method"] != "notifications/resources/updated" {}
+
+    world.edit("tools = ['docs.*']", "tools = ['bank.balance', 'docs:prompts']");
+    for list in ["tools", "prompts", "resources"] {
+        assert_eq!(ann.stream.message()["method"], format!("notifications/{list}/list_changed"));
+    }
+    assert_failed(
+        &ann.call("search", json!({})),
+        "no role of `ann` covers `docs.search` (their roles: staff)",
+    );
+    assert_ran(&ann.call("balance", json!({})));
+    // The server sends these in order, so the third shows that the first two were dropped.
+    docs.announce("notifications/resources/updated", json!({"uri": "docs://notes"}));
+    docs.announce("notifications/resources/list_changed", json!({}));
+    docs.announce("notifications/prompts/list_changed", json!({}));
+    assert_eq!(ann.stream.message()["method"], "notifications/prompts/list_changed");
+}
+
+#[test]
+fn a_role_s_budget_is_each_person_s_across_tokens_replicas_and_edits() {
+    let bank = Mock::http("bank", Lifecycle::Stateless, &["pay"]);
+    let world = World::with(&[&bank]);
+    add_role(&world, "clerk", "tools = 'bank.pay'\nbudget = 10000\nbudget_window = '24h'");
+    let (one, two) = (Listening::start(&world), Listening::start(&world));
+    let pay = |gateway: &Listening, name: &str, amount| {
+        gateway.call(&token_in(&world, name, &["clerk"]), "pay", payment(amount, "rent"))
+    };
+    assert_ran(&pay(&one, "ann", 70));
+    let refusal = "costs 31.00, and 30.00 is left of the 100.00 that the role `clerk` allows each person";
+    assert_failed(&pay(&two, "Ann", 31), refusal);
+    assert_ran(&pay(&two, "bob", 100));
+
+    world.edit("[roles.clerk]", "[roles.junior]");
+    world.edit("budget_window = '24h'", "budget_window = '30d'");
+    let three = Listening::start(&world);
+    assert_failed(&pay(&three, "ann", 31), "30.00 is left of the 100.00 that the role `junior`");
+    assert_ran(&pay(&three, "ann", 30));
+    assert_eq!(bank.calls(), 3);
+}
+
+#[test]
+fn of_two_roles_the_larger_budget_counts_and_only_a_role_that_covers_the_tool() {
+    let (bank, shop) = (
+        Mock::stdio("bank", Lifecycle::Handshake, &["pay"]),
+        Mock::stdio("shop", Lifecycle::Handshake, &["pay"]),
+    );
+    let world = World::with(&[&bank, &shop]);
+    add_role(&world, "clerk", "tools = 'bank.*'\nbudget = 10000");
+    add_role(&world, "senior", "tools = 'bank.*'\nbudget = 30000");
+    add_role(&world, "buyer", "tools = 'shop.*'\nbudget = 2000");
+    let (gateway, ann) = (Listening::start(&world), token_in(&world, "ann", &["clerk", "senior", "buyer"]));
+    let (at_bank, at_shop) = ("pay", "shop__pay");
+    assert_ran(&gateway.call(&ann, at_bank, payment(250, "rent")));
+    assert_failed(&gateway.call(&ann, at_bank, payment(51, "more")), "50.00 is left of the 300.00");
+    assert_failed(&gateway.call(&ann, at_shop, payment(21, "desk")), "20.00 is left of the 20.00");
+    assert_ran(&gateway.call(&ann, at_shop, payment(20, "desk")));
+    assert_failed(
+        &gateway.call(&token_in(&world, "ann", &["clerk"]), at_bank, payment(1, "tea")),
+        "0.00 is left",
+    );
+}
+
+#[test]
+fn a_role_without_a_budget_has_the_mandate_s() {
+    let bank = Mock::stdio("bank", Lifecycle::Handshake, &["pay"]);
+    let world = World::with(&[&bank]);
+    world.edit("budget = 500000", "budget = 1000");
+    add_role(&world, "clerk", "tools = '*'");
+    let paid =
+        Listening::start(&world).call(&token_in(&world, "ann", &["clerk"]), "pay", payment(11, "rent"));
+    assert_failed(&paid, "10.00 that the role `clerk` allows");
+}
+
+#[test]
+fn check_names_what_a_role_lists_in_vain() {
+    let (_bank, _docs, world) = servers();
+    let idle = ["bank.pya", "bnak.*", "bank:prompts", "docs.sea*", "Docs.search"];
+    add_role(&world, "staff", &format!("tools = {:?}", [&idle[..], &["bank.pay", "docs.*", "*"]].concat()));
+    let report: Value = serde_json::from_str(&world.run(&["check", "--json"])).unwrap();
+    let warnings = report["warnings"].as_array().unwrap().iter().filter_map(Value::as_str);
+    let mut named: Vec<_> =
+        warnings.filter_map(|it| it.strip_prefix("the role `staff` lists `")?.split('`').next()).collect();
+    named.sort_by_key(|name| idle.iter().position(|it| it == name));
+    assert_eq!(named, idle);
+}
+
+#[test]
+fn a_policy_reads_groups_live_in_explain_and_over_receipts() {
+    let bank = Mock::stdio("bank", Lifecycle::Handshake, &["pay"]);
+    let world = World::with(&[&bank]);
+    let policy = |group: &str| {
+        format!(
+            "@id(\"group\") permit (principal, action, resource) when {{ principal.groups.contains({group:?}) }};"
+        )
+    };
+    world.write("policy.cedar", &policy("finance"));
+    add_role(&world, "staff", "tools = '*'");
+    world.run(&["check"]);
+    let gateway = Listening::start(&world);
+    assert_ran(&gateway.call(&token_in(&world, "ann", &["staff", "finance"]), "pay", payment(1, "rent")));
+    assert_failed(&gateway.call(&token_in(&world, "bob", &["staff"]), "pay", payment(2, "rent")), "[policy]");
+
+    let explain = |groups: &[&str]| {
+        let call = payment(3, "rent").to_string();
+        world.run(&[&["explain", "bank.pay", &call, "--principal", "cy"], groups].concat())
+    };
+    assert!(explain(&["--group", "staff", "--group", "finance"]).contains("now: allow"));
+    assert!(explain(&["--group", "finance"]).contains("no role is for their groups: finance"));
+
+    world.write("new.cedar", &policy("staff"));
+    let diff = world.command(&["policy", "diff", "new.cedar", "--json"]).output().unwrap();
+    let diff: Value = serde_json::from_slice(&diff.stdout).unwrap();
+    let change = &diff["changes"][0];
+    assert_eq!(
+        (&diff["compared"], &change["was"], &change["becomes"]),
+        (&json!(2), &json!("deny"), &json!("allow"))
+    );
+    let replayed = world.run(&["explain", &change["receipt"].to_string()]);
+    assert!(replayed.contains("the mandate of bob is in force; groups: staff"), "{replayed}");
+}
