@@ -15,7 +15,7 @@ use crate::config::Period;
 use crate::host;
 use crate::identity::{Keys, PublicKey, Receipt, Selection};
 use crate::json::Json;
-use crate::search::{Filter, Query, Receipts};
+use crate::search::{Calls, Filter, FoundCall, Query, Receipts};
 use crate::store::Store;
 use crate::text::{excerpt, printable, timestamp};
 
@@ -23,7 +23,7 @@ use crate::text::{excerpt, printable, timestamp};
 pub(super) struct Options {
     #[command(subcommand)]
     command: Command,
-    /// Whose chain; the config's own tenant by default
+    /// Whose chain; the config's own tenant by default, and for `search` every tenant
     #[arg(long, global = true)]
     tenant: Option<String>,
     /// The chain of the monitor's commands, which belongs to no config
@@ -40,6 +40,8 @@ enum Command {
         #[arg(long, short = 'n', default_value_t = 50)]
         limit: u32,
     },
+    /// Find who made which call, passthrough ones included, oldest first; with --json, one to a line
+    Search(Search),
     /// Show one receipt whole
     Show { seq: i64 },
     /// Check every hash, link and signature
@@ -56,6 +58,21 @@ enum Command {
     Key,
     /// Sign with a new key from now on; old receipts still verify
     RotateKey,
+}
+
+#[derive(Args)]
+struct Search {
+    /// Words that the call must all have, in any letter case, or a status such as `blocked`
+    words: Vec<String>,
+    #[arg(long, value_name = "NAME")]
+    principal: Option<String>,
+    #[arg(long, value_name = "SERVER.TOOL")]
+    tool: Option<String>,
+    /// Only calls of this last stretch of time, such as 7d
+    #[arg(long, value_name = "TIME")]
+    since: Option<Period>,
+    #[arg(long, short = 'n', default_value_t = 1000)]
+    limit: usize,
 }
 
 #[derive(Args)]
@@ -114,6 +131,8 @@ pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
 
     match &options.command {
         Command::List { limit } => list(&open(options)?, *limit, target),
+        Command::Search(_) if options.monitor => miette::bail!("only a config's calls can be searched"),
+        Command::Search(request) => search(request, options.tenant.as_deref(), target),
         Command::Show { seq } => {
             let chain = open(options)?;
             let receipt = chain.store.receipts().get(chain.account(), *seq).into_diagnostic()?;
@@ -150,6 +169,50 @@ fn list(chain: &StoredChain, limit: u32, target: &Target) -> miette::Result<Exit
         output::say("No receipts yet.");
     }
     receipts.iter().rev().try_fold(ExitCode::SUCCESS, |_, receipt| target.print(receipt, summary(receipt)))
+}
+
+fn search(request: &Search, tenant: Option<&str>, target: &Target) -> miette::Result<ExitCode> {
+    let deployment = target.open()?;
+    let query = Query::new(Filter {
+        text: request.words.join(" "),
+        person: request.principal.clone().unwrap_or_default(),
+        tool: request.tool.clone().unwrap_or_default(),
+        since_ms: request.since.map(|age| host::now_ms() - age.as_ms()),
+        ..Filter::default()
+    })?;
+    let sees = |of: &str| tenant.is_none_or(|wanted| wanted == of);
+    let calls = Calls {
+        store: &deployment.store,
+        deployment: Some(&deployment),
+        sees: Some(&sees),
+        one_per_session: false,
+    };
+    let (mut found, mut before) = (Vec::new(), None);
+    while found.len() <= request.limit {
+        let step = calls.step(&query, before, request.limit.saturating_add(1) - found.len())?;
+        found.extend(step.items);
+        before = step.next;
+        if before.is_none() {
+            break;
+        }
+    }
+    if found.len() > request.limit {
+        found.truncate(request.limit);
+        output::note(format_args!("Only the latest {} calls are shown; -n shows more.", request.limit));
+    } else if found.is_empty() && !target.json {
+        output::say("No call in the log fits that.");
+    }
+    found.reverse();
+    found.sort_by_key(|call| call.time_ms);
+    found.iter().try_fold(ExitCode::SUCCESS, |_, call| target.print(call, call_summary(call)))
+}
+
+fn call_summary(call: &FoundCall) -> String {
+    let [principal, tenant, tool] = [&call.principal, &call.tenant, &call.tool]
+        .map(|name| excerpt(name.as_deref().unwrap_or_default(), 80));
+    let arguments = Vec::from_iter(call.arguments.iter().map(|(name, value)| format!("{name}={value}")));
+    let (time, status) = (timestamp(call.time_ms), call.status.map_or("sent", |status| status.name()));
+    format!("{time}  {principal} ({tenant})  {tool}  {status}  {}", excerpt(&arguments.join(" "), 300))
 }
 
 fn export(options: &Options) -> miette::Result<ExitCode> {

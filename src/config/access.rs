@@ -41,7 +41,9 @@ impl Config {
     pub(crate) fn may_call_inferred(&self, mandate: &Mandate, server: &str) -> bool {
         self.infers()
             && self.check_scopes(mandate, server, Target::Traced(INFERRED_ACTION)).is_ok()
-            && self.roles_of(mandate).is_none_or(|roles| roles.iter().any(|role| role.may_cover_inferred(self, server)))
+            && self
+                .roles_of(mandate)
+                .is_none_or(|roles| roles.iter().any(|role| role.may_cover_inferred(self, server)))
     }
 
     /// For a server's resources or prompts.

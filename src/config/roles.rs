@@ -32,7 +32,7 @@ pub(super) struct RoleEntry {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct GroupRole {
-    name: String,
+    pub(crate) name: String,
     groups: BTreeSet<String>,
     tools: BTreeSet<String>,
     budget: Option<i64>,
@@ -83,7 +83,8 @@ impl GroupRole {
 
     pub(super) fn may_cover_inferred(&self, config: &Config, server: &str) -> bool {
         let mut named = self.tools.iter().filter_map(|entry| entry.strip_prefix(server)?.strip_prefix('.'));
-        self.covers(server, None, Target::Traced(INFERRED_ACTION)) || named.any(|tool| config.is_inferred(server, tool))
+        self.covers(server, None, Target::Traced(INFERRED_ACTION))
+            || named.any(|tool| config.is_inferred(server, tool))
     }
 
     /// With nothing spent yet.

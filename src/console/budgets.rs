@@ -9,7 +9,7 @@ use super::acts::Authorizer;
 use super::sign_in::Viewer;
 use super::tenants::Tenants;
 use super::{ApiError, Console, Reply};
-use crate::decide::{Limit, Mandate, Money, Span};
+use crate::decide::{Limit, Mandate, Money, RoleBudget};
 use crate::deployment::Deployment;
 use crate::gateway::{Meter, OpenCall};
 use crate::host;
@@ -78,9 +78,13 @@ pub(super) fn show(console: &Console, viewer: &Viewer, query: Query) -> Reply {
         .collect();
     let shown = people.get(..MAX_PEOPLE).unwrap_or(&people);
 
-    let mut tiles = Vec::new();
+    let (mut tiles, mut of_roles) = (Vec::new(), Vec::new());
     for person in shown {
         let theirs = mandates.iter().filter(|mandate| mandate.principal == *person);
+        if let Some(latest) = theirs.clone().find(|mandate| mandate.has_groups()) {
+            of_roles
+                .extend(deployment.role_meters(latest, &spenders)?.iter().map(|it| role_tile(person, it)));
+        }
         tiles.extend(mandate_tiles(&deployment, theirs, &unsettled)?);
     }
     let meters = deployment.meters(tenant, &spenders, |person| shown.contains(&person))?;
@@ -96,7 +100,7 @@ pub(super) fn show(console: &Console, viewer: &Viewer, query: Query) -> Reply {
     Ok(json!({
         "next_mandate_of": is_due.then_some(&own.principal),
         "mandates": tiles,
-        "meters": meters.iter().map(|meter| meter_tile(&deployment, meter, &unsettled)).collect::<Vec<_>>(),
+        "meters": meters.iter().map(|meter| meter_tile(&deployment, meter, &unsettled)).chain(of_roles).collect::<Vec<_>>(),
         "unsettled": unsettled.iter().map(|call| call_to_settle(&deployment, call)).collect::<Vec<_>>(),
         "more_unsettled": unsettled_in_all - unsettled.len(),
         "more_people": people.len() - shown.len(),
@@ -176,17 +180,21 @@ fn meter_tile(deployment: &Deployment, meter: &Meter, unsettled: &[OpenCall]) ->
         Some(spent) => Figures::of(&money(*spent), *limit, 0, open.collect()),
         None => Figures { limit: limit.map(|limit| money(limit).to_string()), ..Figures::default() },
     };
-    let window = match budget.span {
-        Span::Rolling(length_ms) => format!("the last {:#}", jiff::SignedDuration::from_millis(length_ms)),
-        Span::Day => "today".to_owned(),
-        Span::Month => "this month".to_owned(),
-    };
     json!({
         "name": budget.name,
         "principal": (!budget.shared).then_some(&spender.owner.principal),
-        "window": window,
+        "window": budget.span.to_string(),
         "has_limit_on_record": matches!(budget.limit, Some(Limit::Field { .. })),
         "figures": figures,
+    })
+}
+
+fn role_tile(person: &str, (budget, spent): &(RoleBudget, Money)) -> Value {
+    json!({
+        "name": format!("Role {}", budget.role),
+        "principal": person,
+        "window": budget.span.to_string(),
+        "figures": Figures::of(spent, Some(budget.limit), 0, Vec::new()),
     })
 }
 

@@ -6,7 +6,9 @@ use miette::IntoDiagnostic;
 
 use super::OpenCall;
 use super::totals::{Totals, window_start};
-use crate::decide::{Budget, ChargeTerms, Contract, Limit, Mandate, Money, Span, Spender, ToolName, TotalOf};
+use crate::decide::{
+    Budget, ChargeTerms, Contract, Limit, Mandate, Money, RoleBudget, Span, Spender, ToolName, TotalOf,
+};
 use crate::deployment::Deployment;
 use crate::host;
 use crate::store::CallRecord;
@@ -128,6 +130,8 @@ impl Deployment {
             if !(used.is_of_config && now_ms < used.expires_ms) {
                 mandate.principal = used.principal.unwrap_or(mandate.principal);
                 (mandate.budget, mandate.max_calls) = (used.budget, used.max_calls);
+                mandate.is_in_no_group = used.groups.as_ref().is_some_and(BTreeSet::is_empty);
+                mandate.groups = used.groups.unwrap_or_default();
             }
             mandate
         });
@@ -156,6 +160,30 @@ impl Deployment {
                     budget.per.is_none().then(|| totals.of_budget(budget, None, spender)).transpose()?;
                 let limit = limit(budget, spender.currency.as_deref(), spender.scale);
                 meters.push(Meter { budget, spender: spender.clone(), spent, limit });
+            }
+            Ok(meters)
+        })
+    }
+
+    /// The budgets of the roles that go with a mandate's groups, in each unit that its principal has spent in.
+    pub(crate) fn role_meters(
+        &self,
+        mandate: &Mandate,
+        spenders: &[(&Contract, Spender)],
+    ) -> miette::Result<Vec<(RoleBudget, Money)>> {
+        let mut paying = BTreeMap::new();
+        for (contract, spender) in spenders.iter().filter(|(_, it)| it.owner.principal == mandate.principal) {
+            for role in self.config.paying_roles(mandate, &contract.server, &contract.tool) {
+                paying.insert((&role.name, &spender.currency), (role, spender));
+            }
+        }
+        self.with_totals(&mandate.tenant, |totals| {
+            let mut meters = Vec::new();
+            for (role, spender) in paying.into_values() {
+                let money = |units| Money { units, scale: spender.scale, currency: spender.currency.clone() };
+                meters.extend(
+                    totals.of_role(&self.config, role, spender)?.map(|it| (it.clone(), money(it.spent))),
+                );
             }
             Ok(meters)
         })

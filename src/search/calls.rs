@@ -118,6 +118,13 @@ impl Calls<'_> {
                 .into_diagnostic()?;
         }
         rows.retain(|row| self.is_visible(row));
+        // A token's holder can give many calls one id. Each has the events up to the next.
+        let calls = Vec::from_iter(rows.iter().filter(|row| row.kind == Kind::ToolCall).map(|row| row.seq));
+        let (earlier, later) = calls.split_at(calls.partition_point(|start| *start <= seq));
+        if calls.len() > 1 {
+            let start = earlier.last().copied().unwrap_or(seq);
+            rows.retain(|row| start <= row.seq && later.first().is_none_or(|end| row.seq < *end));
+        }
         if rows.iter().any(|row| row.seq > seq && self.leads(query, row, unsettled)) {
             return Ok(None);
         }

@@ -14,6 +14,7 @@ mod text;
 
 use std::time::Duration;
 
+pub(crate) use call::FoundCall;
 pub(crate) use calls::Calls;
 pub(crate) use query::{Filter, Query};
 pub(crate) use receipts::{Cursor, FoundReceipt, Receipts};

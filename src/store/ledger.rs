@@ -180,11 +180,13 @@ impl Ledger<'_> {
     /// Charges a call to its mandate, and marks the records that it consumes.
     pub(crate) fn reserve(&self, mandate: &Mandate, call: &CallRecord, consumes: &[String]) -> Result<()> {
         let Account { deployment, tenant } = self.account;
+        let groups = mandate.has_groups().then(|| serde_json::to_string(&mandate.groups)).transpose()?;
         self.sql.queue(
-            "INSERT INTO mandates (deployment, id, expires_ms, spent, calls, tenant, principal, budget, max_calls, issued)
-             VALUES (?1, ?2, ?3, ?4, 1, ?5, ?6, ?7, ?8, ?9)
+            "INSERT INTO mandates (deployment, id, expires_ms, spent, calls, tenant, principal, budget, max_calls, issued,
+                                   group_names)
+             VALUES (?1, ?2, ?3, ?4, 1, ?5, ?6, ?7, ?8, ?9, ?10)
              ON CONFLICT (deployment, id) DO UPDATE SET spent = mandates.spent + ?4, calls = mandates.calls + 1,
-                 tenant = ?5, principal = ?6, budget = ?7, max_calls = ?8, issued = ?9",
+                 tenant = ?5, principal = ?6, budget = ?7, max_calls = ?8, issued = ?9, group_names = ?10",
             params![
                 deployment,
                 mandate.id,
@@ -194,7 +196,8 @@ impl Ledger<'_> {
                 mandate.principal,
                 mandate.budget,
                 mandate.max_calls,
-                mandate.issued
+                mandate.issued,
+                groups
             ],
         )?;
         self.sql.queue(

@@ -16,6 +16,7 @@ pub(crate) struct UsedMandate {
     pub(crate) expires_ms: i64,
     pub(crate) issued: Option<i64>,
     pub(crate) principal: Option<String>,
+    pub(crate) groups: Option<std::collections::BTreeSet<String>>,
     pub(crate) budget: Option<i64>,
     pub(crate) max_calls: Option<i64>,
 }
@@ -30,7 +31,7 @@ impl LedgerStore<'_> {
     /// The latest first. The config's own mandates belong to its present tenant.
     pub(crate) fn used_mandates(&self, account: Account, is_config_s: bool) -> Result<Vec<UsedMandate>> {
         let query =
-            "SELECT id, holder IS NOT NULL, expires_ms, issued, principal, budget, max_calls FROM mandates
+            "SELECT id, holder IS NOT NULL, expires_ms, issued, principal, budget, max_calls, group_names FROM mandates
                      WHERE deployment = ?1 AND (tenant IS NOT NULL OR calls > 0)
                      AND ((holder IS NULL AND tenant = ?2) OR (holder IS NOT NULL AND CAST(?3 AS BIGINT) = 1))
                      ORDER BY seq DESC LIMIT ?4";
@@ -44,6 +45,10 @@ impl LedgerStore<'_> {
                     principal: row.get(4)?,
                     budget: row.get(5)?,
                     max_calls: row.get(6)?,
+                    groups: row
+                        .get::<Option<String>>(7)?
+                        .map(|json| serde_json::from_str(&json))
+                        .transpose()?,
                 })
             })
         })

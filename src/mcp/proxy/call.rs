@@ -234,15 +234,24 @@ pub(super) fn invalid(message: &str) -> Object {
 }
 
 /// Starts the call's span. If that is exported, it takes the place of the client's as the server's parent.
+/// Also makes the gateway's span the parent of the server's.
 pub(super) fn caller(request: &mut ClientRequest) -> Caller {
-    let in_meta: Option<String> = request.meta.get(TRACEPARENT);
-    let report = CallReport::start(&request.method, [in_meta.as_deref(), request.traceparent.as_deref()]);
-    if let Some(own) = report.traceparent() {
+    let caller = caller_of(request);
+    if let Some(own) = caller.report.as_ref().and_then(|report| report.traceparent()) {
         request.meta.set(TRACEPARENT, own);
     }
+    caller
+}
+
+pub(super) fn caller_of(request: &ClientRequest) -> Caller {
+    let in_meta: Option<String> = request.meta.get(TRACEPARENT);
+    let report = CallReport::start(&request.method, [in_meta.as_deref(), request.traceparent.as_deref()]);
     Caller {
         report: Some(Arc::new(report)),
-        names_known_tool: matches!(request.method.as_str(), "resources/read" | "prompts/get"),
+        names_known_tool: matches!(
+            request.method.as_str(),
+            "resources/read" | "resources/subscribe" | "prompts/get" | "completion/complete"
+        ),
         token: request.token.clone(),
         authenticated: request.mandate.clone(),
         call_id: request.meta.get("claudecode/toolUseId").or_else(|| request.meta.get("callId")),

@@ -109,7 +109,12 @@ impl Notifier {
         self.list_changed_if(list, person, |_| true);
     }
 
-    fn list_changed_if(&self, list: &str, person: Option<&Person>, is_for: impl Fn(Option<&VerifiedMandate>) -> bool) {
+    fn list_changed_if(
+        &self,
+        list: &str,
+        person: Option<&Person>,
+        is_for: impl Fn(Option<&VerifiedMandate>) -> bool,
+    ) {
         let (method, wanted) = (format!("notifications/{list}/list_changed"), format!("{list}ListChanged"));
         let session_wants = |session: &ClientSession| is_for(lock(&session.state).mandate.as_ref());
         self.broadcast(person, &method, Object::new(), session_wants, |listener| {
@@ -151,7 +156,9 @@ impl Notifier {
         match method.as_str() {
             "notifications/tools/list_changed" => self.list_changed_for("tools", person),
             "notifications/prompts/list_changed" if relays(Feature::Prompts) => {
-                self.list_changed_if("prompts", person, |mandate| self.may_hear(mandate, server, Target::Prompts));
+                self.list_changed_if("prompts", person, |mandate| {
+                    self.may_hear(mandate, server, Target::Prompts)
+                });
             }
             "notifications/resources/list_changed" if relays(Feature::Resources) => {
                 self.list_changed_if("resources", person, |mandate| {

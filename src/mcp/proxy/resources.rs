@@ -6,12 +6,12 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use super::call::{caller, invalid, with_outcome};
+use super::call::{caller, caller_of, invalid, with_outcome};
 use super::view::View;
 use super::{Proxy, exchange};
 use crate::config::server::Feature;
 use crate::decide::{Denial, DenialCode};
-use crate::gateway::{Authorization, Call, Decided, NoReply, Question};
+use crate::gateway::{Authorization, Call, Caller, Decided, NoReply, Question};
 use crate::host::lock;
 use crate::json::Json;
 use crate::mcp::clients::ClientRequest;
@@ -81,15 +81,14 @@ impl Proxy {
         }
         let mut params = request.params.clone();
         params.remove("requestState");
-        let asked = relayed_call(request, &method, &params);
         let server = match (method.as_str(), request.lifecycle) {
             ("prompts/get", _) if is_on(Feature::Prompts) => {
                 let found = self.server_for_prompt(view, &mut params).await;
-                self.log_if_refused(view, &asked, Feature::Prompts, found).await?
+                self.log_if_refused(request, view, (&method, &params), Feature::Prompts, found).await?
             }
             ("resources/read", _) if is_on(Feature::Resources) => {
                 let found = self.server_for_resource(view, &uri(&params)?).await;
-                self.log_if_refused(view, &asked, Feature::Resources, found).await?
+                self.log_if_refused(request, view, (&method, &params), Feature::Resources, found).await?
             }
             ("completion/complete", _) if is_on(Feature::Completions) => {
                 let mut reference: Object =
@@ -100,7 +99,7 @@ impl Proxy {
                     }
                     _ => (Feature::Resources, self.server_for_resource(view, &uri(&reference)?).await),
                 };
-                let server = self.log_if_refused(view, &asked, feature, found).await?;
+                let server = self.log_if_refused(request, view, (&method, &params), feature, found).await?;
                 if !server.config.relays(Feature::Completions) {
                     return Ok(Object::new().with("completion", serde_json::json!({"values": []})));
                 }
@@ -137,8 +136,10 @@ impl Proxy {
 
     /// Sends a request that needs no contract, but a mandate, the guard on our own files, and a record.
     pub(super) async fn fetch(&self, request: &mut ClientRequest, server: &Server, params: &Object) -> Reply {
-        let call =
-            Call { server: server.name().to_owned(), ..relayed_call(request, &request.method, params) };
+        let call = Call {
+            server: server.name().to_owned(),
+            ..relayed_call(caller(request), &request.method, params)
+        };
         let send = async |_: Authorization| {
             let mut may_retry = true;
             with_outcome(loop {
@@ -157,8 +158,9 @@ impl Proxy {
     /// A request for which no server was `found` never reaches the pipeline, so its refusal is recorded here.
     pub(super) async fn log_if_refused(
         &self,
+        request: &ClientRequest,
         view: &View,
-        call: &Call,
+        (method, params): (&str, &Object),
         feature: Feature,
         found: Result<Arc<Server>, Object>,
     ) -> Result<Arc<Server>, Object> {
@@ -168,7 +170,9 @@ impl Proxy {
             [only] if let Err(denial) = view.access(only, feature) => (only.name().to_owned(), denial),
             _ => (String::new(), Denial::new(DenialCode::UnknownTool, reason)),
         };
-        self.gateway.refuse(&Call { server, ..call.clone() }, denial).await;
+        self.gateway
+            .refuse(&Call { server, ..relayed_call(caller_of(request), method, params) }, denial)
+            .await;
         found
     }
 
@@ -237,14 +241,14 @@ impl Proxy {
 }
 
 /// A request that is not a tool call, as the gateway logs and checks it. It has no server yet.
-pub(super) fn relayed_call(request: &ClientRequest, method: &str, params: &Object) -> Call {
+pub(super) fn relayed_call(caller: Caller, method: &str, params: &Object) -> Call {
     Call {
         server: String::new(),
         tool: method.to_owned(),
         arguments: Json::parse_arguments(&params.text()).map_err(Arc::new),
         schema: None,
         definition: None,
-        caller: caller(request),
+        caller,
     }
 }
 

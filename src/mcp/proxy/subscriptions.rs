@@ -10,13 +10,13 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Proxy;
-use super::call::{invalid, with_outcome};
+use super::call::{caller_of, invalid, with_outcome};
 use super::notifier::Listener;
 use super::resources::{relayed, relayed_call};
 use super::view::View;
 use crate::config::Person;
 use crate::config::server::Feature;
-use crate::gateway::Authorization;
+use crate::gateway::{Authorization, Call};
 use crate::host::lock;
 use crate::mcp::clients::{ClientRequest, Subscribed};
 use crate::mcp::servers::{Link, Pending, Server, ServerRequest};
@@ -117,10 +117,11 @@ impl Proxy {
         if uri.len() > MAX_URI_BYTES {
             return Err(invalid(&format!("a URI to follow has at most {MAX_URI_BYTES} bytes")));
         }
-        let mut call = relayed_call(request, "resources/subscribe", &Object::new().with("uri", uri));
+        let (method, params) = ("resources/subscribe", &Object::new().with("uri", uri));
         let found = self.server_for_resource(view, uri).await;
-        let server = self.log_if_refused(view, &call, Feature::Resources, found).await?;
-        call.server = server.name().to_owned();
+        let server = self.log_if_refused(request, view, (method, params), Feature::Resources, found).await?;
+        let call =
+            Call { server: server.name().to_owned(), ..relayed_call(caller_of(request), method, params) };
         let subscribe = async |_: Authorization| {
             let shared = self.subscriptions.share(server, uri).await;
             let (outcome, _) =

@@ -141,16 +141,6 @@ impl Catalog {
                 .any(|it| config.check_target(mandate, name, it).is_ok())
     }
 
-    /// A person's list is not known until they are connected, so this goes by the names that are.
-    fn may_call_unseen(&self, mandate: &Mandate, server: &Server) -> bool {
-        let (config, pins) = (&self.config, server.state.borrow().offer.pins.clone());
-        let pinned = pins.iter().map(|pin| pin.tool.as_str()).filter(|tool| *tool != INSTRUCTIONS);
-        pinned.chain(["*"]).any(|tool| {
-            config.route(server.name(), tool) != Route::Hidden
-                && config.check_access(mandate, server.name(), tool).is_ok()
-        })
-    }
-
     pub(crate) fn tools(&self, mandate: &Mandate, lifecycle: Lifecycle) -> Vec<Object> {
         let shown = |OfferedTool { shown_name, tool, .. }: &OfferedTool| {
             // A definition that makes a client reject the list must not cost it other servers' tools.

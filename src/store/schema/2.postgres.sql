@@ -56,6 +56,7 @@ UPDATE mandates SET is_shared_by_jti = 1 WHERE holder IS NULL;
 -- A mandate's terms at its last call, for reports. No decision reads them.
 ALTER TABLE mandates ADD COLUMN tenant TEXT COLLATE "C";
 ALTER TABLE mandates ADD COLUMN principal TEXT COLLATE "C";
+ALTER TABLE mandates ADD COLUMN group_names TEXT COLLATE "C";
 ALTER TABLE mandates ADD COLUMN budget BIGINT;
 ALTER TABLE mandates ADD COLUMN max_calls BIGINT;
 ALTER TABLE mandates ADD COLUMN issued BIGINT;

@@ -56,6 +56,7 @@ UPDATE mandates SET is_shared_by_jti = 1 WHERE holder IS NULL;
 -- A mandate's terms at its last call, for reports. No decision reads them.
 ALTER TABLE mandates ADD COLUMN tenant TEXT;
 ALTER TABLE mandates ADD COLUMN principal TEXT;
+ALTER TABLE mandates ADD COLUMN group_names TEXT;
 ALTER TABLE mandates ADD COLUMN budget INTEGER;
 ALTER TABLE mandates ADD COLUMN max_calls INTEGER;
 ALTER TABLE mandates ADD COLUMN issued INTEGER;

@@ -3,6 +3,7 @@
 mod access;
 mod accounts;
 mod approvals;
+mod callers;
 mod conversations;
 mod demo;
 mod dialogs;
