@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::access::{reachable, servers, use_token};
 use super::listening::{Listening, request};
 use crate::harness::http::{Response, send};
+use crate::harness::provider::MockProvider;
 use crate::harness::*;
 
 pub(super) fn add_role(world: &World, name: &str, keys: &str) {
@@ -253,4 +254,37 @@ fn a_policy_reads_groups_live_in_explain_and_over_receipts() {
     );
     let replayed = world.run(&["explain", &change["receipt"].to_string()]);
     assert!(replayed.contains("the mandate of bob is in force; groups: staff"), "{replayed}");
+}
+
+#[test]
+fn a_person_who_signs_in_has_their_groups_roles_until_they_are_revoked() {
+    let (provider, (bank, _docs, world)) = (MockProvider::start(), servers());
+    world.edit("[policy]", &format!("{}[policy]", provider.identity()));
+    world.edit("budget = 500000", "budget = 1000");
+    add_role(&world, "finance", "tools = 'bank.*'\nbudget = 5000");
+    add_role(&world, "staff", "tools = 'docs.search'");
+    let gateway = Listening::start(&world);
+    let mut ann = Session::open(&gateway, &provider.token(json!({})));
+    let tools = |ann: &Session| {
+        let listed = ann.send("tools/list", json!({})).message()["result"]["tools"].take();
+        Vec::from_iter(
+            listed.as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap().to_owned()),
+        )
+    };
+    assert_eq!(tools(&ann), [""; 0]);
+    assert_failed(&ann.call("search", json!({})), "their token names no group");
+
+    ann.token = provider.token(json!({"groups": ["finance"]}));
+    assert_eq!(tools(&ann), ["pay", "balance"]);
+    while ann.stream.message()["method"] != "notifications/resources/list_changed" {}
+    assert_ran(&ann.call("pay", payment(40, "rent")));
+    ann.token = provider.token(json!({"groups": ["finance", "staff"]}));
+    assert_failed(&ann.call("pay", payment(11, "more")), "10.00 is left of the 50.00");
+    assert_ran(&ann.call("search", json!({})));
+
+    world.run(&["mandate", "revoke", "--principal", "Ann@Acme.example"]);
+    ann.token = provider.token(json!({"groups": ["finance"], "jti": "later"}));
+    assert_eq!(ann.send("tools/list", json!({})).status, 401);
+    assert!(!ann.stream.text().contains("result"));
+    assert_eq!(bank.calls(), 1);
 }
