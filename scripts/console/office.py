@@ -59,6 +59,10 @@ class Agent:
         self.send({"method": "notifications/initialized"})
         self.request("tools/list", {})
 
+    def leave(self) -> None:
+        """Ends its gateway."""
+        self.gateway.communicate()
+
     def send(self, message: Json) -> None:
         print(json.dumps({"jsonrpc": "2.0", **message}), file=self.gateway.stdin, flush=True)
 

@@ -90,7 +90,8 @@ def one_round(office: Office, ida: Person | firefox.FirefoxPerson, name: str) ->
         ida.press(section, "link")
         ida.sees(section, within="h1")
         ida.sees(text)
-    describe_tool(office, "Read a bill.")
+    agent.leave()
+    agent = describe_tool(office, "Read a bill.")
     ida.press("Accept")
     ida.looks(f"{name}-accept")
     ida.confirms("Accept and sign")
@@ -100,7 +101,7 @@ def one_round(office: Office, ida: Person | firefox.FirefoxPerson, name: str) ->
     agent.call("get_statement", "revoked")
     ida.press("Let back")
     ida.confirms("Let back and sign")
-    Agent(office).call("read_bill", "Pipeworks", name="plumber.html")
+    agent.call("read_bill", "Pipeworks", name="plumber.html")
     assert list(office.run("receipts", "verify")["approvers"].values()) == ["ida"]
 
 

@@ -99,7 +99,7 @@ fn rules(contract: &Contract, receipt: &DecisionReceipt) -> Vec<Rule> {
                 param.path,
                 sources.join(" or ")
             );
-            Rule { name: format!("The contract of {}", contract.action), text }
+            Rule { name: format!("the contract of {}", contract.action), text }
         };
         return critical()
             .filter(|param| !names_any || is_in_reason(&param.path.to_string()))

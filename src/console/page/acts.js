@@ -29,7 +29,7 @@ export function confirmed({ title, body, label, tone = "danger" }, act) {
     };
     const oncancel = (event) => isActing && event.preventDefault();
     const dialog = el("dialog.card", { "aria-labelledby": "question", onclose, oncancel },
-      el("h2", { id: "question" }, title), el("div.body", body), fault, el("div.actions", cancel, button(tone, label, proceed)));
+      el("h2", { id: "question" }, title), el("div.body", { tabindex: 0 }, body), fault, el("div.actions", cancel, button(tone, label, proceed)));
     document.body.appendChild(dialog).showModal();
   });
 }
@@ -41,8 +41,8 @@ export async function loosen(path, input, { title, effect, label }) {
   const { view, passkey } = confirm;
   const body = [
     effect && el("p", effect),
-    view.trusted.length > 0 && el("section.group.trusted", values(view.trusted)),
     changes(view.changes),
+    view.trusted.length > 0 && el("section.group.trusted", values(view.trusted)),
     el("p.note", passkey ? "Your signature and the receipt cover what is shown here." : "Nobody is enrolled, so this needs no signature. It leaves a receipt."),
   ];
   return confirmed({ title, body, label: passkey ? `${label} and sign` : label, tone: "primary" }, async () => {

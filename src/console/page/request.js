@@ -49,7 +49,8 @@ export async function requestView(pulse, id, show) {
   const drawCard = redrawer(top, ({ card: shown, background: known, files }) => {
     if (!shown) return el("p.banner.plain", "This request is over, and only its receipts are kept.");
     const texts = Object.entries(files ?? {}).map(([name, text]) =>
-      el("details", { open: shown.view.state !== "pending" }, el("summary", `All of ${name}`), el("pre.file", text)));
+      el("details", { open: shown.view.state !== "pending" }, el("summary", `All of ${name}`), el("pre.file", text),
+        text.includes("\n[whole text ") && el("p.note", "What looks like a credential is left out. The last line is a keyed hash of the whole file.")));
     return card(shown, { pulse, show, page: [shown.view.value != null && background(known, pulse), texts] });
   });
   const drawPast = redrawer(past, ({ history, view }) => {
@@ -71,5 +72,7 @@ export async function requestView(pulse, id, show) {
     drawPast({ history: whole.history, view: whole.card?.view });
   };
   await refresh();
-  return { content: el("div.narrow", el("h1", `Request ${id}`), top, past), refresh };
+  // The order is fixed at the first sight, so that no button moves under the pointer.
+  const parts = whole.card?.view.state === "pending" ? [top, past] : [past, top];
+  return { content: el("div.narrow", el("h1", `Request ${id}`), parts), refresh };
 }

@@ -24,7 +24,7 @@ fn a_paused_session_says_what_was_asked_and_blocked_and_is_resumed_in_the_consol
         (&json!("paused"), &json!("Go."), &json!(5))
     );
     assert!(
-        paused["finding_titles"].to_string().contains("Sends what may be secret or private data"),
+        paused["finding_titles"].to_string().contains("Uses a sensitive file"),
         "{paused}"
     );
     assert!(harmless["blocks"].is_null() && harmless["finding_titles"] == json!([]), "{harmless}");
