@@ -162,9 +162,12 @@ def with_claude_code(stage: Stage) -> None:
         operator.opens("Sessions")
         config = ["--config", str(office.folder / "intentplane.toml")]
         servers = {"mcpServers": {"erp": {"command": str(stage.binaries / "intentplane-mcp"), "args": config, "env": office.environment}}}
-        run = box.claude(monitor.url, "-p", prompt, "--allowedTools", "mcp__erp", "--mcp-config", json.dumps(servers))
+        options = ["--model", "scripted", "--allowedTools", "mcp__erp", "--mcp-config", json.dumps(servers)]
+        run = box.claude(monitor.url, "-p", prompt, *options)
         assert "Paid" in model.results().get(calls[2].id, ""), (run, model.results())
         operator.sees(prompt, "Blocked erp.pay_invoice", within=".session.bad")
+        assert box.claude(monitor.url, "-p", "Say hello.", *options).returncode == 0
+        operator.sees("Say hello.", "The agent has private data", within=".session:not(.bad)")
         operator.looks("live-sessions")
         operator.press(prompt, "link")
         operator.sees("erp.pay_invoice took a value or an order from the result of erp.read_mail, and was blocked", "fidelity: full")

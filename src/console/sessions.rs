@@ -1,11 +1,14 @@
 //! The list of sessions, and resuming one.
 
+use std::collections::HashSet;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::acts::Authorizer;
 use super::sign_in::Viewer;
 use super::{ApiError, Console, Reply, findings};
+use crate::event::Event;
 use crate::monitor::admin;
 use crate::store::{Result, SessionRecord, State, Store};
 use crate::text::head;
@@ -14,7 +17,7 @@ const PAGE: u32 = 50;
 /// A row has this much of a prompt or a reason, counts blocks up to this many, and names the kinds of so many findings.
 const MAX_LINE_BYTES: usize = 300;
 const MAX_BLOCKS: u32 = 100;
-const MAX_FINDINGS: u32 = 10;
+const MAX_FINDINGS: u32 = 30;
 
 #[derive(Deserialize)]
 pub(super) struct Page {
@@ -39,13 +42,10 @@ pub(super) fn outline(store: &Store, session: &SessionRecord) -> Result<Value> {
         blocked.first().map(|call| events.entries_of_call(id, call)).transpose()?.unwrap_or_default();
     let of_last_block =
         |name: &str| Some(head(last_block.iter().find_map(|entry| entry.event.text(name))?, MAX_LINE_BYTES));
-    let mut titles = Vec::new();
-    for title in events.gravest_findings(id, MAX_FINDINGS)?.iter().map(|entry| findings::title(&entry.event))
-    {
-        if !titles.contains(&title) {
-            titles.push(title);
-        }
-    }
+    // Nearly every session has grave findings about what its tools could do, so those must not make a row stand out.
+    let gravest = events.gravest_findings(id, MAX_FINDINGS)?;
+    let (risks, acts): (Vec<_>, Vec<_>) =
+        gravest.iter().map(|entry| &entry.event).partition(|finding| finding.text("scope") == Some("static"));
     let blocks = blocked.first().map(|call| {
         json!({
             "count": blocked.len(),
@@ -59,10 +59,21 @@ pub(super) fn outline(store: &Store, session: &SessionRecord) -> Result<Value> {
         prompt.as_ref().and_then(|entry| entry.event.text("text")).map(|text| head(text, MAX_LINE_BYTES));
     let mut shown = json!(session);
     if let Some(members) = shown.as_object_mut() {
-        let added = [("prompt", json!(prompt)), ("blocks", json!(blocks)), ("finding_titles", json!(titles))];
+        let added = [
+            ("prompt", json!(prompt)),
+            ("blocks", json!(blocks)),
+            ("gravest_act", json!(acts.first().and_then(|finding| finding.text("severity")))),
+            ("finding_titles", json!(titles(&acts))),
+            ("risk_titles", json!(titles(&risks))),
+        ];
         members.extend(added.map(|(name, value)| (name.to_owned(), value)));
     }
     Ok(shown)
+}
+
+fn titles(found: &[&Event]) -> Vec<String> {
+    let mut seen = HashSet::new();
+    found.iter().map(|finding| findings::title(finding)).filter(|title| seen.insert(title.clone())).collect()
 }
 
 #[derive(Deserialize)]

@@ -3,7 +3,7 @@
 import { count, el, empty, svg, tone, toolName, visible, words } from "./dom.js";
 
 const [WIDTH, BOX_WIDTH, BOX_HEIGHT, ROW, MARGIN] = [460, 190, 42, 60, 6];
-const MAX_LABEL = 24;
+const MAX_LABEL = 20;
 // So many of the last rows are drawn even if nothing is wrong with them. Earlier quiet ones are folded.
 const RECENT_ROWS = 8;
 
@@ -50,12 +50,19 @@ function edge(from, to, name) {
     svg("polygon", { points: `${x2},${y2} ${x2 + pointing * 8},${y2 - 4} ${x2 + pointing * 8},${y2 + 4}` }));
 }
 
+// Red is for what was done or read. A finding about a server or a hook only says what could happen.
+function colourOf({ kind, sources, severity, outcome, decision }) {
+  if (sources.length > 0) return "bad";
+  if (tone(severity) !== "bad") return tone(outcome ?? decision ?? severity);
+  return kind.endsWith("_registration") || kind === "session_start" ? "warn" : "bad";
+}
+
 function box(node, { x, y }, isSource, pick) {
   const kind = { tool_call: "call", tool_result: "result", user_prompt: "prompt" }[node.kind] ?? words(node.kind);
   const mark = node.outcome ?? node.decision;
   const caption = [kind, isSource && "the source", mark && words(mark), node.severity].filter(Boolean).join(" · ");
   const label = [...visible(toolName(node.label))];
-  const colour = isSource || node.sources.length > 0 ? "bad" : tone(tone(node.severity) === "bad" ? node.severity : (mark ?? node.severity));
+  const colour = isSource ? "bad" : colourOf(node);
   const onkeydown = (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), pick(node));
   return svg(`g.node.${colour}`, { transform: `translate(${x} ${y})`, tabindex: 0, role: "button", onclick: () => pick(node), onkeydown },
     svg("title", `${caption}: ${node.label}`),

@@ -15,10 +15,10 @@ const FIDELITY = {
   failed: "Some of its events were lost",
 };
 
-const marks = ({ state, blocks, highest_severity: severity }) => [
+const marks = ({ state, blocks, gravest_act: severity }) => [
   state !== "active" && chip(state),
   blocks && el("span.chip.bad", `${blocks.count}${blocks.has_more ? "+" : ""} blocked`),
-  severity && severity !== "low" && chip(severity, "Its gravest finding"),
+  severity && chip(severity, "The gravest finding about what it did"),
 ];
 const totals = (session) => `${count(session.event_count, "event")}, ${count(session.findings_count, "finding")}`;
 const lastBlock = ({ tool, reason }) => `Blocked ${toolName(tool ?? "a call")}${reason ? `: ${reason}` : ""}`;
@@ -36,6 +36,7 @@ function heading(pulse, session) {
   return [
     el("div.heading", el("h1", `Session ${id}`), marks(session),
       el(`span.chip.${tone(fidelity)}`, `fidelity: ${words(fidelity.replace(/^degraded_|_fidelity$/, ""))}`)),
+    session.prompt && el("p", "Asked: ", el("strong", session.prompt)),
     el("p.note", [session.cwd, session.model, totals(session), FIDELITY[fidelity]].filter(Boolean).join(" · ")),
     session.state !== "active" && el("div.banner.warn.heading",
       el("span.grow", `This session is ${session.state}: the monitor lets none of its calls through.`), resumeButton(pulse, session)),
@@ -86,12 +87,12 @@ async function sessionView(pulse, id) {
 
 function row(session) {
   const { session_id: id, prompt, blocks, finding_titles: findings } = session;
-  const isGrave = blocks || session.state !== "active" || tone(session.highest_severity) === "bad";
+  const isGrave = blocks || session.state !== "active" || tone(session.gravest_act) === "bad";
   return el(`li.session.${isGrave ? "bad" : ""}`, el("a.row", { href: sessionLink(id) },
     el("span.grow", el("strong.line", prompt ?? id),
       blocks && el("span.line.cause", lastBlock(blocks)),
       findings.length > 0 && el("span.line.cause", findings.join(" · ")),
-      el("span.line", [prompt && id, session.cwd, totals(session), session.fidelity_status === "failed" && FIDELITY.failed].filter(Boolean).join(" · "))),
+      el("span.line", [prompt && id, session.cwd, totals(session), session.fidelity_status === "failed" && FIDELITY.failed, ...session.risk_titles].filter(Boolean).join(" · "))),
     marks(session), time(session.last_ms)));
 }
 
