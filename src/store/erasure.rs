@@ -43,9 +43,9 @@ pub(super) fn erased_record(key: &str) -> String {
     format!("erased {}", hex::encode(Sha256::digest(key)))
 }
 
-/// A config's signature and a trusted value are not erased, since calls depend on them.
+/// A config's signature and a trusted value are not erased, since calls depend on them. Its parameter is the time.
 fn is_not_in_force() -> String {
-    format!("NOT (state = 'approved' AND kind IN ('config', 'value') AND {UNUSED})")
+    format!("NOT (state = 'approved' AND kind IN ('config', 'value') AND {UNUSED} AND expires_ms > ?)")
 }
 
 /// Deletes events, and takes them off their sessions' counts.
@@ -106,7 +106,7 @@ impl Store {
         );
         self.read_slowly(|sql| {
             let mut texts =
-                sql.all(&requests, params![deployment, tenant, before_ms.unwrap_or(i64::MAX)], |row| {
+                sql.all(&requests, params![deployment, tenant, before_ms.unwrap_or(i64::MAX), crate::host::now_ms()], |row| {
                     Ok(StoredText { text: row.get(0)?, place: TextPlace::Request { id: row.get(1)? } })
                 })?;
             let linked = "SELECT DISTINCT principal FROM linked_accounts WHERE deployment = ? AND tenant = ?";
@@ -201,7 +201,7 @@ impl Ledger<'_> {
             .into_iter()
             .chain(receipt.text("request"))
             .try_for_each(|id| self.drop_announcement(id))?;
-        self.run(&requests, params![deployment, tenant, receipt.text("operation"), receipt.text("request")])
+        self.run(&requests, params![deployment, tenant, receipt.text("operation"), receipt.text("request"), crate::host::now_ms()])
             .map(drop)
     }
 
