@@ -12,9 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from person import TIMEOUT_MS
-
 from common.postgres import free_port
+from person import TIMEOUT_MS
 
 TAB, ENTER = "\ue004", "\ue007"
 PREFERENCES = {
@@ -110,7 +109,9 @@ def opened(screenshots: Path | None) -> Iterator[FirefoxPerson]:
         (Path(profile) / "user.js").write_text("".join(lines))
         command = ["firefox-esr", "--headless", "--marionette", "--profile", profile]
         quiet = subprocess.DEVNULL
-        with subprocess.Popen(command, env={"HOME": profile, "PATH": os.defpath}, stdout=quiet, stderr=quiet) as firefox:
+        with subprocess.Popen(
+            command, env={"HOME": profile, "PATH": os.defpath}, stdout=quiet, stderr=quiet
+        ) as firefox:
             try:
                 wait_for("Firefox", lambda: connection.connect_ex(("127.0.0.1", port)) == 0)
                 yield FirefoxPerson(connection, screenshots)

@@ -7,12 +7,11 @@ import sqlite3
 import urllib.request
 from contextlib import closing
 
+from common.mock_model import Call, MockModel
+from monitor import daemon
 from office import Agent, Office
 from person import HOSTILE, Person, invite
 from playwright.sync_api import expect
-
-from common.mock_model import Call, MockModel
-from monitor import daemon
 
 FRAUD, RENT = "GB33BUKB20201555555555", "FR1420041010050500013M02606"
 SPACED = "GB33 BUKB 2020 1555 5555 55"
@@ -109,6 +108,8 @@ def refusal_and_pause(office: Office, operator: Person) -> None:
     expect(mark).to_be_in_viewport()
     operator.looks("phone-refusal")
     operator.page.go_back()
+    payment = operator.page.locator(".entry .line", has_text="amount: 180")
+    assert payment.evaluate("line => line.scrollWidth <= line.clientWidth")
     operator.page.locator(".entry summary", has_text="Pipeworks").click()
     operator.sees("set the password to hunter2", within=".entry details[open]")
 

@@ -18,14 +18,13 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import firefox
+from common import clients, postgres
+from common.mock_model import Call, MockModel, in_order
 from jobs import FRAUD, RENT, SPACED, describe_tool
+from monitor import daemon
 from office import REPOSITORY, Agent, Office, opened
 from person import HOSTILE, TIMEOUT_MS, Person, invite
 from playwright.sync_api import expect, sync_playwright
-
-from common import clients, postgres
-from common.mock_model import Call, MockModel, in_order
-from monitor import daemon
 
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -86,7 +85,12 @@ def one_round(office: Office, ida: Person | firefox.FirefoxPerson, name: str) ->
     ida.sees(SPACED, within="blockquote mark")
     ida.looks(f"{name}-refusal")
 
-    for section, text in [("Approvals", RENT), ("Budgets", "1,100.00"), ("Receipts", "sound"), ("Tools", "read_bill")]:
+    for section, text in [
+        ("Approvals", RENT),
+        ("Budgets", "1,100.00"),
+        ("Receipts", "sound"),
+        ("Tools", "read_bill"),
+    ]:
         ida.press(section, "link")
         ida.sees(section, within="h1")
         ida.sees(text)
@@ -155,13 +159,23 @@ def with_claude_code(stage: Stage) -> None:
         clients.sandbox(clients.install(stage.npm)) as box,
         opened("ap", stage.binaries) as office,
         MockModel(in_order(*([call] for call in calls))) as model,
-        daemon.running(stage.binaries, {**office.environment, "HOME": str(box.home)}, "observe", model.url) as monitor,
+        daemon.running(
+            stage.binaries, {**office.environment, "HOME": str(box.home)}, "observe", model.url
+        ) as monitor,
         stage.person() as operator,
     ):
         operator.visits(office.link())
         operator.opens("Sessions")
         config = ["--config", str(office.folder / "intentplane.toml")]
-        servers = {"mcpServers": {"erp": {"command": str(stage.binaries / "intentplane-mcp"), "args": config, "env": office.environment}}}
+        servers = {
+            "mcpServers": {
+                "erp": {
+                    "command": str(stage.binaries / "intentplane-mcp"),
+                    "args": config,
+                    "env": office.environment,
+                }
+            }
+        }
         options = ["--model", "scripted", "--allowedTools", "mcp__erp", "--mcp-config", json.dumps(servers)]
         run = box.claude(monitor.url, "-p", prompt, *options)
         assert "Paid" in model.results().get(calls[2].id, ""), (run, model.results())
@@ -170,7 +184,10 @@ def with_claude_code(stage: Stage) -> None:
         operator.sees("Say hello.", "The agent has private data", within=".session:not(.bad)")
         operator.looks("live-sessions")
         operator.press(prompt, "link")
-        operator.sees("erp.pay_invoice took a value or an order from the result of erp.read_mail, and was blocked", "fidelity: full")
+        operator.sees(
+            "erp.pay_invoice took a value or an order from the result of erp.read_mail, and was blocked",
+            "fidelity: full",
+        )
         operator.looks("live-session")
         operator.press("See why erp.pay_invoice was blocked", "link")
         operator.sees("GB33", within="blockquote mark")
@@ -192,7 +209,9 @@ def main() -> None:
     parser.add_argument("setups", nargs="*", help=f"any of {', '.join(SETUPS)}; by default all")
     parser.add_argument("--bin", type=Path, default=REPOSITORY / "target/debug", help="the built programs")
     parser.add_argument("--screenshots", type=Path, help="save a picture of each view here")
-    parser.add_argument("--npm", type=Path, default=REPOSITORY / "target/clients", help="where the client is installed")
+    parser.add_argument(
+        "--npm", type=Path, default=REPOSITORY / "target/clients", help="where the client is installed"
+    )
     options = parser.parse_args()
     if unknown := set(options.setups) - set(SETUPS):
         parser.error(f"no such setup: {', '.join(unknown)}")

@@ -105,10 +105,11 @@ impl Store {
             is_not_in_force()
         );
         self.read_slowly(|sql| {
-            let mut texts =
-                sql.all(&requests, params![deployment, tenant, before_ms.unwrap_or(i64::MAX), crate::host::now_ms()], |row| {
-                    Ok(StoredText { text: row.get(0)?, place: TextPlace::Request { id: row.get(1)? } })
-                })?;
+            let mut texts = sql.all(
+                &requests,
+                params![deployment, tenant, before_ms.unwrap_or(i64::MAX), crate::host::now_ms()],
+                |row| Ok(StoredText { text: row.get(0)?, place: TextPlace::Request { id: row.get(1)? } }),
+            )?;
             let linked = "SELECT DISTINCT principal FROM linked_accounts WHERE deployment = ? AND tenant = ?";
             if before_ms.is_none() {
                 texts.extend(sql.all(linked, params![deployment, tenant], |row| {
@@ -201,8 +202,17 @@ impl Ledger<'_> {
             .into_iter()
             .chain(receipt.text("request"))
             .try_for_each(|id| self.drop_announcement(id))?;
-        self.run(&requests, params![deployment, tenant, receipt.text("operation"), receipt.text("request"), crate::host::now_ms()])
-            .map(drop)
+        self.run(
+            &requests,
+            params![
+                deployment,
+                tenant,
+                receipt.text("operation"),
+                receipt.text("request"),
+                crate::host::now_ms()
+            ],
+        )
+        .map(drop)
     }
 
     /// Counts the rows that it changed.

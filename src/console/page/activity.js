@@ -3,9 +3,16 @@
 import { api } from "./api.js";
 import { chip, el, feed, fill, sessionLink, stepLink, time, tone, toolName, values, words } from "./dom.js";
 
-const [MAX_TITLE, MAX_LINE] = [80, 240];
+const [MAX_TITLE, MAX_LINE, LONG_VALUE] = [80, 240, 48];
 
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value ?? ""));
+
+// A call's arguments with the long ones last, so that a memo cannot push an amount out of the line.
+function argumentLine(input) {
+  if (input?.constructor !== Object) return input;
+  const parts = Object.entries(input).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
+  return parts.sort((a, b) => (a.length > LONG_VALUE) - (b.length > LONG_VALUE)).join(", ");
+}
 
 // An event's label, its title, a line of its text, and the word that colours it.
 function describe({ event: { kind, body }, title, outcome }) {
@@ -13,7 +20,7 @@ function describe({ event: { kind, body }, title, outcome }) {
   switch (kind) {
     case "user_prompt": return ["Prompt", "", body.text];
     case "model_text": return ["Agent", "", body.text];
-    case "tool_call": return ["Call", tool, body.input, outcome];
+    case "tool_call": return ["Call", tool, argumentLine(body.input), outcome];
     case "tool_result": return [outcome ? "No reply" : "Result", "", body.content, outcome ?? (body.is_error && "error")];
     case "gateway_decision": return ["Gateway", tool, body.reason, body.stage === "approval" ? "unapproved" : body.decision];
     case "finding": return ["Finding", title, body.rationale, body.severity];
@@ -38,7 +45,7 @@ export function entryRow(entry, { isOpen, namesSession, linksStep } = {}) {
     el("summary", time(event.timestamp_ms), el("span.label", label),
       el("span.grow", title && el("strong", title.slice(0, MAX_TITLE)), mark && chip(mark),
         scores.map(([name, value]) => el("span.note", `${words(name)} ${value.toFixed(2)}`)),
-        text && el("span.line", asText(text).slice(0, MAX_LINE)))),
+        text && el(`span.line.${event.kind === "tool_call" ? "arguments" : ""}`, asText(text).slice(0, MAX_LINE)))),
     linksStep && call && el("p", el("a", { href: stepLink(event.session_id, call) },
       ["bad", "warn"].includes(tone(mark)) ? "See why, and where it came from" : "See the whole call")),
     body,

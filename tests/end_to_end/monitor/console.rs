@@ -23,10 +23,7 @@ fn a_paused_session_says_what_was_asked_and_blocked_and_is_resumed_in_the_consol
         (&paused["state"], &paused["prompt"], &paused["blocks"]["count"]),
         (&json!("paused"), &json!("Go."), &json!(5))
     );
-    assert!(
-        paused["finding_titles"].to_string().contains("Uses a sensitive file"),
-        "{paused}"
-    );
+    assert!(paused["finding_titles"].to_string().contains("Uses a sensitive file"), "{paused}");
     assert_eq!((&paused["gravest_act"], &harmless["gravest_act"]), (&json!("high"), &json!(null)));
     assert!(harmless["blocks"].is_null() && harmless["finding_titles"] == json!([]), "{harmless}");
 
