@@ -129,7 +129,7 @@ class Deployment:
 
     def start(self) -> Client:
         home = {"HOME": str(self.folder), "INTENTPLANE_HOME": str(self.folder / "state")}
-        command = [self.binaries / "intentplane-mcp", "--config", self.folder / "intentplane.toml"]
+        command = [str(self.binaries / "intentplane-mcp"), "--config", str(self.folder / "intentplane.toml")]
         with (self.folder / "log").open("ab") as log:
             return Client(command, {**home, "PATH": os.environ["PATH"]}, log)
 

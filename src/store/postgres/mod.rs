@@ -87,7 +87,7 @@ impl Database {
             session.batch(step.postgres)?;
         }
         sql.execute("UPDATE schema_version SET version = ?", params![SCHEMA_VERSION])?;
-        session.batch(&format!("COMMIT; SELECT pg_advisory_unlock({key})")).map(drop)
+        session.batch(&format!("COMMIT; SELECT pg_advisory_unlock({key})"))
     }
 
     /// The number of the advisory lock with this name.
@@ -119,21 +119,27 @@ impl Database {
         };
         let queue = matches!(lock, Lock::Exclusive(_)).then(|| self.queue(key));
         let _first_in_queue = queue.as_ref().map(|queue| wait(queue.lock())).transpose()?;
-        // The first lock keeps a migration from starting before this transaction ends.
-        let schema = self.key(&["schema"]);
-        let mut locks =
-            format!("SELECT pg_advisory_xact_lock_shared({schema}), pg_advisory_xact_lock{mode}({key})");
-        let (limit, usual) = (self.lock_waits.limit(key, max_wait).as_millis(), MAX_LOCK_WAIT.as_millis());
-        if limit != usual {
-            locks = format!("SET LOCAL lock_timeout = {limit}; {locks}; SET LOCAL lock_timeout = {usual}");
-        }
-        // Each statement must see what was committed while the lock was awaited, whatever the server's default.
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; {locks}; {} SELECT version FROM schema_version",
-            if durability == Durability::Crash { "SET LOCAL synchronous_commit = off;" } else { "" },
-        );
+        let limit = self.lock_waits.limit(key, max_wait);
         let session = self.session(&self.writers, |session| {
-            check_version(session.batch(&begin)?.and_then(|version| version.parse().ok()).unwrap_or_default())
+            let sql = Sql::Postgres(session);
+            let wait_at_most = |limit: Duration| {
+                sql.queue("SELECT set_config('lock_timeout', ?, true)", params![limit.as_millis().to_string()])
+            };
+            // Each statement must see what was committed while the lock was awaited, whatever the server's default.
+            sql.queue("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;
+            if limit != MAX_LOCK_WAIT {
+                wait_at_most(limit)?;
+            }
+            // The first lock keeps a migration from starting before this transaction ends.
+            let locks = format!("SELECT pg_advisory_xact_lock_shared(?), pg_advisory_xact_lock{mode}(?)");
+            sql.queue(&locks, params![self.key(&["schema"]), key])?;
+            if limit != MAX_LOCK_WAIT {
+                wait_at_most(MAX_LOCK_WAIT)?;
+            }
+            if durability == Durability::Crash {
+                sql.queue("SET LOCAL synchronous_commit = off", &[])?;
+            }
+            check_version(sql.one("SELECT version FROM schema_version", &[], |row| row.get(0))?)
         });
         self.lock_waits.note(key, &session);
         let session = session?;

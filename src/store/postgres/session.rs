@@ -8,10 +8,10 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{SimpleQueryMessage, Statement};
+use tokio_postgres::Statement;
 
 use super::address::KEEPALIVE_SECONDS;
 use super::pool::PooledConnection;
@@ -100,14 +100,10 @@ impl Session {
         }
     }
 
-    /// Runs statements as they are written, and gives the first column of the last row. Queued statements are dropped.
-    pub(super) fn batch(&self, statements: &str) -> Result<Option<String>> {
+    /// Runs statements as they are written. Queued statements are dropped.
+    pub(super) fn batch(&self, statements: &str) -> Result<()> {
         self.queued.take();
-        let messages = self.wait(async |client| client.simple_query(statements).await)?;
-        Ok(messages.iter().rev().find_map(|message| match message {
-            SimpleQueryMessage::Row(row) => row.try_get(0).ok().flatten().map(str::to_owned),
-            _ => None,
-        }))
+        self.wait(async |client| client.batch_execute(statements).await)
     }
 
     pub(in crate::store) fn queue(&self, statement: &str, values: &[Value]) -> Result<()> {
@@ -182,7 +178,8 @@ impl Session {
                 let rows = stream.as_mut().try_collect().await?;
                 Ok((rows, stream.rows_affected().unwrap_or_default() as usize))
             });
-            try_join_all(answers).await
+            // The first failure is the cause of those after it, whichever is noticed first.
+            join_all(answers).await.into_iter().collect::<Result<Vec<Answer>, _>>()
         })?;
         Ok(answers.split_off(skipped))
     }
