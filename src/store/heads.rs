@@ -4,7 +4,7 @@
 //! emptied or replaced by an older copy, and its budgets cannot be believed.
 
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -95,9 +95,22 @@ impl Heads {
         Ok(heads)
     }
 
-    /// Overwrites the note in place, which needs no flush and works on a full disk. A note that a power cut
+    /// Notes `head` unless a later one is noted.
+    ///
+    /// It overwrites the note in place, which needs no flush and works on a full disk. A note that a power cut
     /// takes back is only older, and the store still holds its receipt.
-    pub(super) fn set(&self, account: Account, head: Head) -> io::Result<()> {
+    pub(super) fn advance(&self, account: Account, head: Head) -> io::Result<()> {
+        let mut file = host::private_file()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(self.path(account))?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        if parse(&bytes).is_some_and(|noted| noted.head.seq >= head.seq) {
+            return Ok(());
+        }
         let noted = NotedHead {
             deployment: account.deployment.to_owned(),
             tenant: account.tenant.to_owned(),
@@ -105,7 +118,6 @@ impl Heads {
             time_ms: Some(host::now_ms()),
         };
         let json = serde_json::to_string(&noted)?;
-        let file = host::private_file().write(true).create(true).truncate(false).open(self.path(account))?;
         file.write_all_at(format!("{} {json}\n", short_hash(json.as_bytes())).as_bytes(), 0)
     }
 
@@ -114,16 +126,17 @@ impl Heads {
     }
 }
 
-/// A note that is being written just now fails its checksum, and counts as absent.
 fn read(path: &Path) -> io::Result<Option<NotedHead>> {
-    let bytes = match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        Err(error) => return Err(io::Error::new(error.kind(), format!("{}: {error}", path.display()))),
-        Ok(bytes) => bytes,
-    };
-    let text = String::from_utf8_lossy(&bytes);
-    Ok(match text.lines().next().and_then(|line| line.split_once(' ')) {
-        Some((checksum, json)) if checksum == short_hash(json.as_bytes()) => serde_json::from_str(json).ok(),
-        _ => None,
-    })
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(io::Error::new(error.kind(), format!("{}: {error}", path.display()))),
+        Ok(bytes) => Ok(parse(&bytes)),
+    }
+}
+
+/// A note that is being written just now fails its checksum, and counts as absent.
+fn parse(bytes: &[u8]) -> Option<NotedHead> {
+    let text = String::from_utf8_lossy(bytes);
+    let (checksum, json) = text.lines().next()?.split_once(' ')?;
+    serde_json::from_str(json).ok().filter(|_| checksum == short_hash(json.as_bytes()))
 }

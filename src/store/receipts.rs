@@ -61,11 +61,7 @@ impl ReceiptLog<'_> {
     /// Notes a flushed receipt outside the database. The commit stands even if that fails.
     pub(super) fn note_head(&self, account: Account, head: Head) {
         let Some(heads) = &self.store.heads else { return };
-        let noted = heads.get(account).and_then(|known| match known {
-            Some(known) if known.seq >= head.seq => Ok(()),
-            _ => heads.set(account, head),
-        });
-        if let Err(error) = noted {
+        if let Err(error) = heads.advance(account, head) {
             tracing::warn!("the latest receipt was not noted in the state folder: {error}");
         }
     }

@@ -123,7 +123,10 @@ impl Database {
         let session = self.session(&self.writers, |session| {
             let sql = Sql::Postgres(session);
             let wait_at_most = |limit: Duration| {
-                sql.queue("SELECT set_config('lock_timeout', ?, true)", params![limit.as_millis().to_string()])
+                sql.queue(
+                    "SELECT set_config('lock_timeout', ?, true)",
+                    params![limit.as_millis().to_string()],
+                )
             };
             // Each statement must see what was committed while the lock was awaited, whatever the server's default.
             sql.queue("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;
