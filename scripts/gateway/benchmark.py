@@ -183,6 +183,9 @@ class Bench:
             for results in (FEW, MANY):
                 subject = f"after {results}"
                 clients[subject] = stack.enter_context(self.start(subject))
+                # A first result and a first refusal also compile the detectors' patterns.
+                for params in (tool("small"), payment(99)):
+                    clients[subject].request("tools/call", params)
                 for _ in range(results):
                     clients[subject].request("tools/call", tool("page"))
                 response, seconds = clients[subject].timed("tools/call", payment(99))
@@ -232,7 +235,7 @@ def report(figures: Figures) -> None:
         """Ours should be `goal` times as fast as the Python gateway, and at most `goal` times as slow as a floor."""
         is_peer = name == "Python"
         ratio, kind = (other / ours, "× faster") if is_peer else (ours / other, "×")
-        verdict = "met" if (ratio >= goal if is_peer else ratio <= goal) else "missed"
+        verdict = "met" if (goal * ours <= other if is_peer else ours <= goal * other) else "missed"
         return [
             title,
             duration(ours),

@@ -31,7 +31,7 @@ fn main() -> Outcome<()> {
 
     for _ in std::io::stdin().lines() {
         let commit = seconds(|| Ok(insert.execute([&receipt]).map(drop)?))?;
-        let signatures = seconds(|| Ok(drop([[1; 87], [2; 87]].map(|hash| black_box(key.sign(&hash))))))?;
+        let signatures = seconds(|| Ok([[1; 87], [2; 87]].iter().for_each(|hash| _ = black_box(key.sign(hash)))))?;
         let cedar = seconds(|| {
             let params = RestrictedExpression::new_record([("amount".into(), RestrictedExpression::new_long(1250))])?;
             let level = RestrictedExpression::new_long(0);
