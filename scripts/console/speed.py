@@ -23,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from common import postgres
 from office import REPOSITORY, Agent, Json, Office, opened
 
-RUNS, SEARCH_RUNS, CALLS = 15, 3, 200
+RUNS, SEARCH_RUNS, CALLS = 15, 3, 100
 FRAUD, RENT = "GB33BUKB20201555555555", "FR1420041010050500013M02606"
 NUMBERS = "WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {count})"
 # Both databases take these. The oldest call and the oldest payment have the rare account.

@@ -5,6 +5,8 @@ import { button, count, el, fill, time } from "./dom.js";
 
 // A long chain rests for this many times as long as a pass took.
 const REST_FACTOR = 20;
+// A pass that takes longer no longer leaves the last verdict standing.
+const QUIET_MS = 3000;
 
 export function chainVerdict(tenant, onVerdict) {
   const [text, banner] = [el("span.grow"), el("div.banner.heading.plain")];
@@ -29,7 +31,7 @@ export function chainVerdict(tenant, onVerdict) {
       let step = await api("chain", { tenant });
       for (; step.next != null; step = await api("chain", { tenant, at: step.next })) {
         if (!banner.isConnected) return;
-        if (!verdict?.fault && (isAsked || !verdict)) say("plain", `Verifying: ${count(step.verified, "receipt")} so far…`);
+        if (!verdict?.fault && (isAsked || !verdict || Date.now() - startedAt > QUIET_MS)) say("plain", `Verifying: ${count(step.verified, "receipt")} so far…`);
       }
       if (!step.fault && verdict?.startedAt > startedAt) return;
       const isNews = !verdict?.fault || verdict.fault !== step.fault;
