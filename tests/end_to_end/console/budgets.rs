@@ -14,7 +14,8 @@ fn three(figures: &Value) -> Value {
 
 #[test]
 fn a_mandate_that_has_ended_still_shows_what_it_spent() {
-    let world = World::with(&[&bank()]);
+    let bank = bank();
+    let world = World::with(&[&bank]);
     world.edit("[mandate]", "[mandate]\nbudget_window = '3s'");
     assert_ran(&world.connect(Lifecycle::Handshake).call("pay", payment(400, "rent")));
     let console = Console::start(&world);
@@ -26,11 +27,13 @@ fn a_mandate_that_has_ended_still_shows_what_it_spent() {
         (three(&ended["totals"][0]["figures"]), &ended["calls"]),
         (json!(["400.00", null, null]), &json!(1))
     );
+    assert_eq!(visitor.ask("budgets", json!({}))["next_mandate_of"], "user");
 }
 
 #[test]
 fn any_number_of_refusals_hides_no_budget() {
-    let world = World::with(&[&bank()]);
+    let bank = bank();
+    let world = World::with(&[&bank]);
     world.edit("[policy]", "[budgets.daily]\nlimit = '900'\nwindow = '24h'\n[policy]");
     let mut client = world.connect(Lifecycle::Handshake);
     assert_ran(&client.call("pay", payment(400, "rent")));

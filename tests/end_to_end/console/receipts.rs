@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::approvals::{bank, with_ada};
+use crate::approvals::bank;
 use crate::harness::console::{Console, Visitor};
 use crate::harness::*;
 
@@ -48,7 +48,8 @@ fn verdict(visitor: &Visitor) -> Value {
 
 /// Two payments with their outcomes, then four refusals, which no gateway flushes.
 fn eight_receipts() -> World {
-    let world = World::with(&[&bank()]).on_sqlite();
+    let bank = bank();
+    let world = World::with(&[&bank]).on_sqlite();
     let mut client = world.connect(Lifecycle::Handshake);
     ["rent", "phone"].iter().for_each(|memo| assert_ran(&client.call("pay", payment(400, memo))));
     (0..4).for_each(|_| assert_failed(&client.call("pay", to(FRAUD, 1.0, "x")), "provenance"));
@@ -117,7 +118,8 @@ fn a_tail_that_was_cut_off_stays_reported_even_by_a_new_console() {
 
 #[test]
 fn an_erasure_is_no_fault_and_leaves_nothing_to_find() {
-    let world = World::with(&[&bank()]);
+    let bank = bank();
+    let world = World::with(&[&bank]);
     let mut client = world.connect(Lifecycle::Handshake);
     assert_ran(&client.call("pay", payment(5, "patient Ünal")));
     client.close_input();
@@ -201,7 +203,8 @@ fn a_search_finds_every_spelling_and_says_what_became_of_each_payment() {
 
 #[test]
 fn a_long_search_goes_on_in_steps_and_loses_no_outcome() {
-    let world = World::with(&[&bank()]);
+    let bank = bank();
+    let world = World::with(&[&bank]);
     let mut client = world.connect(Lifecycle::Handshake);
     (1..=60).for_each(|amount| assert_ran(&client.call("pay", payment(amount, "rent"))));
     let console = Console::start(&world);
@@ -219,7 +222,8 @@ fn a_long_search_goes_on_in_steps_and_loses_no_outcome() {
 
 /// A selection of two payments among three, then the same tampered with in each way.
 fn selections() -> (World, String, Vec<(String, bool)>) {
-    let world = World::with(&[&bank()]);
+    let bank = bank();
+    let world = World::with(&[&bank]);
     let mut client = world.connect(Lifecycle::Handshake);
     ["rent May", "patient-4711", "rent June"]
         .iter()
@@ -286,19 +290,18 @@ fn a_script_that_shares_no_code_with_us_judges_selections_alike() {
 #[test]
 fn an_approver_finds_and_exports_only_their_tenant_s_records() {
     let bank = bank();
-    let world = with_ada(&bank);
+    let world = World::with(&[&bank]);
     for (tenant, memo) in [("acme", "rent of acme"), ("globex", "rent of globex")] {
-        let issue =
-            ["mandate", "issue", "--tenant", tenant, "--principal", tenant, "--passphrase-file", "ada.txt"];
-        world.write("token", &world.run(&issue));
+        world.write("token", &world.run(&["mandate", "issue", "--tenant", tenant, "--principal", tenant]));
         world.edit("[mandate]\n", "[mandate]\ntoken_file = 'token'\n");
-        world.run(&["approvals", "sign-config", "--passphrase-file", "ada.txt"]);
         let mut client = world.connect(Lifecycle::Handshake);
         assert_ran(&client.call("pay", payment(5, memo)));
         client.close_input();
         client.wait();
         world.edit("token_file = 'token'\n", "");
     }
+    world.write("ada.txt", "four unrelated test words");
+    world.run(&["approvers", "enrol", "ada", "--new-passphrase-file", "ada.txt"]);
     let console = Console::start(&world);
     let noah = console.approver(&world, "noah", &["--tenant", "acme", "--passphrase-file", "ada.txt"]);
     for (path, input) in [
