@@ -60,7 +60,7 @@ def run(programs: Path) -> None:
             terminal.cli("approvals", "approve", "--all")
             await_that(lambda: len(heard) == 3, "the other replica has sent the answer")
             expect("paid" in second.call(token, "pay", amount=2000, reference="<!channel>").text, "it ran")
-        expect(db.query("SELECT count(*) FROM announcements").strip() == "0", "an event is left")
+            await_that(lambda: not db.query("SELECT request FROM announcements"), "no event is left")
 
     for headers, body in heard:
         expect(verifies(old, headers, body) and verifies(new, headers, body), headers)
