@@ -2,6 +2,7 @@
 
 import asyncio
 import html
+import logging
 import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -67,6 +68,8 @@ def check_renewal(replicas: list[Gateway], mail: Mailbox, token: str) -> None:
 
 
 def run(programs: Path) -> None:
+    # The SDK prints a traceback for a notification that arrives while it closes.
+    logging.getLogger("mcp.client.streamable_http").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with mailbox(folder) as mail, provider(folder, clients=[provider_client(AUDIENCE)]) as idp:

@@ -20,6 +20,7 @@ use crate::harness::*;
 const BY_HEADER: &str = "headers.X-User = '{tenant}/{principal}'\nrelay = ['resources']";
 const BY_ACCOUNT: &str = "credentials = 'per_user'";
 const PUBLIC: &str = "https://gateway.example";
+const DANS_PAYEE: &str = "GB29NWBK60161331926819";
 const LINK_TOOL: &str = "intentplane_link";
 
 #[derive(Default)]
@@ -119,7 +120,7 @@ fn owner(token: &str, state: &State) -> Option<String> {
     (state.generation.get(name)?.to_string() == generation).then(|| name.to_owned())
 }
 
-/// Each session belongs to whoever opened it. Only Ann has payees, and Cem is offered another `echo`.
+/// Each session belongs to whoever opened it. Only Ann has the usual payee, and Cem is offered another `echo`.
 fn mcp(seen: &Seen, mut stream: &TcpStream, state: &mut State) -> Option<Vec<u8>> {
     let by_token = || owner(seen.header("authorization").first()?, state).filter(|_| !state.is_expired);
     let by_header = seen.header("x-user").first().map(|name| name.trim_start_matches("default/").to_owned());
@@ -143,7 +144,7 @@ fn mcp(seen: &Seen, mut stream: &TcpStream, state: &mut State) -> Option<Vec<u8>
         "tools/list" if who == "bob" => json!({"tools": [echo, tool("payees")]}),
         "tools/list" => json!({"tools": [echo, tool("pay"), tool("payees")]}),
         "tools/call" if seen.message["params"]["name"] == "payees" => {
-            json!({"content": [], "structuredContent": if who == "ann" { json!({"acme": ON_FILE}) } else { json!({}) }})
+            json!({"content": [], "structuredContent": {"all": [{"value": if who == "ann" { ON_FILE } else { DANS_PAYEE }}]}})
         }
         "tools/call" => json!({"content": [{"type": "text", "text": who}]}),
         "resources/list" => json!({"resources": [{"name": who, "uri": "bank://statement"}]}),
@@ -349,10 +350,12 @@ fn resources_subscriptions_and_notifications_stay_with_their_person() {
 fn a_registry_behind_such_a_server_is_read_as_the_caller() {
     let bank = Bank::start();
     let world = bank.server.world(BY_HEADER);
-    world.edit("file = \"payees.json\"", "tool = 'bank.payees'");
+    world.edit("file = \"payees.json\"", "tool = 'bank.payees'\nrows = 'all'\ncolumns.value = 'value'");
     let gateway = Listening::start(&world);
     assert_eq!(text(&gateway.call(&issue(&world, "ann"), "pay", payment(1, ""))), "ann");
-    assert_failed(&gateway.call(&issue(&world, "dan"), "pay", payment(1, "")), "[provenance]");
+    let dan = issue(&world, "dan");
+    assert_failed(&gateway.call(&dan, "pay", payment(1, "")), "[provenance]");
+    assert_eq!(text(&gateway.call(&dan, "pay", json!({"iban": DANS_PAYEE, "amount": 1}))), "dan");
 }
 
 #[test]
