@@ -66,7 +66,7 @@ class Accounts(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
 
     def log_in(self, login: str, name: str) -> str:
         (client, params), code = self.logins.pop(login), secrets.token_hex()
-        terms = params.model_dump(exclude={"state"}) | {"scopes": params.scopes or []}
+        terms: dict[str, Any] = params.model_dump(exclude={"state"}) | {"scopes": params.scopes or []}
         self.codes[code] = AuthorizationCode(
             code=code, client_id=client, subject=name, expires_at=time.time() + 300, **terms
         )

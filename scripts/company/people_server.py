@@ -9,7 +9,7 @@ import json
 import secrets
 import sys
 import time
-from typing import Any
+from typing import Any, cast
 from urllib.parse import parse_qsl
 
 import jwt
@@ -21,8 +21,7 @@ Json = dict[str, Any]
 
 PORT = int(sys.argv[1])
 ORIGIN = f"http://127.0.0.1:{PORT}"
-KEY = load_pem_private_key(sys.argv[2].encode(), None)
-assert isinstance(KEY, EllipticCurvePrivateKey)
+KEY = cast(EllipticCurvePrivateKey, load_pem_private_key(sys.argv[2].encode(), None))
 PUBLIC = ECAlgorithm.to_jwk(KEY.public_key(), as_dict=True)
 ENDPOINTS = {f"{name}_endpoint": f"{ORIGIN}/{name}" for name in ("authorization", "token", "registration")}
 METADATA = {"issuer": ORIGIN, "jwks_uri": f"{ORIGIN}/keys", **ENDPOINTS}

@@ -332,7 +332,7 @@ impl Supervisor {
                 let (offer, changes) = tokio::select! {
                     () = link.tools_changed.notified() => {
                         let changes = link.tool_changes.load(Ordering::SeqCst);
-                        (self.relist(&link, &description).await, changes)
+                        (Box::pin(self.relist(&link, &description)).await, changes)
                     }
                     () = sleep(PIN_POLL), if self.server.person.is_none() && offer.unaccepted().next().is_some() => {
                         (self.check(&offer).await, changes_read)

@@ -117,7 +117,7 @@ impl Endpoint {
         let ended = async move {
             let expired = async {
                 sleep(RECHECK).await;
-                while gateway.authenticate(&token).await.is_ok() {
+                while Box::pin(gateway.authenticate(&token)).await.is_ok() {
                     sleep(RECHECK).await;
                 }
             };

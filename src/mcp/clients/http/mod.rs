@@ -21,7 +21,8 @@ pub(crate) async fn serve(proxy: Arc<Proxy>, listener: Listener, mut origins: Ve
     let endpoint = Arc::new(endpoint::Endpoint::new(proxy, origins));
     let service = hyper::service::service_fn(move |request| {
         let endpoint = endpoint.clone();
-        async move { Ok(endpoint.answer(request).await) }
+        // Boxed, or each connection would keep room for it while its stream is open.
+        Box::pin(async move { Ok(endpoint.answer(request).await) })
     });
     listener.serve(service).await;
 }
