@@ -533,6 +533,14 @@ fn without_a_provider_an_account_is_linked_from_the_terminal() {
 }
 
 #[test]
+fn check_warns_if_no_browser_can_sign_in() {
+    let world = Bank::start().world_with_provider();
+    assert!(!world.run(&["check"]).contains("nobody can link"));
+    world.edit("client_id = 'gateway'", "");
+    assert!(world.run(&["check"]).contains("nobody can link an account at `bank`"));
+}
+
+#[test]
 fn with_inferred_contracts_a_person_is_still_connected_and_offered_the_link() {
     let bank = Bank::start();
     for (keys, expected) in [(BY_HEADER, "echo"), (BY_ACCOUNT, LINK_TOOL)] {

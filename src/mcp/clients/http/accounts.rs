@@ -139,8 +139,7 @@ impl Visit<'_> {
         let (name, principal, form_token) =
             (escaped(&server), escaped(&person.principal), host::random_id()?);
         let mut body = format!(
-            "<p>You are signed in as <b>{principal}</b>. Your agents will be able to use the account that you link, \
-             and nobody else's will.</p>"
+            "<p>You are signed in as <b>{principal}</b>. Only your own agents will use the account that you link.</p>"
         );
         let authorization = match account.begin(&self.address(&["linked", &server])?, self.clients).await {
             Ok((address, authorization)) => {
