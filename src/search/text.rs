@@ -31,13 +31,16 @@ static COMMA_AMOUNT: LazyLock<Regex> =
 
 /// In lower case, without accents or invisible characters, and with one form of each letter.
 pub(super) fn folded(text: &str) -> String {
-    if text.is_ascii() {
-        return text.to_ascii_lowercase();
-    }
-    let mut plain = String::with_capacity(text.len());
-    for c in text.chars() {
+    let (mut plain, mut rest) = (String::with_capacity(text.len()), text);
+    loop {
+        // Most of any record is ASCII, which is copied a run at a time.
+        let run = if rest.is_ascii() { None } else { rest.bytes().position(|byte| !byte.is_ascii()) };
+        let (ascii, after) = rest.split_at(run.unwrap_or(rest.len()));
+        plain.push_str(ascii);
+        let mut chars = after.chars();
+        let Some(c) = chars.next() else { break };
+        rest = chars.as_str();
         decompose_compatible(c, |c| match c {
-            _ if c.is_ascii() => plain.push(c.to_ascii_lowercase()),
             _ if c.is_whitespace() => plain.push(' '),
             '\u{300}'..='\u{36f}' => {}
             _ if is_deceptive(c) => {}
@@ -45,6 +48,7 @@ pub(super) fn folded(text: &str) -> String {
             _ => plain.extend(c.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase)),
         });
     }
+    plain.make_ascii_lowercase();
     plain
 }
 
