@@ -32,7 +32,6 @@ window = "7d"
 name = "bank"
 command = {json.dumps(sys.executable)}
 args = [{json.dumps(str(REPOSITORY / "scripts/common/bank.py"))}]
-sandbox = false
 
 [[tools]]
 server = "bank"
@@ -48,7 +47,9 @@ file = "policy.cedar"
 
 def guide() -> dict[str, list[str]]:
     """The shell blocks under each heading. Those before the first heading come under ""."""
-    _, *parts = re.split(r"^##? (.*)\n", (REPOSITORY / "docs/guide/backup.md").read_text(), flags=re.MULTILINE)
+    _, *parts = re.split(
+        r"^##? (.*)\n", (REPOSITORY / "docs/guide/backup.md").read_text(), flags=re.MULTILINE
+    )
     blocks = [re.findall(r"^```sh\n(.*?)^```$", text, re.MULTILINE | re.DOTALL) for text in parts[1::2]]
     return dict(zip(["", *parts[2::2]], blocks, strict=True))
 
@@ -56,7 +57,12 @@ def guide() -> dict[str, list[str]]:
 def shell(host: Gateway, block: str, succeeds: bool = True) -> str:
     script = guide()[""][0] + block
     done = subprocess.run(
-        ["sh", "-ec", script], cwd=host.folder, env=host.environment, capture_output=True, text=True, check=False
+        ["sh", "-ec", script],
+        cwd=host.folder,
+        env=host.environment,
+        capture_output=True,
+        text=True,
+        check=False,
     )
     expect((done.returncode == 0) == succeeds, f"{block}\n{done.stdout}{done.stderr}")
     return " ".join((done.stdout + done.stderr).replace("│", "").split())

@@ -1,12 +1,13 @@
 //! What earlier releases stored opens whole. `tests/stored/N` is a state folder of format N, with the config
-//! that filled it. Its keys are made up, and guard nothing.
+//! that filled it. Its keys are made up, and guard nothing. `tests/stored/make` makes a new one.
 
 use std::fs;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::accidents::assert_refuses;
 use crate::commands::ask;
 use crate::harness::{Lifecycle, ON_FILE, World, assert_failed, assert_ran};
 
@@ -23,7 +24,9 @@ pub(crate) fn restore(format: u32) -> World {
     let world = World::empty().on_sqlite();
     let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/{format}"));
     copy_files(&sample, &world.path(""));
-    copy_files(&sample.join("keys"), &world.state().join("keys"));
+    for folder in ["keys", "public-keys", "heads"].into_iter().filter(|name| sample.join(name).exists()) {
+        copy_files(&sample.join(folder), &world.state().join(folder));
+    }
     let store = rusqlite::Connection::open(world.state().join("store.sqlite")).unwrap();
     store.execute_batch(&fs::read_to_string(world.path("store.sql")).unwrap()).unwrap();
     // As if the payment had been made just now, so that it still lies in its budget's window.
@@ -92,4 +95,74 @@ fn a_charge_and_an_unknown_outcome_of_format_1_survive_an_edit_at_the_upgrade() 
     assert_failed(&client.call("pay", json!({"iban": ON_FILE, "amount": 401})), "renamed");
     ask(&world, &["settle", "8fa1069df81cffae", "--did-not-happen"]);
     assert_ran(&client.call("pay", json!({"iban": ON_FILE, "amount": 600})));
+}
+
+/// What `tests/stored/make` noted about a sample.
+fn facts(world: &World) -> Value {
+    serde_json::from_str(&fs::read_to_string(world.path("facts.json")).unwrap()).unwrap()
+}
+
+fn signed(world: &World, arguments: &[&str]) {
+    world.run(&[arguments, &["--passphrase-file", "passphrase.txt"]].concat());
+}
+
+#[test]
+fn the_receipts_and_signatures_of_format_2_verify() {
+    let world = restore(2);
+    let (facts, verified) = (facts(&world), ask(&world, &["receipts", "verify"]));
+    assert_eq!((&verified["receipts"], &verified["erased"]), (&facts["receipts"], &json!(1)));
+    assert_eq!(ask(&world, &["receipts", "key"])["key"], facts["first_key"]);
+    world.run(&["receipts", "verify", "--bundle", "bundle.jsonl", "--key", facts["first_key"].as_str().unwrap()]);
+    assert_eq!(ask(&world, &["receipts", "verify", "--monitor"])["ok"], true);
+
+    let ada = ask(&world, &["approvers", "list"])[0]["key"].take();
+    world.run(&["check", "--signed"]);
+    world.run(&["check", "--signed", "--approver", ada.as_str().unwrap()]);
+    for ending in ["", ".sig"] {
+        let [from, to] = ["withdrawn", "intentplane"].map(|name| world.path(&format!("{name}.toml{ending}")));
+        fs::copy(from, to).unwrap();
+    }
+    assert_refuses(world.gateway(), "signature was withdrawn");
+}
+
+#[test]
+fn the_requests_and_the_budget_of_format_2_go_on_where_they_stopped() {
+    let world = restore(2);
+    let mut client = world.connect(Lifecycle::Handshake);
+    let mut pay = |iban, amount: u32| client.call("pay", json!({"iban": iban, "amount": amount}));
+    let waiting = facts(&world)["waiting"].as_str().unwrap().to_owned();
+    assert_ran(&pay(ON_FILE, 1100));
+    assert_failed(&pay(ON_FILE, 1200), "rejected");
+    assert_failed(&pay(ON_FILE, 1300), &waiting);
+    signed(&world, &["approvals", "approve", &waiting]);
+    assert_ran(&pay(ON_FILE, 1300));
+    // This account was trusted for good. With the 600 of the sample, 5,000 are then spent.
+    assert_ran(&pay("FR1420041010050500013M02606", 1000));
+    assert_ran(&pay(ON_FILE, 1000));
+    assert_failed(&pay(ON_FILE, 1), "decade");
+    assert_eq!(ask(&world, &["receipts", "verify"])["ok"], true);
+}
+
+#[test]
+fn the_tokens_and_the_revoked_person_of_format_2_stay_as_they_were() {
+    let world = restore(2);
+    world.edit("[mandate]", "[mandate]\ntoken_file = 'token'");
+    signed(&world, &["approvals", "sign-config"]);
+    let pay_as = |person: &str| {
+        world.write("token", facts(&world)["tokens"][person].as_str().unwrap());
+        world.connect(Lifecycle::Handshake).call("pay", json!({"iban": ON_FILE, "amount": 1}))
+    };
+    assert_failed(&pay_as("bo"), "revoked");
+    assert_ran(&pay_as("cy"));
+}
+
+#[test]
+fn the_pins_and_boundaries_of_format_2_are_still_there() {
+    let world = restore(2);
+    let bank = fs::read_to_string(world.path("bank.toml")).unwrap();
+    world.write("bank.toml", &bank.replace("Pay an account.", "Pay any account."));
+    let result = world.connect(Lifecycle::Handshake).call("pay", json!({"iban": ON_FILE, "amount": 1}));
+    assert_failed(&result, "withheld");
+    let listed = world.program(env!("CARGO_BIN_EXE_ember-agent")).args(["boundary", "list"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&listed.stdout).contains("host drop.example"));
 }

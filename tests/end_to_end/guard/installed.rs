@@ -114,8 +114,8 @@ fn init_copies_no_password_from_a_servers_arguments() {
 const SAMPLE_ROOT: &str = "/tmp/sample";
 
 /// The sample's files, as they would be had it been made in `root`. Backups are named by hashes of paths.
-fn frozen_sample(name: &str, root: &str) -> BTreeMap<String, Vec<u8>> {
-    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/1/install").join(name);
+fn frozen_sample(format: u32, name: &str, root: &str) -> BTreeMap<String, Vec<u8>> {
+    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stored/{format}/install/{name}"));
     let files: BTreeMap<String, String> = serde_json::from_slice(&fs::read(sample).unwrap()).unwrap();
     let hash = |root: &str, name: &str| hex::encode(&Sha256::digest(format!("{root}/{name}"))[..8]);
     let moved = |path: &String| {
@@ -127,21 +127,32 @@ fn frozen_sample(name: &str, root: &str) -> BTreeMap<String, Vec<u8>> {
     files.iter().map(|(path, text)| (moved(path), text.replace(SAMPLE_ROOT, root).into_bytes())).collect()
 }
 
-#[test]
-fn uninstall_restores_what_the_first_release_installed() {
+fn assert_uninstall_restores(format: u32) {
     let world = World::empty();
     let root = world.path("").canonicalize().unwrap();
     let root = root.to_str().unwrap();
     std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700)
         .create(world.state())
         .unwrap();
-    frozen_sample("installed.json", root).into_iter().for_each(|(path, contents)| write(path, contents));
+    frozen_sample(format, "installed.json", root).into_iter().for_each(|(path, contents)| write(path, contents));
     for client in ["claude-code", "codex"] {
         run(world.program(env!("CARGO_BIN_EXE_intentplane")), &format!("uninstall {client} --yes"));
     }
     let mut left = files_under(&Path::new(root).join("home"));
     left.retain(|path, _| !path.contains("/.local/state/") || path.contains("/installs/"));
-    assert_eq!(left, frozen_sample("before.json", root));
+    // The config is the person's, and stays.
+    left.retain(|path, _| !path.contains("/.config/intentplane/"));
+    assert_eq!(left, frozen_sample(format, "before.json", root));
+}
+
+#[test]
+fn uninstall_restores_what_the_first_release_installed() {
+    assert_uninstall_restores(1);
+}
+
+#[test]
+fn uninstall_restores_what_the_second_release_set_up() {
+    assert_uninstall_restores(2);
 }
 
 #[test]
@@ -152,7 +163,7 @@ fn setup_converts_what_the_first_release_installed() {
     std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700)
         .create(world.state())
         .unwrap();
-    frozen_sample("installed.json", root).into_iter().for_each(|(path, contents)| write(path, contents));
+    frozen_sample(1, "installed.json", root).into_iter().for_each(|(path, contents)| write(path, contents));
     let server =
         format!("command = '{root}/bin/intentplane'\nargs = ['example-server', '{root}/notes/bank.toml']");
     let config = format!("[[servers]]\nname = 'bank'\n{server}\n[defaults]\npassthrough = ['bank.pay']");
@@ -180,7 +191,7 @@ fn setup_converts_what_the_first_release_installed() {
     assert!(read("project/intentplane.toml").starts_with(&config));
 
     run(intentplane(), "uninstall codex --yes");
-    let before = frozen_sample("before.json", root);
+    let before = frozen_sample(1, "before.json", root);
     assert_eq!(
         read("home/.codex/config.toml").into_bytes(),
         before[&format!("{root}/home/.codex/config.toml")]
