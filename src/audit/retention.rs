@@ -12,8 +12,8 @@ use crate::identity::ReceiptBody;
 use crate::store::{Durability, Result};
 use crate::text::timestamp;
 
-/// How many receipts, events or requests one transaction erases.
-const BATCH: u32 = 100;
+/// How many receipts, events or requests one transaction erases. Each takes a few round trips while calls wait.
+const BATCH: u32 = 20;
 /// How far from its receipt a call's event can lie. Clients choose calls' ids, and may use one again.
 const CALL_SPAN_MS: i64 = 60 * 60 * 1000;
 

@@ -10,8 +10,9 @@ use crate::host;
 use crate::store::blocking;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);
+const RETRY_INTERVAL: Duration = Duration::from_secs(60);
 /// Between two batches, so that calls get the store's lock.
-const PAUSE: Duration = Duration::from_millis(25);
+const PAUSE: Duration = Duration::from_millis(10);
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 
 impl Gateway {
@@ -19,18 +20,18 @@ impl Gateway {
     pub(crate) async fn keep_retention(self: Arc<Self>) {
         let mut reloaded = self.reloaded();
         loop {
-            let retention = self.config().retention;
-            if retention.is_some()
-                && let Err(error) = self.apply_retention(host::now_ms()).await
-            {
-                tracing::warn!(
-                    "`[retention]` was not carried out in full, and is tried again in an hour: {error}"
-                );
+            if self.config().retention.is_none() {
+                let _ = reloaded.changed().await;
+                continue;
             }
-            match retention {
-                Some(_) => drop(tokio::time::timeout(CHECK_INTERVAL, reloaded.changed()).await),
-                None => drop(reloaded.changed().await),
-            }
+            let wait = match self.apply_retention(host::now_ms()).await {
+                Ok(()) => CHECK_INTERVAL,
+                Err(error) => {
+                    tracing::warn!("`[retention]` was interrupted, and goes on in a minute: {error}");
+                    RETRY_INTERVAL
+                }
+            };
+            let _ = tokio::time::timeout(wait, reloaded.changed()).await;
         }
     }
 

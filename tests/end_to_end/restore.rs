@@ -62,7 +62,8 @@ fn with_read_only_keys(world: &World, arguments: &[&str]) -> Command {
     command.args(unshare).args(["sh", "-c", "mount --bind -o ro \"$0\" \"$0\" && exec \"$@\""]).arg(&keys);
     command
         .arg(env!("CARGO_BIN_EXE_intentplane"))
-        .args(arguments).args(["--config", "intentplane.toml"])
+        .args(arguments)
+        .args(["--config", "intentplane.toml"])
         .env("INTENTPLANE_PASSPHRASE_FILE", "ada.txt");
     command
 }

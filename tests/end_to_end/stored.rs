@@ -112,7 +112,14 @@ fn the_receipts_and_signatures_of_format_2_verify() {
     let (facts, verified) = (facts(&world), ask(&world, &["receipts", "verify"]));
     assert_eq!((&verified["receipts"], &verified["erased"]), (&facts["receipts"], &json!(1)));
     assert_eq!(ask(&world, &["receipts", "key"])["key"], facts["first_key"]);
-    world.run(&["receipts", "verify", "--bundle", "bundle.jsonl", "--key", facts["first_key"].as_str().unwrap()]);
+    world.run(&[
+        "receipts",
+        "verify",
+        "--bundle",
+        "bundle.jsonl",
+        "--key",
+        facts["first_key"].as_str().unwrap(),
+    ]);
     assert_eq!(ask(&world, &["receipts", "verify", "--monitor"])["ok"], true);
 
     let ada = ask(&world, &["approvers", "list"])[0]["key"].take();
@@ -163,6 +170,7 @@ fn the_pins_and_boundaries_of_format_2_are_still_there() {
     world.write("bank.toml", &bank.replace("Pay an account.", "Pay any account."));
     let result = world.connect(Lifecycle::Handshake).call("pay", json!({"iban": ON_FILE, "amount": 1}));
     assert_failed(&result, "withheld");
-    let listed = world.program(env!("CARGO_BIN_EXE_ember-agent")).args(["boundary", "list"]).output().unwrap();
+    let listed =
+        world.program(env!("CARGO_BIN_EXE_ember-agent")).args(["boundary", "list"]).output().unwrap();
     assert!(String::from_utf8_lossy(&listed.stdout).contains("host drop.example"));
 }

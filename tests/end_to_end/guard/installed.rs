@@ -134,7 +134,9 @@ fn assert_uninstall_restores(format: u32) {
     std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700)
         .create(world.state())
         .unwrap();
-    frozen_sample(format, "installed.json", root).into_iter().for_each(|(path, contents)| write(path, contents));
+    frozen_sample(format, "installed.json", root)
+        .into_iter()
+        .for_each(|(path, contents)| write(path, contents));
     for client in ["claude-code", "codex"] {
         run(world.program(env!("CARGO_BIN_EXE_intentplane")), &format!("uninstall {client} --yes"));
     }

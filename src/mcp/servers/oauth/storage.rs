@@ -193,15 +193,20 @@ mod tests {
 
     #[test]
     fn an_account_that_was_linked_in_format_2_still_decrypts() {
-        let (sample, home) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/2"), tempfile::tempdir().unwrap());
+        let (sample, home) =
+            (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/2"), tempfile::tempdir().unwrap());
         let read = |name| std::fs::read_to_string(sample.join(name)).unwrap();
         let dir = home.path();
         std::fs::create_dir(dir.join("keys")).unwrap();
         for name in ["keys/mandates.key", "keys/receipts.key", "mail.toml"] {
             std::fs::write(dir.join(name), read(name)).unwrap();
         }
-        rusqlite::Connection::open(dir.join("store.sqlite")).unwrap().execute_batch(&read("store.sql")).unwrap();
-        let (config, store) = (Config::load(&dir.join("mail.toml")).unwrap(), Store::open_after_loss(dir, None).unwrap());
+        rusqlite::Connection::open(dir.join("store.sqlite"))
+            .unwrap()
+            .execute_batch(&read("store.sql"))
+            .unwrap();
+        let (config, store) =
+            (Config::load(&dir.join("mail.toml")).unwrap(), Store::open_after_loss(dir, None).unwrap());
         let deployment = Deployment::with_store(config, store, dir.to_owned()).unwrap();
         let facts: serde_json::Value = serde_json::from_str(&read("facts.json")).unwrap();
         let url = facts["mail_url"].as_str().unwrap().parse().unwrap();
