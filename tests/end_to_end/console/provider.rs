@@ -31,12 +31,14 @@ impl Office {
     }
 
     /// Plays the browser and the provider, and gives what the page then sends.
-    fn log_in(&self, claims: Value) -> Value {
+    fn log_in(&self, mut claims: Value) -> Value {
         let (_, begun) = self.console.api("sign-in/provider/begin", "", &json!({}));
         let url = url::Url::parse(begun["url"].as_str().unwrap_or_else(|| panic!("{begun}"))).unwrap();
         let asked: HashMap<_, _> = url.query_pairs().into_owned().collect();
-        let id_token =
-            self.provider.token(merged(json!({"aud": "console", "nonce": asked["nonce"]}), claims));
+        let members = claims.as_object_mut().unwrap();
+        members.entry("aud").or_insert(json!("console"));
+        members.entry("nonce").or_insert(json!(asked["nonce"]));
+        let id_token = self.provider.token(claims);
         self.provider.serve("/token_endpoint", json!({"id_token": id_token, "access_token": "opaque"}));
         let query = format!("?code=c&state={}", asked["state"]);
         json!({"login": begun["login"], "query": query, "challenge": asked["code_challenge"]})
