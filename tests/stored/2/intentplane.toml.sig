@@ -5,10 +5,10 @@
     {
       "statement": {
         "approver": "ada",
-        "time_ms": 1798626112356,
+        "time_ms": 1798627619724,
         "items": [
           {
-            "request": "df445bd94429",
+            "request": "705baecced9c",
             "deployment": "sample",
             "subject": "0564ce97b30f302dea1723254e17029f83c0481f8f4ff34ee0c471f3607ecd1d",
             "grant": "for_good",
@@ -17,10 +17,10 @@
         ]
       },
       "key": {
-        "passphrase": "ab7b69a8d13316ecba5d1cc1859f636893d7c237b08114c26ff9db6219f94c3a"
+        "passphrase": "7fa8129a70bb1970254dd26995a5f5f63658983e978c65736e572ccbb6cde322"
       },
       "signature": {
-        "ed25519": "9243b720be7d09236c04ce0ec34c1fc308d69031f09b136e3ee3123e2b4b68058a39df51cc772b4ecf2ceef75bcd5363a56c4ce3cee17dc850efe37a1d4ebd04"
+        "ed25519": "bc6e2c879eff68a6d4faeb6b63e6980b7628240f6986c994929e6c6190d2890a21d97f8b63dfb4f15ddafeb04c176375db786a1302b1759c05010632d8c43306"
       }
     }
   ]

@@ -5,10 +5,10 @@
     {
       "statement": {
         "approver": "ada",
-        "time_ms": 1798626111022,
+        "time_ms": 1798627618159,
         "items": [
           {
-            "request": "7a6dc71921de",
+            "request": "adceb324a642",
             "deployment": "sample",
             "subject": "1f5bb9547f6b851f2c514d088fad7077fdcafe6faa250bbd107f59a089041a85",
             "grant": "for_good",
@@ -17,10 +17,10 @@
         ]
       },
       "key": {
-        "passphrase": "ab7b69a8d13316ecba5d1cc1859f636893d7c237b08114c26ff9db6219f94c3a"
+        "passphrase": "7fa8129a70bb1970254dd26995a5f5f63658983e978c65736e572ccbb6cde322"
       },
       "signature": {
-        "ed25519": "232b72799de1c858102344b85ff4149bc458b3ec1aa6eef2a8cfb75247b6b1d4ce125069e43acc035682784142ca40deeb8fe644966c4067a0ba46ed0a831b0e"
+        "ed25519": "e3939a7c97c1ea7818e2de3f296ff34e891ecb4ec4f33347c52c3033ee8814b067106968cf112a1d5e22db019941bfd694760534b84e2b72a23bb09abb782b00"
       }
     }
   ]
