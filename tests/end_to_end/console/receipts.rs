@@ -291,8 +291,14 @@ fn a_script_that_shares_no_code_with_us_judges_selections_alike() {
 fn an_approver_finds_and_exports_only_their_tenant_s_records() {
     let bank = bank();
     let world = World::with(&[&bank]);
+    world.edit("registry:payees", "mandate:payee");
+    world.edit("[mandate]\n", &format!("[mandate]\nclaims.payee = '{ON_FILE}'\n"));
+    let claim = format!("--claim=payee={ON_FILE}");
     for (tenant, memo) in [("acme", "rent of acme"), ("globex", "rent of globex")] {
-        world.write("token", &world.run(&["mandate", "issue", "--tenant", tenant, "--principal", tenant]));
+        world.write(
+            "token",
+            &world.run(&["mandate", "issue", "--tenant", tenant, "--principal", tenant, &claim]),
+        );
         world.edit("[mandate]\n", "[mandate]\ntoken_file = 'token'\n");
         let mut client = world.connect(Lifecycle::Handshake);
         assert_ran(&client.call("pay", payment(5, memo)));
