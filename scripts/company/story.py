@@ -95,7 +95,11 @@ class Company:
 
 
 def has_run(reply: Reply) -> bool:
-    return reply.status == 200 and "content" in (result := reply.json().get("result", {})) and not result.get("isError")
+    return (
+        reply.status == 200
+        and "content" in (result := reply.json().get("result", {}))
+        and not result.get("isError")
+    )
 
 
 def deploy(admin: Gateway, replica: Gateway) -> None:
@@ -108,7 +112,9 @@ def start_company(programs: Path, folder: Path, stack: ExitStack) -> Company:
     database = stack.enter_context(postgres.running({"fsync": "off"})).url
     passphrase = folder / "passphrase"
     passphrase.write_text("a fictional passphrase of the administrator")
-    admin = Gateway(programs, folder / "admin", DATABASE_URL=database, INTENTPLANE_PASSPHRASE_FILE=str(passphrase))
+    admin = Gateway(
+        programs, folder / "admin", DATABASE_URL=database, INTENTPLANE_PASSPHRASE_FILE=str(passphrase)
+    )
     flags = ["--behind-proxy", "--drain-delay", "2s"]
     replicas = [Gateway(programs, folder / name, *flags, DATABASE_URL=database) for name in ("east", "west")]
     idp = stack.enter_context(provider(folder, PEOPLE, [provider_client(admin.url)]))
@@ -177,14 +183,18 @@ def keep_calling(company: Company, name: str, is_over: threading.Event) -> int:
 
 def a_new_config_rolls_out_under_load(company: Company) -> None:
     admin, served, is_over = company.front, company.balancer.connections, threading.Event()
-    admin.config.write_text(admin.config.read_text().replace('tools = ["mail.', 'tools = ["bank.balance", "mail.'))
+    admin.config.write_text(
+        admin.config.read_text().replace('tools = ["mail.', 'tools = ["bank.balance", "mail.')
+    )
     admin.cli("approvals", "sign-config")
     with ThreadPoolExecutor() as pool:
         callers = {name: pool.submit(keep_calling, company, name, is_over) for name in PEOPLE}
 
         def await_calls() -> None:
             wanted = served + Counter({replica.port: CALLS_BETWEEN_STEPS for replica in company.replicas})
-            await_that(lambda: served >= wanted or any(it.done() for it in callers.values()), "both replicas serve")
+            await_that(
+                lambda: served >= wanted or any(it.done() for it in callers.values()), "both replicas serve"
+            )
 
         try:
             for number, replica in enumerate(company.replicas):
@@ -213,14 +223,18 @@ def a_new_config_rolls_out_under_load(company: Company) -> None:
 
 def one_person_is_revoked_in_mid_call(company: Company) -> None:
     with ThreadPoolExecutor() as pool:
-        slow = pool.submit(company.front.call, company.tokens["cai"], "slow_search", query="merger", seconds=600)
+        slow = pool.submit(
+            company.front.call, company.tokens["cai"], "slow_search", query="merger", seconds=600
+        )
         await_that(
             lambda: slow.done() or any(it["tool"] == "slow_search" for it in company.mail.seen()["calls"]),
             "the search has reached the mailbox",
         )
         [report] = company.lines("mandate", "revoke", "--principal", "Cai@Example.com")
         expect(report["state"] == "revoked", report)
-        expect("was revoked" in slow.result().text and "archive" not in slow.result().text, slow.result().text)
+        expect(
+            "was revoked" in slow.result().text and "archive" not in slow.result().text, slow.result().text
+        )
     reached = len(company.mail.seen()["calls"])
     for replica in company.replicas:
         for token in (company.tokens["cai"], company.sign_in("cai")):
@@ -253,4 +267,6 @@ def run(programs: Path) -> None:
         a_new_config_rolls_out_under_load(company)
         one_person_is_revoked_in_mid_call(company)
         an_auditor_finds_who_searched(company)
-        expect(all(it["x_user"] == f"{it['owner']}@example.com" for it in company.mail.seen()["calls"]), "X-User")
+        expect(
+            all(it["x_user"] == f"{it['owner']}@example.com" for it in company.mail.seen()["calls"]), "X-User"
+        )
