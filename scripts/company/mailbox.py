@@ -13,7 +13,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 from common.postgres import free_port
 
 from company.provider import FORM, Provider
-from company.support import Gateway, Json, Reply, await_port, expect, fetch, stop
+from company.support import Gateway, Json, Reply, await_port, expect, fetch
 
 # In [identity]: the gateway's own client at the provider.
 CLIENT_KEY = 'client_id = "gateway"\n'
@@ -55,7 +55,9 @@ def mailbox(folder: Path) -> Iterator[Mailbox]:
         await_port(running.port, process, log)
         yield running
     finally:
-        stop(process)
+        # On SIGTERM it would wait for the streams that a gateway keeps open.
+        process.kill()
+        process.wait()
 
 
 class Browser:

@@ -66,6 +66,7 @@ passthrough = ["bank.balance", "mail.search", "mail.slow_search"]
 server = "bank"
 tool = "pay"
 budget_param = "amount"
+closed = true
 params.iban = {{ critical = true, sources = ["registry:payees"], normalize = "iban" }}
 params.amount = {{ type = "integer" }}
 params.reference = {{}}
@@ -212,8 +213,9 @@ def a_new_config_rolls_out_under_load(company: Company) -> None:
             is_over.set()
         made = {name: caller.result() for name, caller in callers.items()}
 
-    outcomes = [it["data"].get("outcome") for it in company.lines("receipts", "list", "-n", "100000")]
-    expect(Counter(filter(None, outcomes)) == {"done": made["ben"] + 1}, (made, Counter(outcomes)))
+    receipts = [it["data"] for it in company.lines("receipts", "list", "-n", "100000")]
+    outcomes = Counter(it["outcome"] for it in receipts if it["kind"] == "outcome")
+    expect(outcomes == {"done": made["ben"] + 1}, (made, outcomes))
     # Neither the restarts, the new config nor a new token has given Ana back what she spent.
     for _ in company.replicas:
         refused = company.pay(company.sign_in("ana"), 40_001, "more rent").text

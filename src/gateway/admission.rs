@@ -70,7 +70,10 @@ impl Admission {
     /// A request whose token could not be accepted never becomes a call.
     pub(super) fn count_unauthenticated(&self, denial: &Denial) {
         self.metrics.count_decision("deny", denial.stage().name());
-        tracing::info!(decision = "deny", rule = denial.code.name(), "token");
+        // Only this reason is about a genuine token, and it names a revoked person who goes on calling.
+        let reason =
+            (denial.code == crate::decide::DenialCode::MandateRevoked).then_some(denial.reason.as_str());
+        tracing::info!(decision = "deny", rule = denial.code.name(), reason, "token");
     }
 
     pub(super) fn count_outcome(&self, call: &Call, outcome: &Outcome) {

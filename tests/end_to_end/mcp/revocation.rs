@@ -40,6 +40,7 @@ fn a_revoked_person_is_refused_on_every_replica_with_any_token_until_they_are_le
         assert_eq!(refused.status, 401);
         assert!(refused.message().to_string().contains("was revoked"));
     }
+    replicas[0].logged("the access of `Zoë` was revoked");
     assert_ran(&replicas[1].call(&bob, "echo", json!({})));
     assert_eq!(bank.calls(), 2);
 
