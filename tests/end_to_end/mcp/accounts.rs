@@ -355,7 +355,10 @@ fn a_registry_behind_such_a_server_is_read_as_the_caller() {
     assert_eq!(text(&gateway.call(&issue(&world, "ann"), "pay", payment(1, ""))), "ann");
     let dan = issue(&world, "dan");
     assert_failed(&gateway.call(&dan, "pay", payment(1, "")), "[provenance]");
-    assert_eq!(text(&gateway.call(&dan, "pay", json!({"iban": DANS_PAYEE, "amount": 1}))), "dan");
+    assert_eq!(
+        text(&gateway.call(&dan, "pay", json!({"iban": DANS_PAYEE, "amount": 1, "reference": ""}))),
+        "dan"
+    );
 }
 
 #[test]
