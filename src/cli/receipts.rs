@@ -234,7 +234,7 @@ fn summary(receipt: &Receipt) -> String {
     let line = format!(
         "{:>5}  {time}  {what:<8}  {}  {}",
         receipt.seq,
-        excerpt(first(&["action", "tool", "act"]), 60),
+        excerpt(first(&["action", "tool", "act", "principal"]), 60),
         excerpt(&detail, 100)
     );
     line.trim_end().to_owned()
