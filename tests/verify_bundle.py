@@ -1,4 +1,7 @@
-"""Verifies a bundle by docs/reference/receipts.md alone. Usage: verify_bundle.py BUNDLE PUBLIC_KEY_HEX"""
+"""Verifies a bundle by docs/reference/receipts.md and src/identity/README.md alone.
+
+Usage: verify_bundle.py BUNDLE PUBLIC_KEY_HEX
+"""
 
 import hashlib
 import json
