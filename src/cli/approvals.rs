@@ -123,7 +123,7 @@ pub(super) fn run(Options { command, signer, target }: &Options) -> miette::Resu
         Command::Lift { id } => {
             let no = commands.queue.liftable(id)?;
             commands.queue.lift(&no, |act, details| {
-                authorize::deployment_as(&commands.deployment, signer, act, details)
+                authorize::record(&commands.queue, signer, &no.tenant, act, &details)
             })?;
             target.print(
                 &json!({"id": no.id, "state": "lifted"}),

@@ -65,7 +65,7 @@ pub(super) fn config_as(deployment: &Deployment, signer: &Signer) -> miette::Res
     Ok(())
 }
 
-fn record(
+pub(super) fn record(
     queue: &ApprovalQueue,
     signer: &Signer,
     tenant: &str,

@@ -171,7 +171,7 @@ pub(super) struct RequestId {
 pub(super) fn lift(console: &Console, authorizer: &Authorizer, RequestId { id }: RequestId) -> Reply {
     let deployment = console.deployment()?;
     let no = console.queue.liftable(&id)?;
-    console.queue.lift(&no, |act, details| authorizer.deployment(&deployment, act, details))?;
+    console.queue.lift(&no, |act, details| authorizer.for_tenant(&deployment, &no.tenant, act, details))?;
     console.offer_config();
     Ok(json!({}))
 }

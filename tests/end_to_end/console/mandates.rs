@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::requests::{BY_ADA, as_ada, maria};
+use super::requests::{BY_ADA, as_ada, file, history, maria};
 use crate::approvals::{bank, with_ada};
 use crate::harness::console::Console;
 use crate::harness::{Lifecycle, World, assert_failed, assert_ran, payment};
@@ -68,4 +68,25 @@ fn an_approver_revokes_only_within_their_tenants_and_only_an_administrator_lets_
     assert_ran(&pay_as(ben));
     assert_failed(&pay_as(ana), "revoked");
     assert!(world.run(&["receipts", "verify"]).contains("maria"));
+}
+
+#[test]
+fn lifting_a_rejection_is_recorded_in_its_own_tenant_s_chain() {
+    let bank = bank();
+    let world = with_ada(&bank);
+    world.write("token", issue(&world, "ben", "other")["token"].as_str().unwrap());
+    world.edit("[mandate]", "[mandate]\ntoken_file = 'token'");
+    world.edit("[registries.payees]", "[registries.payees]\nowner = 'everyone'");
+    as_ada(&world, &["approvals", "sign-config"]);
+    let console = Console::start(&world);
+    let (maria, mut client) = (maria(&console, &world), world.connect(Lifecycle::Handshake));
+    let [in_console, by_command] = [1234, 1345].map(|amount| file(&mut client, payment(amount, "rent")));
+    for id in [&in_console, &by_command] {
+        maria.ask("requests/reject", json!({"id": id}));
+    }
+    maria.loosen("requests/lift", json!({"id": in_console})).unwrap();
+    as_ada(&world, &["approvals", "lift", &by_command]);
+    let lifts = |tenant| maria.ask("receipts", json!({"tenant": tenant, "text": "\"approvals lift\""}))["found"].take();
+    assert_eq!([lifts("default"), lifts("other")], [0, 2]);
+    assert_eq!(history(&maria, &in_console), ["asked", "rejected", "lifted"]);
 }

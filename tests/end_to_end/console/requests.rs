@@ -23,7 +23,7 @@ pub(super) fn maria<'a>(console: &'a Console, world: &World) -> Visitor<'a> {
 
 /// Makes a call that must leave a request, and gives the request's id.
 #[track_caller]
-fn file(client: &mut Client, arguments: Value) -> String {
+pub(super) fn file(client: &mut Client, arguments: Value) -> String {
     let result = client.call("pay", arguments);
     text(&result).split_once("as request ").unwrap_or_else(|| panic!("{result}")).1[..12].to_owned()
 }
@@ -33,7 +33,7 @@ fn view(visitor: &Visitor, id: &str) -> Value {
 }
 
 /// Each step, with the outcome of a call that ran.
-fn history(visitor: &Visitor, id: &str) -> Vec<String> {
+pub(super) fn history(visitor: &Visitor, id: &str) -> Vec<String> {
     let step = |step: &Value| {
         [&step["what"], &step["outcome"]].into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
     };
