@@ -87,6 +87,8 @@ pub(crate) struct Gateway {
     loaded: Mutex<Arc<LoadedConfig>>,
     reloaded: watch::Sender<()>,
     call_ended: Notify,
+    /// The state of the config's files that was last dealt with. `None` if edits are not followed.
+    files_seen: watch::Sender<Option<reload::Stamps>>,
     tools: Arc<dyn Tools>,
     locks: Arc<RecordLocks>,
     journal: Arc<Journal>,
@@ -116,6 +118,7 @@ impl Gateway {
             loaded,
             reloaded: watch::Sender::new(()),
             call_ended: Notify::new(),
+            files_seen: watch::Sender::new(None),
             tools,
             locks,
             journal,
@@ -164,6 +167,7 @@ impl Gateway {
         execute: impl FnOnce(Authorization) -> F,
     ) -> Decided<Question, Result<R, NoReply>> {
         let _ended = reload::NotifyOnDrop(&self.call_ended);
+        self.wait_for_edit().await;
         pipeline::run(&mut Live::begin(self, call, answer).await, call, execute).await
     }
 
@@ -174,6 +178,7 @@ impl Gateway {
         execute: impl FnOnce(Authorization) -> F,
     ) -> Decided<Question, Result<R, NoReply>> {
         let _ended = reload::NotifyOnDrop(&self.call_ended);
+        self.wait_for_edit().await;
         pipeline::run(&mut Live::begin(self, call, None).await.relayed(), call, execute).await
     }
 

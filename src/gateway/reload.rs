@@ -21,6 +21,10 @@ use crate::sources::Sources;
 
 /// How often the config's files are looked at while something is going on.
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a call waits for an edit to be loaded, or found unusable.
+const MAX_EDIT_WAIT: Duration = Duration::from_secs(5);
+
+pub(super) type Stamps = Vec<Option<(u64, i64, i64)>>;
 
 pub(super) struct LoadedConfig {
     pub(super) deployment: Deployment,
@@ -70,7 +74,7 @@ fn report_unused(error: &miette::Report) {
     tracing::error!("the edited config is not in use, and the last good one stays: {error}");
 }
 
-fn stamps(files: &[PathBuf]) -> Vec<Option<(u64, i64, i64)>> {
+fn stamps(files: &[PathBuf]) -> Stamps {
     files
         .iter()
         .map(|file| file.metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec())))
@@ -78,11 +82,25 @@ fn stamps(files: &[PathBuf]) -> Vec<Option<(u64, i64, i64)>> {
 }
 
 impl Gateway {
+    /// Holds a call until the latest edit has been dealt with. The system does not report every edit, such as one to
+    /// a file that is mounted into a container, or on a network file system.
+    pub(super) async fn wait_for_edit(&self) {
+        let is_current =
+            |seen: &Option<Stamps>| seen.as_ref().is_none_or(|seen| *seen == stamps(&self.config().files));
+        if is_current(&self.files_seen.borrow()) {
+            return;
+        }
+        self.call_ended.notify_one();
+        let mut seen = self.files_seen.subscribe();
+        drop(tokio::time::timeout(MAX_EDIT_WAIT, seen.wait_for(is_current)).await);
+    }
+
     /// Loads edits to the config and its policies for as long as it is awaited.
     pub(crate) async fn follow_config(self: Arc<Self>) {
         let (mut tried, mut seen, mut unsigned) = (Vec::new(), Vec::new(), None);
         // The last version that was reported as held. It is taken up once it has been accepted.
         let mut held = Vec::new();
+        self.files_seen.send_replace(Some(stamps(&self.config().files)));
         loop {
             tokio::time::sleep(WATCH_INTERVAL).await;
             let changes = FileChanges::of(&self.config().files);
@@ -106,8 +124,10 @@ impl Gateway {
                     Err(_) => {}
                 }
             }
+            if now == seen {
+                self.files_seen.send_replace(Some(now.clone()));
+            }
             if !is_edited && now == tried && unsigned.is_none() && !self.loaded().guard.watch.is_watching() {
-                // A network file system reports no changes, so a call has the files looked at too.
                 tokio::select! {
                     () = changes.wait() => {}
                     () = self.call_ended.notified() => {}

@@ -86,7 +86,9 @@ fn lifting_a_rejection_is_recorded_in_its_own_tenant_s_chain() {
     }
     maria.loosen("requests/lift", json!({"id": in_console})).unwrap();
     as_ada(&world, &["approvals", "lift", &by_command]);
-    let lifts = |tenant| maria.ask("receipts", json!({"tenant": tenant, "text": "\"approvals lift\""}))["found"].take();
+    let lifts = |tenant| {
+        maria.ask("receipts", json!({"tenant": tenant, "text": "\"approvals lift\""}))["found"].take()
+    };
     assert_eq!([lifts("default"), lifts("other")], [0, 2]);
     assert_eq!(history(&maria, &in_console), ["asked", "rejected", "lifted"]);
 }

@@ -193,3 +193,16 @@ fn a_server_may_update_its_own_database_in_a_decided_call_while_others_run() {
     assert_ran(&client.result(passthrough));
     assert_ran(&pay_stranger(&mut client));
 }
+
+#[test]
+fn an_edit_that_the_system_does_not_report_applies_to_the_next_call() {
+    let (_bank, world) = bank();
+    // As with a file that is mounted into a container, a write under the other name shows in no watched folder.
+    fs::create_dir(world.path("host")).unwrap();
+    fs::hard_link(world.path("policy.cedar"), world.path("host/policy.cedar")).unwrap();
+    let mut client = world.connect(Lifecycle::Handshake);
+    assert_ran(&client.call("pay", payment(1, "before")));
+    fs::write(world.path("host/policy.cedar"), "@id(\"closed\") forbid (principal, action, resource);")
+        .unwrap();
+    assert_failed(&client.call("pay", payment(2, "after")), "forbidden by closed");
+}
