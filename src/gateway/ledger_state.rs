@@ -109,6 +109,12 @@ pub(super) fn read(
         state.spent_in_other_currencies = other_currencies(&totals, mandate, spender.currency.as_deref())?;
         state.spent = (usage.spent.saturating_sub(state.spent_in_other_currencies))
             .saturating_add(totals.standing_orders_under(mandate, &spender)?);
+        // A person's mandate is named after its window, so an edit of `budget_window` gives them another.
+        if mandate.is_signed_in {
+            let (own, others) = totals.of_person_under(mandate, &spender)?;
+            state.spent = state.spent.max(own);
+            state.spent_in_other_currencies = state.spent_in_other_currencies.max(others);
+        }
     }
 
     let total = |bucket: &str, span| ledger.total(&mandate.tenant, bucket, window_start(span, now_ms)?);

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use sha2::{Digest, Sha256};
 
 use crate::config::Config;
-use crate::decide::{Denial, DenialCode, VerifiedMandate};
+use crate::decide::{Denial, DenialCode, UNNAMED_PRINCIPAL, VerifiedMandate};
 use crate::host;
 use crate::identity::KeySet;
 use crate::provider::Provider;
@@ -48,6 +48,14 @@ impl People {
         let (claims, keys) = self.provider.verify(token, &identity.audience).await?;
         let now_ms = host::now_ms();
         let mandate = claims.mandate(&identity.principal_claim, &identity.groups_claim, |name, groups| {
+            // They would get the claims and records of whoever runs the config.
+            if name == UNNAMED_PRINCIPAL && self.config.mandate.principal == name {
+                let reason = format!(
+                    "the token names `{name}`, which is also the default of `[mandate] principal`; \
+                     the gateway's administrator can set that to another name"
+                );
+                return Err(Denial::new(DenialCode::InvalidMandate, reason));
+            }
             self.config.mandate_of_person(name, groups, now_ms).map_err(|error| {
                 Denial::new(DenialCode::InvalidMandate, format!("the budget window has no end: {error}"))
             })

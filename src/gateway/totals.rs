@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 
 use crate::config::{Config, GroupRole};
-use crate::decide::{Budget, Contract, Mandate, RoleBudget, Span, Spender, TotalOf};
+use crate::decide::{Budget, Contract, Mandate, RoleBudget, Span, Spender, ToolName, TotalOf};
 use crate::identity::Secret;
 use crate::store::{Ledger, Result};
 
@@ -57,26 +57,46 @@ impl Totals<'_> {
         spender: &Spender,
     ) -> Result<Option<RoleBudget>> {
         let Some(mut budget) = role.budget() else { return Ok(None) };
-        let subject = TotalOf::Person(spender.owner.principal.clone()).hash(self.key.as_bytes());
         let start = window_start(budget.span, self.now_ms)?;
+        let counts = |tool: &ToolName| config.counts_against(role, &tool.server, &tool.tool);
+        (budget.spent, budget.spent_in_other_currencies) =
+            self.of_person(spender, budget.span, start, counts)?;
+        Ok(Some(budget))
+    }
+
+    /// What a signed-in person has spent since their mandate's window began, also under other windows' mandates.
+    pub(super) fn of_person_under(&self, mandate: &Mandate, spender: &Spender) -> Result<(i64, i64)> {
+        // Totals are kept by the minute, and one in which a window begins also holds the window before.
+        let start = (mandate.issued.saturating_add(59) / 60).saturating_mul(60_000);
+        // An empty span counts no payment of a standing order that is still to come.
+        self.of_person(spender, Span::Rolling(0), start, |_| true)
+    }
+
+    /// What one person has spent since `start`, in the spender's currency and in others.
+    fn of_person(
+        &self,
+        spender: &Spender,
+        span: Span,
+        start: i64,
+        counts: impl Fn(&ToolName) -> bool,
+    ) -> Result<(i64, i64)> {
+        let subject = TotalOf::Person(spender.owner.principal.clone()).hash(self.key.as_bytes());
+        let (mut own, mut others) = (0_i64, 0_i64);
         for bucket in self.ledger.budget_buckets(&subject, start)? {
             let (tool, then) = (&bucket.terms.tool, &bucket.terms.spender);
-            if !then.owner.is_same_tenant(&spender.owner)
-                || !config.counts_against(role, &tool.server, &tool.tool)
-            {
+            if !then.owner.is_same_tenant(&spender.owner) || !counts(tool) {
                 continue;
             }
             let payments = bucket.terms.standing_order.as_ref().map_or(1, |(schedule, _)| {
-                schedule.payments_in_window(budget.span, start, self.now_ms, bucket.ended_ms)
+                schedule.payments_in_window(span, start, self.now_ms, bucket.ended_ms)
             });
             // A call that names no currency could be in any.
             let is_other_currency =
                 then.currency.as_ref().zip(spender.currency.as_ref()).is_some_and(|(a, b)| a != b);
-            let sum =
-                if is_other_currency { &mut budget.spent_in_other_currencies } else { &mut budget.spent };
+            let sum = if is_other_currency { &mut others } else { &mut own };
             *sum = sum.saturating_add(bucket.spent.saturating_mul(payments));
         }
-        Ok(Some(budget))
+        Ok((own, others))
     }
 
     /// What a mandate has spent in each currency. Calls that name no currency are left out.

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::Typed;
 use super::operation::keyed_hash;
-use super::{Contract, Denial, DenialCode, LedgerState, Limit, Mandate, Operand, Origin, Resolved, Scale};
+use super::{
+    Contract, Denial, DenialCode, LedgerState, Level, Limit, Mandate, Operand, Origin, Resolved, Scale,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -180,9 +182,11 @@ impl Resolved {
     }
 
     /// Each currency has a total of its own, so an agent that may name any currency could multiply the budget of its mandate or role.
-    pub(super) fn gains_room_by_its_currency(&self, ledger: &LedgerState) -> bool {
+    ///
+    /// Gives the approval that the call then needs. A role limits the person too, so their own yes does not do.
+    pub(super) fn approval_for_its_currency(&self, ledger: &LedgerState) -> Option<Level> {
         let name = self.scale().and_then(Scale::currency_name);
-        let Some(param) = name.and_then(|name| self.contract.param(name)) else { return false };
+        let param = self.contract.param(name?)?;
         let currency = self.currency().map(Typed::Text);
         let is_on_record =
             self.facts.iter().flat_map(|fact| fact.fields.values()).any(|it| Some(it) == currency.as_ref());
@@ -198,6 +202,7 @@ impl Resolved {
                 .role_budgets
                 .iter()
                 .all(|budget| self.left_after(budget) < budget.spent_in_other_currencies);
-        is_agents_choice && charge > 0 && (exceeds_mandate || exceeds_roles)
+        let level = if exceeds_roles { Level::FourEyes } else { Level::StepUp };
+        (is_agents_choice && charge > 0 && (exceeds_mandate || exceeds_roles)).then_some(level)
     }
 }

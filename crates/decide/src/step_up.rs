@@ -32,7 +32,9 @@ pub enum StepUpReason {
     UndeclaredArgument {
         argument: String,
     },
-    AnotherCurrency,
+    AnotherCurrency {
+        level: Level,
+    },
     CredentialFile {
         argument: String,
     },
@@ -81,7 +83,7 @@ impl StepUpReason {
             Self::Intent
             | Self::Repeat
             | Self::RequestCap
-            | Self::AnotherCurrency
+            | Self::AnotherCurrency { .. }
             | Self::Resent
             | Self::ReplyLost { .. }
             | Self::Declined { .. }
@@ -101,7 +103,7 @@ impl StepUpReason {
             Self::Repeat | Self::Resent | Self::ReplyLost { .. } => "repeat",
             Self::RequestCap => "request-cap",
             Self::UndeclaredArgument { .. } => "undeclared-argument",
-            Self::AnotherCurrency => "another-currency",
+            Self::AnotherCurrency { .. } => "another-currency",
             Self::CredentialFile { .. } => "credential-file",
             Self::Declined { .. } => "declined-earlier",
             Self::Waiting { .. } => "still-waiting",
@@ -112,7 +114,9 @@ impl StepUpReason {
     /// The least approval with which the call may run.
     pub fn level(&self) -> Level {
         match self {
-            Self::Waiting { level, .. } | Self::LikeRejected { level, .. } => *level,
+            Self::Waiting { level, .. }
+            | Self::LikeRejected { level, .. }
+            | Self::AnotherCurrency { level } => *level,
             _ => Level::StepUp,
         }
     }
@@ -133,7 +137,7 @@ Self::Rule { reason, .. } => return reason.clone(),
             Self::RequestCap => "a value is trusted only because your request names it, and this call exceeds the cap for such values".to_owned(),
             Self::UndeclaredArgument { argument } => format!("`{argument}` is not in the contract and could change the amount; declare it or mark it `free`"
             ),
-            Self::AnotherCurrency => "the agent chose this currency, and the mandate's budget has been spent in another".to_owned(),
+            Self::AnotherCurrency { .. } => "the agent chose this currency, and the budget has been spent in another".to_owned(),
             Self::CredentialFile { argument } => format!("`{argument}` names a file that holds credentials"),
             Self::Resent => "this call has already run, and the client has sent it again".to_owned(),
             Self::ReplyLost { id } => {
@@ -232,8 +236,8 @@ impl Resolved {
         if let Some(argument) = self.credential_argument.clone() {
             reasons.push(StepUpReason::CredentialFile { argument });
         }
-        if self.gains_room_by_its_currency(ledger) {
-            reasons.push(StepUpReason::AnotherCurrency);
+        if let Some(level) = self.approval_for_its_currency(ledger) {
+            reasons.push(StepUpReason::AnotherCurrency { level });
         }
         reasons
     }

@@ -266,8 +266,11 @@ impl Proxy {
             }
             "notifications/roots/list_changed" => {
                 let catalog = self.servers.catalog();
-                let connections = catalog.relaying(Feature::Roots).filter_map(|server| server.current());
-                connections
+                let mandate = lock(&session.state).mandate.clone();
+                catalog
+                    .relaying(Feature::Roots)
+                    .filter(|server| mandate.as_ref().is_none_or(|it| catalog.is_visible(it, server)))
+                    .filter_map(|server| server.current())
                     .filter(|it| it.link.lifecycle() == Lifecycle::Handshake)
                     .for_each(|it| it.link.notify(method, params));
             }

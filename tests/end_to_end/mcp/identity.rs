@@ -123,6 +123,30 @@ fn a_person_has_one_budget_and_one_session_whatever_their_tokens_say() {
 }
 
 #[test]
+fn nobody_signs_in_as_the_config_s_unnamed_principal() {
+    let provider = MockProvider::start();
+    let (bank, world) = company(&provider);
+    let token = provider.token(json!({"email": "user"}));
+    assert_refused(echo(&Listening::start(&world), &token), 401, "default of `[mandate] principal`");
+    assert_eq!(bank.calls(), 0);
+    world.edit("[mandate]", "[mandate]\nprincipal = 'gateway'");
+    assert_eq!(echo(&Listening::start(&world), &token).status, 200);
+}
+
+#[test]
+fn an_edit_of_the_window_refills_no_person_s_budget() {
+    let provider = MockProvider::start();
+    let (_bank, world) = company(&provider);
+    let token = provider.token(json!({}));
+    world.edit("budget = 500000", "budget = 10000\nbudget_window = '3650d'");
+    assert_ran(&Listening::start(&world).call(&token, "pay", payment(70, "rent")));
+    world.edit("'3650d'", "'3000d'");
+    let gateway = Listening::start(&world);
+    assert_failed(&gateway.call(&token, "pay", payment(31, "more")), "30.00 of the mandate's budget is left");
+    assert_ran(&gateway.call(&token, "pay", payment(30, "more")));
+}
+
+#[test]
 fn a_new_key_works_at_once_and_ends_the_tokens_of_a_removed_one() {
     let provider = MockProvider::start();
     let (_bank, world) = company(&provider);

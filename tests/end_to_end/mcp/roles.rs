@@ -154,6 +154,24 @@ fn an_open_session_follows_an_edited_role() {
 }
 
 #[test]
+fn a_client_s_notification_reaches_only_the_servers_of_its_roles() {
+    let bank = Mock::stdio("bank", Lifecycle::Handshake, &["pay"]);
+    bank.state().keys = "relay = ['roots']".into();
+    let world = World::with(&[&bank]);
+    add_role(&world, "finance", "tools = 'bank.*'");
+    let (gateway, method) = (Listening::start(&world), "notifications/roots/list_changed");
+    for (name, group) in [("ivy", "interns"), ("ann", "finance")] {
+        let session = Session::open(&gateway, &token_in(&world, name, &[group]));
+        session.send("tools/list", json!({})).message();
+        let notification = json!({"jsonrpc": "2.0", "method": method, "params": {"from": name}});
+        Response::read(gateway.post(&session.token, &[("Mcp-Session-Id", &session.id)], &notification));
+    }
+    let first = bank.expect(method).to_string();
+    assert!(first.contains("ann"), "{first}");
+    assert_eq!(bank.received(method).len(), 1);
+}
+
+#[test]
 fn a_role_s_budget_is_each_person_s_across_tokens_replicas_and_edits() {
     let bank = Mock::http("bank", Lifecycle::Stateless, &["pay"]);
     let world = World::with(&[&bank]);
@@ -195,6 +213,19 @@ fn of_two_roles_the_larger_budget_counts_and_only_a_role_that_covers_the_tool() 
         &gateway.call(&token_in(&world, "ann", &["clerk"]), at_bank, payment(1, "tea")),
         "0.00 is left",
     );
+}
+
+#[test]
+fn a_person_s_own_yes_does_not_multiply_a_role_s_budget_by_another_currency() {
+    let bank = Mock::stdio("bank", Lifecycle::Handshake, &["pay"]);
+    let world = World::with(&[&bank]);
+    world.edit("scale = 100", "currency = 'reference'");
+    add_role(&world, "clerk", "tools = '*'\nbudget = 10000");
+    let (gateway, ann) = (Listening::start(&world), token_in(&world, "ann", &["clerk"]));
+    assert_ran(&gateway.call(&ann, "pay", payment(70, "EUR")));
+    assert_ran(&gateway.call(&ann, "pay", payment(30, "USD")));
+    assert_failed(&gateway.call(&ann, "pay", payment(1, "GBP")), "needs a second person's approval");
+    assert_eq!(bank.calls(), 2);
 }
 
 #[test]

@@ -147,18 +147,19 @@ impl Claims {
             return Err(refusal(format_args!("has a `{claim}` that is not one name in visible text")));
         };
         // `sub` is the provider's own id, which nobody chooses and in which letter case counts.
-        if claim == "sub" || !name.contains('@') {
+        if claim == "sub" {
             return Ok(name);
         }
         let is_false =
             |flag: &Value| flag == false || flag.as_str().is_some_and(|it| it.eq_ignore_ascii_case("false"));
-        let is_their_email = self.text("email").is_none_or(|email| email.eq_ignore_ascii_case(&name));
+        let is_address = name.contains('@');
+        let is_their_email = self.text("email").map_or(is_address, |email| email.eq_ignore_ascii_case(&name));
         let own_flag = find(&self.0, &format!("{claim}_verified"));
         if own_flag.or(self.0.get("email_verified").filter(|_| is_their_email)).is_some_and(is_false) {
-            return Err(refusal("names an email address that the identity provider has not verified"));
+            return Err(refusal(format_args!("has a `{claim}` that the identity provider has not verified")));
         }
         // Only ASCII, since Unicode's rules would turn a Kelvin sign into someone else's `k`.
-        Ok(name.to_ascii_lowercase())
+        Ok(if is_address { name.to_ascii_lowercase() } else { name })
     }
 
     fn groups(&self, claim: &str) -> Result<BTreeSet<String>, Denial> {
