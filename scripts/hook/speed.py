@@ -85,7 +85,10 @@ def time_hook(box: clients.Sandbox, rounds: int) -> None:
         "`TodoWrite`, which is only watched": {"tool_name": "TodoWrite", "tool_input": {"todos": []}},
         "`Bash`": {"tool_name": "Bash", "tool_input": {"command": "python3 -m pytest -q | tail -5"}},
         "`Read`": {"tool_name": "Read", "tool_input": {"file_path": file}},
-        "`Edit`": {"tool_name": "Edit", "tool_input": {"file_path": file, "old_string": "0", "new_string": "1"}},
+        "`Edit`": {
+            "tool_name": "Edit",
+            "tool_input": {"file_path": file, "old_string": "0", "new_string": "1"},
+        },
     }
 
     def runner(command: list[str], call: Json, session: str, transcript: str) -> Callable[[], float]:
@@ -97,7 +100,10 @@ def time_hook(box: clients.Sandbox, rounds: int) -> None:
     for session, megabytes in sizes.items():
         write_transcript(box.home / session, session, megabytes)
     first = [runner(hook, calls["`Bash`"], session, session)() for session in sizes]
-    runs = {("`/bin/true`", session): runner(["/bin/true"], calls["`Bash`"], session, session) for session in sizes}
+    runs = {
+        ("`/bin/true`", session): runner(["/bin/true"], calls["`Bash`"], session, session)
+        for session in sizes
+    }
     runs |= {(name, it): runner(hook, call, it, it) for name, call in calls.items() for it in sizes}
     times: dict[tuple[str, str], list[float]] = {key: [] for key in runs}
     for _ in range(rounds):

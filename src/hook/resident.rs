@@ -50,7 +50,10 @@ impl<'a> Resident<'a> {
         if payload.tool_name().is_empty() || !names_folder || host::variable("INTENTPLANE_LOG").is_some() {
             return None;
         }
-        let name = short_hash(format!("{:?}", (payload.session_id.as_ref()?, &settings.config)).as_bytes());
+        // Two clients can have one session open. Elsewhere than on Linux, finding ours takes longer than deciding.
+        let client = cfg!(target_os = "linux").then(gateway::client_process_id);
+        let name =
+            short_hash(format!("{:?}", (payload.session_id.as_ref()?, &settings.config, client)).as_bytes());
         // A socket's whole path has room for about 100 bytes.
         let name = crate::text::head(&name, 16);
         Some(Self { settings, socket: session::folder().ok()?.join(name) })
