@@ -4,6 +4,7 @@
 //! store when it is first seen.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, bail, miette};
@@ -60,6 +61,12 @@ impl ApprovalQueue {
     /// The signatures that count now, oldest first.
     pub(crate) fn config_signatures(&self) -> Result<Vec<ConfigSignature>> {
         self.counting(&self.roster()?, self.stored_signatures()?)
+    }
+
+    /// The digests of the versions that were first signed before this one was. A second signature moves no version.
+    pub(crate) fn versions_before(&self, config: &Config) -> Result<BTreeSet<String>> {
+        let earlier = self.stored_signatures()?.into_iter().take_while(|signature| !signature.is_for(config));
+        Ok(earlier.map(|signature| signature.digest).collect())
     }
 
     /// Whether a change to the approvers would void the last signature on this config.

@@ -18,7 +18,7 @@ use crate::text::{printable, timestamp};
 pub(super) struct Withdraw {
     /// A version, as `approvals signatures` lists it
     version: Option<String>,
-    /// Every version but the one on the disk, which must be signed
+    /// Every version that was signed before the one on the disk
     #[arg(long)]
     earlier: bool,
 }
@@ -57,10 +57,11 @@ pub(super) fn sign(
          The signature is in {}; keep that with the config.",
         printable(&file)
     );
-    if !others.is_empty() {
+    let before = queue.versions_before(config).into_diagnostic()?;
+    let earlier = before.iter().filter(|digest| others.contains(version_name(digest))).count();
+    if earlier > 0 {
         text += &format!(
-            "\nEarlier versions that still start: {}. `intentplane approvals withdraw --earlier` ends that.",
-            others.len()
+            "\nEarlier versions that still start: {earlier}. `intentplane approvals withdraw --earlier` ends that."
         );
     }
     let report = json!({"digest": config.digest, "signed": true, "version": version, "file": file, "also_signed": others});
@@ -96,6 +97,7 @@ pub(super) fn withdraw(
     target: &Target,
 ) -> miette::Result<ExitCode> {
     let (tenant, is_signed) = (&config.mandate.tenant, queue.config_is_signed(config)?);
+    let mut later = BTreeSet::new();
     let withdrawn = match &options.version {
         Some(given) => {
             let given = given.trim().to_ascii_lowercase();
@@ -119,15 +121,25 @@ pub(super) fn withdraw(
             config.path.display()
         ),
         None => {
-            let is_other = |digest: &str| digest != config.digest && digest != config.digest_as_written;
-            queue.withdraw_versions(tenant, is_other, None)?
+            let earlier = queue.versions_before(config).into_diagnostic()?;
+            let withdrawn = queue.withdraw_versions(tenant, |digest| earlier.contains(digest), None)?;
+            let signatures = queue.config_signatures().into_diagnostic()?;
+            let left = signatures.iter().filter(|it| !it.is_for(config));
+            later.extend(left.map(|it| version_name(&it.digest).to_owned()));
+            withdrawn
         }
     };
-    let text = match withdrawn.is_empty() {
-        true => "No other version is signed.".to_owned(),
+    let mut text = match withdrawn.is_empty() {
+        true => "No earlier version is signed.".to_owned(),
         false => {
             format!("Withdrawn: {}. Gateways on a withdrawn version refuse every call.", withdrawn.join(", "))
         }
     };
-    target.print(&json!({"withdrawn": withdrawn}), text)
+    if !later.is_empty() {
+        text += &format!(
+            "\nSigned after the version on the disk, and still in force: {}. To withdraw one, name it.",
+            Vec::from_iter(later.iter().map(String::as_str)).join(", ")
+        );
+    }
+    target.print(&json!({"withdrawn": withdrawn, "later": later}), text)
 }

@@ -200,3 +200,25 @@ fn no_call_may_name_the_signature_file() {
     let result = world.connect(Lifecycle::Handshake).call("echo", json!({"path": world.path(FILE)}));
     assert_failed(&result, "[contract]");
 }
+
+#[test]
+fn a_stale_checkout_withdraws_only_what_came_before_it() {
+    let bank = bank();
+    let world = named(&bank);
+    let enrol = ["approvers", "enrol", "bob", "--admin", "--new-passphrase-file", "ada.txt"];
+    world.run(&[&enrol[..], &["--passphrase-file", "ada.txt"]].concat());
+    let oldest = sign(&world, "ada");
+    world.edit("500000", "400000");
+    let (stale, stale_files) = (sign(&world, "ada"), checkout(&world));
+    world.edit("400000", "300000");
+    let newest = sign(&world, "ada");
+    let mut live = replica(&world, "live");
+    check_out(&world, &stale_files);
+    sign(&world, "bob");
+
+    let report = ask(&world, &["approvals", "withdraw", "--earlier"]);
+    assert!(report["withdrawn"].as_array().unwrap().contains(&json!(oldest)), "{report}");
+    assert_eq!(report["later"], json!([newest]));
+    assert_eq!(versions(&world), [stale.clone(), newest, stale]);
+    assert_ran(&live.call("pay", payment(1, "rent")));
+}
