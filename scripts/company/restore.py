@@ -75,10 +75,10 @@ def pays(host: Gateway, token: str, amount: int) -> bool:
 
 def rehearse(programs: Path, section: str, url: str | None, lose_database: Callable[[], None]) -> None:
     (back_up, restore), (accept, check) = guide()[section], guide()["Check"]
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory(" backups") as backups:
         path = os.pathsep.join([str(programs), str(postgres.programs()), os.defpath])
         host = Gateway(programs, Path(folder), PATH=path, INTENTPLANE_PASSPHRASE_FILE="passphrase")
-        host.environment |= {"INTENTPLANE_APPROVER": "ada", "DATABASE_URL": url or ""}
+        host.environment |= {"INTENTPLANE_APPROVER": "ada", "DATABASE_URL": url or "", "BACKUPS": backups}
         host.config.write_text(CONFIG.replace("STORE_URL", 'url = "${DATABASE_URL}"' if url else ""))
         (host.folder / "policy.cedar").write_text("permit (principal, action, resource);")
         (host.folder / "payees.json").write_text(json.dumps({"acme": PAYEE}))
@@ -86,8 +86,13 @@ def rehearse(programs: Path, section: str, url: str | None, lose_database: Calla
         host.cli("approvers", "enrol", "ada", "--new-passphrase-file", "passphrase")
         ann, bo = (host.cli("mandate", "issue", "--principal", name).split()[0] for name in ["ann", "bo"])
         with host:
+            # What is restored below must be the second backup.
+            shell(host, back_up)
             expect(pays(host, ann, 60), "the first payment failed")
             shell(host, back_up)
+            expect(len(list(Path(backups).glob("2*/keys-*/mandates.key"))) == 2, "a backup is missing")
+            strays = [key for key in host.folder.rglob("mandates.key") if host.state not in key.parents]
+            expect(not strays, f"keys were left beside the config: {strays}")
             expect(pays(host, ann, 30), "the second payment failed")
         host.cli("mandate", "revoke", "--principal", "bo")
         host.cli("approvers", "enrol", "cy", "--new-passphrase-file", "passphrase")
@@ -110,7 +115,7 @@ def rehearse(programs: Path, section: str, url: str | None, lose_database: Calla
         lose_database()
         shutil.rmtree(host.state)
         shell(host, restore)
-        (matching,) = (host.folder / "backup").glob("keys-*")
+        (matching,) = Path(backups).glob("latest/keys-*")
         for name in ["mandates.key", "receipts.key"]:
             (host.state / "keys" / name).write_text(os.urandom(32).hex())
         refusal = shell(host, check, succeeds=False)
