@@ -72,13 +72,16 @@ pub(super) fn whole(entry: StoredEvent) -> Value {
 
 /// The whole body goes along, so a field that a detector adds shows without a change here.
 fn shown(
-    StoredEvent { position, observer, event, .. }: StoredEvent,
+    StoredEvent { position, observer, principal, event, .. }: StoredEvent,
     is_cut: bool,
     outcome: Option<&str>,
 ) -> Value {
     let title = (event.kind == Kind::Finding).then(|| findings::title(&event));
     let outcome = outcome.or(event.text("outcome"));
-    json!({"seq": position.seq, "observer": observer, "event": event, "title": title, "is_cut": is_cut, "outcome": outcome})
+    json!({
+        "seq": position.seq, "observer": observer, "person": sessions::named(principal), "event": event,
+        "title": title, "is_cut": is_cut, "outcome": outcome,
+    })
 }
 
 /// Says whether it left anything out.

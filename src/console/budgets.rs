@@ -191,7 +191,8 @@ fn meter_tile(deployment: &Deployment, meter: &Meter, unsettled: &[OpenCall]) ->
 
 fn role_tile(person: &str, (budget, spent): &(RoleBudget, Money)) -> Value {
     json!({
-        "name": format!("Role {}", budget.role),
+        "name": format!("Budget of {person} as {}", budget.role),
+        "is_role": true,
         "principal": person,
         "window": budget.span.to_string(),
         "figures": Figures::of(spent, Some(budget.limit), 0, Vec::new()),

@@ -9,6 +9,7 @@ use super::acts::Authorizer;
 use super::sign_in::Viewer;
 use super::{ApiError, Console, Reply, findings};
 use crate::event::Event;
+use crate::decide::UNNAMED_PRINCIPAL;
 use crate::monitor::admin;
 use crate::store::{Result, SessionRecord, State, Store};
 use crate::text::head;
@@ -60,6 +61,7 @@ pub(super) fn outline(store: &Store, session: &SessionRecord) -> Result<Value> {
     let mut shown = json!(session);
     if let Some(members) = shown.as_object_mut() {
         let added = [
+            ("person", json!(named(events.principal_of(id)?))),
             ("prompt", json!(prompt)),
             ("blocks", json!(blocks)),
             ("gravest_act", json!(acts.first().and_then(|finding| finding.text("severity")))),
@@ -69,6 +71,11 @@ pub(super) fn outline(store: &Store, session: &SessionRecord) -> Result<Value> {
         members.extend(added.map(|(name, value)| (name.to_owned(), value)));
     }
     Ok(shown)
+}
+
+/// The default principal names nobody.
+pub(super) fn named(principal: Option<String>) -> Option<String> {
+    principal.filter(|name| name != UNNAMED_PRINCIPAL)
 }
 
 fn titles(found: &[&Event]) -> Vec<String> {

@@ -28,7 +28,7 @@ const CALL_JOIN_WINDOW_MS: i64 = 60 * 60 * 1000;
 pub(super) const SESSION_BY_TIME: &str = "'' || session_id = ?";
 const SELECT: &str =
     "SELECT event_id, session_id, time_ms, parent_id, zone, content_hash, kind, body, content,
-                             seq, observer, identity
+                             seq, observer, identity, principal
                       FROM events LEFT JOIN result_bodies USING (seq)";
 
 /// An event as one observer saw it.
@@ -82,6 +82,8 @@ pub(crate) struct StoredEvent {
     /// Who saw it first.
     pub(crate) observer: Observer,
     pub(crate) identity: String,
+    /// For whom the call was made, if a gateway saw it.
+    pub(crate) principal: Option<String>,
     pub(crate) event: Event,
 }
 
@@ -231,7 +233,7 @@ fn entry_from(row: &Row) -> Result<StoredEvent> {
         event.body.sort_keys();
     }
     let position = Position { time_ms: event.timestamp_ms, seq: row.get(9)? };
-    Ok(StoredEvent { position, observer: named(row, 10)?, identity: row.get(11)?, event })
+    Ok(StoredEvent { position, observer: named(row, 10)?, identity: row.get(11)?, principal: row.get(12)?, event })
 }
 
 #[cfg(test)]

@@ -44,6 +44,7 @@ export function entryRow(entry, { isOpen, namesSession, linksStep } = {}) {
   const details = el("details", { open: isOpen, ontoggle },
     el("summary", time(event.timestamp_ms), el("span.label", label),
       el("span.grow", title && el("strong", title.slice(0, MAX_TITLE)), mark && chip(mark),
+        namesSession && entry.person && el("span.note", ` for ${entry.person.slice(0, MAX_TITLE)}`),
         scores.map(([name, value]) => el("span.note", `${words(name)} ${value.toFixed(2)}`)),
         text && el(`span.line.${event.kind === "tool_call" ? "arguments" : ""}`, asText(text).slice(0, MAX_LINE)))),
     linksStep && call && el("p", el("a", { href: stepLink(event.session_id, call) },

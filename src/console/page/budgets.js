@@ -40,11 +40,28 @@ function mandateTile({ principal, state, expires_ms: end, totals, calls, max_cal
       state === "ended" && [" · ended at ", time(end)]));
 }
 
-function meterTile({ name, principal, window: span, has_limit_on_record: isOnRecord, figures: total }) {
+function meterTile({ name: budget, principal, is_role: isRole, window: span, has_limit_on_record: isOnRecord, figures: total }, hasSeveralPeople) {
+  const name = hasSeveralPeople && principal && !isRole ? `${budget}, for ${principal}` : budget;
   const apiece = total.limit ? `Up to ${total.limit} for each.` : isOnRecord ? "Each record has its own limit." : "The policy sets the limits.";
   return el("section.card", { "aria-label": name }, el("h2", name),
     total.spent == null ? el("p", "A separate total for each payee or record. ", apiece) : figures(name, total),
     el("p.note", `${principal ?? "The whole tenant"}, ${span}`));
+}
+
+// Whether a mandate has no limit of its own, and one of the person's roles shows the same total.
+const repeatsRole = ({ state, totals, max_calls: most }, meters) =>
+  state === "in_force" && most == null && meters.some((meter) => meter.is_role) &&
+  totals.every(({ figures: total }) => !total.limit && !total.unsettled && meters.some((meter) => meter.is_role && meter.figures.spent === total.spent));
+
+// Each person's tiles stand together. The tenant's own come first, unless there is only one person.
+function tiles({ mandates, meters }) {
+  const people = [...new Set([...mandates, ...meters].map((each) => each.principal).filter(Boolean))];
+  const shared = meters.filter((meter) => !meter.principal).map((meter) => meterTile(meter, false));
+  const personal = people.map((person) => {
+    const [held, own] = [mandates, meters].map((all) => all.filter((each) => each.principal === person));
+    return [held.filter((mandate) => !repeatsRole(mandate, own)).map(mandateTile), own.map((meter) => meterTile(meter, people.length > 1))];
+  });
+  return people.length > 1 ? [shared, personal] : [personal, shared];
 }
 
 function callCard(call, pulse, tenant) {
@@ -74,12 +91,12 @@ export async function budgets(pulse, tenant, _show, query) {
     data.has_lost_receipts && el("p.banner.bad", "Receipts have been lost from the store, so more may have been spent than is shown here."),
     data.trial && el("p.banner.warn", "This config is in trial mode: no budget or rule is enforced."),
     data.next_mandate_of && el("p.note", `The next call starts a new mandate for ${data.next_mandate_of}, with its whole budget.`),
-    el("div.tiles", data.mandates.map(mandateTile), data.meters.map(meterTile)),
-    data.mandates.length + data.meters.length === 0 && empty(person ? "Nothing has been charged to this person." : "Nothing has been charged to this tenant."),
-    data.more_people > 0 && el("p.note", `${data.more_people.toLocaleString()} more people have budgets. Search for one by name.`),
     data.unsettled.length > 0 && el("h2", "To settle"),
     data.unsettled.map((call) => callCard(call, pulse, data.tenant)),
     data.more_unsettled > 0 && el("p.note", `${data.more_unsettled.toLocaleString()} more will show once these are settled.`),
+    el("div.tiles", tiles(data)),
+    data.mandates.length + data.meters.length === 0 && empty(person ? "Nothing has been charged to this person." : "Nothing has been charged to this tenant."),
+    data.more_people > 0 && el("p.note", `${data.more_people.toLocaleString()} more people have budgets. Search for one by name.`),
   ]);
   const refresh = async () => {
     const data = await api("budgets", { tenant: tenant || null, person });

@@ -25,13 +25,18 @@ function suggestion({ kind, calls, receipt, lines, has_any_values: isWide, advic
   }
 }
 
+const stillWaiting = ({ lift }) => lift.length > 0 && [
+  el("p", `Even with that change, ${count(lift.length, "waiting request")} would hold the same call back. Answer each under Approvals, or lift it:`),
+  copyable(lift.join("\n")),
+];
+
 const causeCard = ({ tool, rules, asked, refused, time_ms: moment, reason, suggestions }, data) =>
   el("li.card",
     el("div.heading", el("h2.grow", tool.slice(0, 80)),
       asked > 0 && el("span.chip.warn", `asked ${count(asked, "time")}`), refused > 0 && el("span.chip.bad", `blocked ${count(refused, "time")}`)),
     el("p.note", rules.map(words).join(", "), " · last at ", time(moment)),
     reason && el("blockquote", reason),
-    suggestions.map((each) => suggestion(each, data)));
+    suggestions.map((each) => [suggestion(each, data), stillWaiting(each)]));
 
 export async function interruptions(_pulse, tenant, _show, query) {
   const content = el("div.narrow");

@@ -36,6 +36,7 @@ function heading(pulse, session) {
   return [
     el("div.heading", el("h1", `Session ${id}`), marks(session),
       el(`span.chip.${tone(fidelity)}`, `fidelity: ${words(fidelity.replace(/^degraded_|_fidelity$/, ""))}`)),
+    session.person && el("p", "For ", el("strong", session.person)),
     session.prompt && el("p", "Asked: ", el("strong", session.prompt)),
     el("p.note", [session.cwd, session.model, totals(session), FIDELITY[fidelity]].filter(Boolean).join(" · ")),
     session.state !== "active" && el("div.banner.warn.heading",
@@ -86,13 +87,13 @@ async function sessionView(pulse, id) {
 }
 
 function row(session) {
-  const { session_id: id, prompt, blocks, finding_titles: findings } = session;
+  const { session_id: id, person, prompt, blocks, finding_titles: findings } = session;
   const isGrave = blocks || session.state !== "active" || tone(session.gravest_act) === "bad";
   return el(`li.session.${isGrave ? "bad" : ""}`, el("a.row", { href: sessionLink(id) },
-    el("span.grow", el("strong.line", prompt ?? id),
+    el("span.grow", el("strong.line", prompt ?? person ?? id),
       blocks && el("span.line.cause", lastBlock(blocks)),
       findings.length > 0 && el("span.line.cause", findings.join(" · ")),
-      el("span.line", [prompt && id, session.cwd, totals(session), session.fidelity_status === "failed" && FIDELITY.failed, ...session.risk_titles].filter(Boolean).join(" · "))),
+      el("span.line", [prompt && person, (prompt ?? person) && id, session.cwd, totals(session), session.fidelity_status === "failed" && FIDELITY.failed, ...session.risk_titles].filter(Boolean).join(" · "))),
     marks(session), time(session.last_ms)));
 }
 

@@ -1,6 +1,6 @@
 //! What a session was about and where it was stopped, without reading its events.
 
-use super::{Position, SELECT, StoredEvent, entry_from};
+use super::{Position, SELECT, SESSION_BY_TIME, StoredEvent, entry_from};
 use crate::store::sql::params;
 use crate::store::{EventLog, Result};
 
@@ -9,8 +9,18 @@ const IS_PROMPT: &str = "kind = 'user_prompt'";
 const IS_STEP: &str = "kind NOT IN ('tool_result', 'model_text', 'gateway_decision', 'classifier_decision', 'finding', 'intervention')";
 const IS_BLOCK: &str = r#"kind IN ('gateway_decision', 'intervention')
     AND (body LIKE '%"decision":"deny"%' OR body LIKE '%"action":"blocked_call"%') AND body NOT LIKE '%"stage":"approval"%'"#;
+/// Among how many of a session's latest events its person is looked for.
+const MAX_EVENTS_FOR_PERSON: u32 = 50;
 
 impl EventLog<'_> {
+    /// For whom a session's latest calls were made, if a gateway saw them.
+    pub(crate) fn principal_of(&self, session_id: &str) -> Result<Option<String>> {
+        let query = format!("SELECT principal FROM events WHERE {SESSION_BY_TIME} ORDER BY time_ms DESC LIMIT ?");
+        let values = params![session_id, MAX_EVENTS_FOR_PERSON];
+        let names = self.store.read(|sql| sql.all(&query, values, |row| row.get::<Option<String>>(0)))?;
+        Ok(names.into_iter().flatten().next())
+    }
+
     pub(crate) fn first_prompt(&self, session_id: &str) -> Result<Option<StoredEvent>> {
         let query = format!("{SELECT} WHERE session_id = ? AND {IS_PROMPT} ORDER BY time_ms LIMIT 1");
         self.store.read(|sql| sql.first(&query, params![session_id], entry_from))
