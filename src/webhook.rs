@@ -53,7 +53,7 @@ impl Endpoint {
 }
 
 /// Reads secrets that spaces separate.
-fn keys(secrets: &str) -> Result<Vec<Vec<u8>>, &'static str> {
+pub(crate) fn keys(secrets: &str) -> Result<Vec<Vec<u8>>, &'static str> {
     let key = |secret: &str| {
         let encoded = secret.strip_prefix("whsec_").unwrap_or(secret).trim_end_matches('=');
         STANDARD_NO_PAD.decode(encoded).ok().filter(|key| key.len() >= MIN_KEY_BYTES)

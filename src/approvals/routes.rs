@@ -23,6 +23,14 @@ impl Config {
 }
 
 impl ApprovalQueue {
+    /// One sentence for each route that names nobody who is enrolled.
+    pub(crate) fn route_faults(&self, config: &Config) -> Result<Vec<String>> {
+        let (roster, mut routes) = (self.roster()?, config.approval_routes());
+        routes.retain(|route| !roster.approvers().any(|approver| route.includes(&approver.terms.name)));
+        let fault = |route| format!("nobody can answer for the route {route}: none of these names is enrolled");
+        Ok(routes.iter().map(fault).collect())
+    }
+
     /// Applies a config's routes to the requests that were filed under an earlier one. The config must be signed.
     pub(crate) fn follow_routes(&self, config: &Config) -> Result<()> {
         for StoredRequest { request, .. } in self.requests(Some(RequestState::Pending))? {

@@ -18,7 +18,14 @@ pub(crate) struct ConfigReport {
     pub(crate) warnings: Vec<String>,
     /// How many of the warnings are about a rule that never applies.
     pub(crate) redundant_rules: usize,
+    /// How many are about something that nobody can use yet.
+    #[serde(skip)]
+    pub(crate) unusable_parts: usize,
     servers: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) issuer: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) routes: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) roles: Vec<String>,
     pub(crate) tools: Vec<DecidedTool>,
@@ -70,6 +77,8 @@ pub(crate) async fn check_config(config: Arc<Config>, needs_sources: bool) -> Co
     let mut report = ConfigReport {
         warnings: advice(&config),
         servers: config.servers.iter().map(|server| server.name.clone()).collect(),
+        issuer: config.identity.as_ref().map(|identity| identity.issuer.clone()),
+        routes: config.approval_routes().iter().map(ToString::to_string).collect(),
         roles: config.roles_in_words(),
         tools: tools.collect(),
         passthrough: config.passthrough.iter().map(|(server, tool)| format!("{server}.{tool}")).collect(),
@@ -77,6 +86,8 @@ pub(crate) async fn check_config(config: Arc<Config>, needs_sources: bool) -> Co
     };
     let bad_keys = config.mandate.issuers.iter().filter_map(|key| key.parse::<PublicKey>().err());
     let causes = bad_keys.map(|cause| format!("`[mandate] issuers`: {cause}")).chain(unknown_names(&config));
+    let causes = causes.chain(config.approvals.secret_faults());
+    report.add_unusable(config.linking_faults());
     report.errors.extend(causes.map(|cause| format!("{}: {cause}", config.path.display())));
     report.add(validate_own_policy(&config));
     for folder in
@@ -103,6 +114,11 @@ pub(crate) async fn check_config(config: Arc<Config>, needs_sources: bool) -> Co
 impl ConfigReport {
     pub(crate) fn of_unloadable(error: &miette::Report) -> Self {
         Self { errors: vec![error.to_string()], ..Self::default() }
+    }
+
+    pub(crate) fn add_unusable(&mut self, faults: Vec<String>) {
+        self.unusable_parts += faults.len();
+        self.warnings.extend(faults);
     }
 
     pub(crate) fn add_signers(&mut self, signers: miette::Result<Vec<String>>) {

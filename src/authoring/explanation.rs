@@ -196,6 +196,12 @@ impl Explanation {
             }
             stages.push(StageResult { stage, passed: true, details: summary.details(stage) });
             if stage == Stage::Contract && summary.action.is_none() {
+                // It has no other stages, but a role, a rate limit or a withheld tool can still stop it.
+                stages.extend(summary.refusal.iter().map(|(stage, reason)| StageResult {
+                    stage: *stage,
+                    passed: false,
+                    details: vec![reason.clone()],
+                }));
                 break;
             }
         }

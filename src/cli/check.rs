@@ -34,6 +34,12 @@ pub(super) fn run(Options { signed, approvers, target }: &Options) -> miette::Re
         Ok(config) => {
             let config = Arc::new(config);
             let mut report = block_on(check_config(Arc::clone(&config), approvers.is_empty()))?;
+            if approvers.is_empty() && !report.routes.is_empty() {
+                match route_faults(&config) {
+                    Ok(faults) => report.add_unusable(faults),
+                    Err(error) => report.warnings.push(format!("the routes' approvers were not checked: {error}")),
+                }
+            }
             if *signed {
                 report.add_signers(signers(&config, approvers));
             }
@@ -47,6 +53,13 @@ pub(super) fn run(Options { signed, approvers, target }: &Options) -> miette::Re
         false => show(&report),
     }
     Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// By the approvers of this machine's store. A check makes no store.
+fn route_faults(config: &Config) -> miette::Result<Vec<String>> {
+    let dir = host::state_dir().into_diagnostic()?;
+    ensure!(Store::exists(&dir), "this machine has no store");
+    ApprovalQueue::of_machine(&dir)?.route_faults(config).into_diagnostic()
 }
 
 /// Who has signed the config, of those whose keys are `trusted` or else enrolled in this machine's store.
@@ -99,6 +112,10 @@ fn show(report: &ConfigReport) {
         line("decided", &parts.join("; "));
     }
     report.passthrough.iter().for_each(|tool| line("passthrough", tool));
+    if let Some(issuer) = &report.issuer {
+        line("sign-in", &format!("at {issuer}; not tried here, but by `intentplane doctor`"));
+    }
+    report.routes.iter().for_each(|route| line("route", route));
     report.roles.iter().for_each(|role| line("role", role));
     for source in &report.registries {
         let size = match source.records {
@@ -112,6 +129,9 @@ fn show(report: &ConfigReport) {
     report.warnings.iter().for_each(|warning| line("warning", warning));
     report.errors.iter().for_each(|error| output::note(format_args!("{:<12}{}", "error", printable(error))));
     match (report.ok, report.redundant_rules) {
+        (true, _) if report.unusable_parts > 0 => {
+            output::say("The config loads, but a part of it cannot be used yet; see the warnings.");
+        }
         (true, 0) => output::say("The config is sound."),
         (true, _) => output::say("The config works, but it has a rule that never applies; see the warnings."),
         (false, _) => {}

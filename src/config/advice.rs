@@ -71,14 +71,6 @@ pub(crate) fn advice(config: &Config) -> Vec<String> {
     }));
 
     warnings.extend(config.advice_on_roles());
-    if config.identity.as_ref().is_some_and(|identity| identity.client_id.is_none()) {
-        warnings.extend(config.servers.iter().filter(|server| server.per_user).map(|server| {
-            format!(
-                "nobody can link an account at `{}` in a browser until `[identity]` has a `client_id`",
-                server.name
-            )
-        }));
-    }
     let idle = config.mandate.scopes.iter().flatten().filter(|scope| !config.knows_scope(scope));
     warnings.extend(idle.map(|scope| format!("the scope `{scope}` is no tool's action")));
     warnings

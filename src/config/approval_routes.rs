@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use toml::Spanned;
 
 use super::inferred::INFERRED_ACTION;
 use super::server::Template;
@@ -67,6 +68,14 @@ impl Config {
         });
         let (_, name, entry) = fitting.max_by_key(|(rank, ..)| *rank)?;
         Some(ApprovalRoute { name: name.get_ref().clone(), approvers: entry.approvers.0.clone() })
+    }
+
+    pub(crate) fn approval_routes(&self) -> Vec<ApprovalRoute> {
+        let route = |(name, entry): (&Spanned<String>, &RouteEntry)| ApprovalRoute {
+            name: name.get_ref().clone(),
+            approvers: entry.approvers.0.clone(),
+        };
+        self.approvals.routes.iter().map(route).collect()
     }
 
     /// A route with a misspelt action would leave its calls to any approver.

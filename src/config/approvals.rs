@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::Period;
 use super::approval_routes::RouteEntry;
 use super::server::Template;
-use crate::webhook::Endpoint;
+use crate::webhook::{self, Endpoint};
 
 /// Long enough for a request made on Friday to be answered on Monday.
 const EXPIRES: Period = Period::seconds(4 * 24 * 60 * 60);
@@ -54,6 +54,19 @@ impl Approvals {
         let expand = |template: &Template| template.expand().map_err(|unset| unset.to_string());
         let endpoint = || Ok(Endpoint::new(expand(url)?, secret.map(expand).transpose()?.as_deref())?);
         Some(endpoint())
+    }
+
+    /// Why secrets are not valid. One whose variable is not set here may be set for the gateway.
+    pub(crate) fn secret_faults(&self) -> Vec<String> {
+        let of_routes = (self.routes.iter())
+            .map(|(name, route)| (format!("approvals.routes.{}", name.get_ref()), &route.webhook_secret));
+        let secrets = [("approvals".to_owned(), &self.webhook_secret)].into_iter().chain(of_routes);
+        secrets
+            .filter_map(|(table, secret)| {
+                let fault = webhook::keys(&secret.as_ref()?.expand().ok()?).err()?;
+                Some(format!("`[{table}]`: {fault}"))
+            })
+            .collect()
     }
 
     /// Why webhooks cannot be used with this process's variables.

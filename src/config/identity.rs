@@ -118,6 +118,20 @@ impl TryFrom<IdentityEntry> for Identity {
 }
 
 impl Config {
+    /// One sentence for each `per_user` server at which those who sign in cannot link their own accounts.
+    pub(crate) fn linking_faults(&self) -> Vec<String> {
+        let lacks_client = self.identity.as_ref().is_some_and(|identity| identity.client_id.is_none());
+        let servers = self.servers.iter().filter(|server| lacks_client && server.per_user);
+        servers
+            .map(|server| {
+                format!(
+                    "nobody can link an account at `{}` in a browser until `[identity]` has a `client_id`",
+                    server.name
+                )
+            })
+            .collect()
+    }
+
     /// The terms of a person whom the provider has signed in. They last for the current budget window, whatever the
     /// life of the person's token. The id is left to whoever verified the token.
     pub(crate) fn mandate_of_person(

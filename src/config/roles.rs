@@ -67,6 +67,10 @@ pub(super) fn build(
     entries.iter().map(build).collect()
 }
 
+fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    text::excerpt(&Vec::from_iter(names.map(String::as_str)).join(", "), 300)
+}
+
 impl GroupRole {
     /// An entry is spelled like a scope, but a tool with a contract also goes by `SERVER.TOOL`.
     fn covers(&self, server: &str, tool: Option<&str>, target: Target) -> bool {
@@ -114,22 +118,25 @@ impl Config {
             return Ok(());
         }
         let wanted = tool.map_or_else(|| target.scope(server), |tool| format!("{server}.{tool}"));
-        let listed = |names: Vec<&str>| text::excerpt(&names.join(", "), 300);
-        let held = match (roles.is_empty(), mandate.groups.is_empty()) {
-            (false, _) => format!("their roles: {}", listed(roles.iter().map(|it| &*it.name).collect())),
-            (true, true) => "their token names no group".to_owned(),
-            (true, false) => {
-                format!(
-                    "no role is for their groups: {}",
-                    listed(mandate.groups.iter().map(|it| &**it).collect())
-                )
-            }
+        let held = match roles.is_empty() {
+            true => self.why_no_role(mandate),
+            false => format!("their roles: {}", listed(roles.iter().map(|role| &role.name))),
         };
         let (person, wanted) = (text::excerpt(&mandate.principal, 200), text::excerpt(&wanted, 200));
         Err(Denial::new(
             DenialCode::OutsideRoles,
             format!("no role of `{person}` covers `{wanted}` ({held})"),
         ))
+    }
+
+    pub(crate) fn why_no_role(&self, mandate: &Mandate) -> String {
+        if mandate.groups.is_empty() {
+            return "their token names no group".to_owned();
+        }
+        let is_near = |group: &&String| mandate.groups.iter().any(|own| own.to_lowercase() == group.to_lowercase());
+        let near = self.roles.iter().flat_map(|role| &role.groups).find(is_near);
+        let hint = near.map(|group| format!("; one is for `{group}`, and letter case counts")).unwrap_or_default();
+        format!("no role is for their groups: {}{hint}", listed(mandate.groups.iter()))
     }
 
     fn role_covers_tool(&self, role: &GroupRole, server: &str, tool: &str) -> bool {

@@ -91,8 +91,9 @@ impl Admission {
 
 fn decision_name(decided: &Decided<Question, Authorization>) -> &'static str {
     match decided {
+        // As in its receipt, a call that has gone to an approver is a question.
+        Decided::Ask(_) | Decided::Deny(Denial { code: DenialCode::ApprovalPending, .. }) => "ask",
         Decided::Deny(_) => "deny",
-        Decided::Ask(_) => "ask",
         Decided::Allow(Authorization::Decided(_)) => "allow",
         Decided::Allow(Authorization::Passthrough(_) | Authorization::Trial(_)) => "passthrough",
     }
@@ -119,11 +120,7 @@ impl Call {
             principal: mandate.map(|mandate| mandate.principal.clone()),
             tenant: mandate.map(|mandate| mandate.tenant.clone()),
             tool: is_known.then(|| format!("{server}.{tool}")),
-            // As in its receipt, a call that has gone to an approver is a question.
-            decision: match denial {
-                Some(Denial { code: DenialCode::ApprovalPending, .. }) => "ask",
-                _ => decision_name(decided),
-            },
+            decision: decision_name(decided),
             code: denial.map(|denial| denial.code.name()),
             receipt,
         });

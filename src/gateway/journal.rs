@@ -36,7 +36,8 @@ pub(super) struct CallContext {
     is_joinable: bool,
     /// The tenant and the principal.
     caller: Option<(String, String)>,
-    has_token: bool,
+    /// Its caller may be anywhere, and has no use for this host's commands and paths.
+    pub(super) has_token: bool,
     /// Whether its result is in the index of origins already.
     pub(super) is_indexed: AtomicBool,
     _open: Open,

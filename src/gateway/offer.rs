@@ -27,7 +27,7 @@ impl LoadedConfig {
             return denial;
         };
         let allow_folder = unresolved.sources.iter().find_map(|source| match source {
-            SourceRef::Registry { name, .. } if !unresolved.secret => {
+            SourceRef::Registry { name, .. } if !unresolved.secret && !context.has_token => {
                 self.deployment.config.command_to_allow_folder(name, &unresolved.value)
             }
             _ => None,
@@ -79,6 +79,9 @@ impl LoadedConfig {
             })
         });
         match filed.await {
+            Ok(Some((id, RequestState::Pending))) if call.caller.token.is_some() => {
+                denial.reason.push_str(&format!(". It is waiting as request {id}: an approver can add it"));
+            }
             Ok(Some((id, RequestState::Pending))) => denial.reason.push_str(&format!(
                 ". It is waiting as request {id}: the person can add it in the console or with `intentplane approvals trust {id}`"
             )),

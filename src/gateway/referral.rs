@@ -11,6 +11,7 @@ use crate::store::{RequestState, Result};
 
 /// An approver cannot be expected to read more than this before signing.
 const MAX_OPERATION_BYTES: usize = 1024 * 1024;
+const ASK_ADMINISTRATOR: &str = "; the gateway's administrator can change that";
 
 /// Why the client's dialog cannot settle a call.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -168,9 +169,12 @@ impl PendingCall {
         let how = match &request.route {
             Some(route) if roster.approvers().any(can_answer) => format!("it has gone to {route}"),
             Some(route) => {
-                format!(
-                    "it is for {route}, and none of them is enrolled who may approve it (`intentplane approvers`)"
-                )
+                let remedy = if self.context.has_token { ASK_ADMINISTRATOR } else { " (`intentplane approvers`)" };
+                format!("it is for {route}, and none of them is enrolled who may approve it{remedy}")
+            }
+            None if self.context.has_token && has_approver => "an approver must answer it".to_owned(),
+            None if self.context.has_token => {
+                format!("an approver must answer it, and nobody is enrolled yet{ASK_ADMINISTRATOR}")
             }
             None if has_approver => "`intentplane approvals` or the console shows it".to_owned(),
             None => "nobody is enrolled to approve it yet (`intentplane approvers enrol`)".to_owned(),
@@ -224,7 +228,7 @@ impl PendingCall {
                 );
             }
         };
-        if is_for_terminal {
+        if is_for_terminal && !self.context.has_token {
             return self
                 .refer_to_terminal(ruling, obstacle == Some(Obstacle::TooLong), needs, id, fresh)
                 .map(Some);

@@ -123,6 +123,19 @@ pub(crate) fn advice(
         Some(DenialCode::MandateRevoked | DenialCode::MandateExpired | DenialCode::CallLimit) => {
             with("To go on, with a fresh mandate:", &["mandate", "renew"])
         }
+        Some(DenialCode::OutsideRoles) => with(
+            "If this person should have the tool, add it to the `tools` of a role whose `groups` has one of theirs. \
+             To see the roles:",
+            &["check"],
+        ),
+        Some(DenialCode::OverBudget) if decision.groups.is_some() => {
+            ("Raise that limit in the config. A role's is its `budget`, which is for each person.", None)
+        }
+        Some(DenialCode::NotSent) => with(
+            "No rule refused it: the tool or its server was not available. A withheld tool needs `tools accept`, and \
+             a `per_user` server the person's linked account. To see what is withheld:",
+            &["tools", "list"],
+        ),
         Some(DenialCode::OverBudget) => {
             with("Raise that limit in the config. To see what is spent:", &["mandate", "show"])
         }

@@ -4,20 +4,21 @@
 //! a person approved such a call, or the agent made it before it had read anything untrusted.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path};
 
 use serde::Serialize;
 
 use super::advice::{Change, advice, exception_table, values_of};
 use super::ranking::Interruption;
-use crate::decide::{DenialCode, Exception, Signals};
+use crate::approvals::ApprovalQueue;
+use crate::decide::{DenialCode, Exception, HoldKind, Signals};
 use crate::deployment::Deployment;
 use crate::event::Kind;
 use crate::gateway::session_signals;
 use crate::host;
 use crate::identity::{DecisionReceipt, RecordedVerdict};
-use crate::store::Result;
+use crate::store::{RequestState, Result};
 use crate::text::is_deceptive;
 
 /// How many different changes one cause lists, and for how many of each one's calls the session is looked up.
@@ -26,6 +27,7 @@ const MAX_LOOKED_UP: usize = 5;
 
 const ALARM: &str = "The monitor found signs of an attack in its session.";
 const DECLINED: &str = "A person said no to this call.";
+const SOME_DECLINED: &str = "A person said no to at least one of these calls.";
 const GUARDED: &str = "This guard is not one to loosen for an agent that keeps running into it.";
 const UNTRUSTED_VALUE: &str =
     "A value that is not on file is what a fraud looks like. Check it elsewhere first.";
@@ -41,6 +43,8 @@ pub(super) struct Suggestion {
     calls: usize,
     /// The latest of them.
     receipt: i64,
+    /// For each of their requests that still waits, and so would hold its call back, the command that ends it.
+    lift: Vec<String>,
     #[serde(flatten)]
     text: Text,
 }
@@ -96,7 +100,9 @@ pub(super) fn suggestions(
             Some(because) => Text::Withheld { because },
             None => text(deployment, tenant, change.as_ref(), latest),
         };
-        all.push(Suggestion { calls: calls.len(), receipt: latest.seq, text });
+        let is_suggested = change.is_some() && !matches!(text, Text::Withheld { .. });
+        let lift = if is_suggested { lift_commands(deployment, calls)? } else { Vec::new() };
+        all.push(Suggestion { calls: calls.len(), receipt: latest.seq, lift, text });
     }
     // Where the values keep changing and a person said yes every time, only an exception for any values would help.
     if let Some((Some(Change::Exception(first)), _)) = by_change.first()
@@ -108,9 +114,26 @@ pub(super) fn suggestions(
         && all.iter().all(|it| matches!(it.text, Text::Config { .. }))
     {
         let (calls, receipt) = (of_cause.len(), of_cause.first().map_or(0, |it| it.seq));
-        all.push(Suggestion { calls, receipt, text: lines(&Exception { params: None, ..first.clone() }) });
+        let text = lines(&Exception { params: None, ..first.clone() });
+        all.push(Suggestion { calls, receipt, lift: Vec::new(), text });
     }
     Ok(all)
+}
+
+fn lift_commands(deployment: &Deployment, calls: &[&Interruption]) -> Result<Vec<String>> {
+    let filed: BTreeSet<_> = calls.iter().filter_map(|call| call.decision.pending.as_ref()).collect();
+    let mut commands = Vec::new();
+    if filed.is_empty() {
+        return Ok(commands);
+    }
+    let waiting = ApprovalQueue::of(deployment).requests(Some(RequestState::Pending))?;
+    for request in waiting.iter().map(|it| &it.request).filter(|it| filed.contains(&it.id)) {
+        let hold = deployment.store.ledger().hold(&deployment.id, &request.id)?;
+        if hold.is_some_and(|hold| hold.kind == HoldKind::Waiting) {
+            commands.push(deployment.config.command(&["approvals", "lift", &request.id]));
+        }
+    }
+    Ok(commands)
 }
 
 fn is_made(deployment: &Deployment, needed: &Exception) -> bool {
@@ -145,7 +168,8 @@ fn objection(
     calls: &[&Interruption],
 ) -> Result<Option<&'static str>> {
     if let Some(because) = calls.iter().find_map(|call| recorded_objection(call)) {
-        return Ok(Some(because));
+        let is_about_some = because == DECLINED && !calls.iter().all(|call| call.was_declined);
+        return Ok(Some(if is_about_some { SOME_DECLINED } else { because }));
     }
     let (mut is_vouched_for, mut doubt) = (calls.iter().any(|call| call.was_approved), None);
     for call in calls.iter().take(MAX_LOOKED_UP) {
@@ -203,8 +227,9 @@ fn recorded_objection(call: &Interruption) -> Option<&'static str> {
     }
 }
 
+/// That calls were refused repeatedly is what is being explained, and so is no sign of an attack here.
 fn has_findings(signals: &Signals) -> bool {
-    signals.alarmed || !signals.findings.is_empty()
+    signals.alarmed || signals.findings.iter().any(|kind| kind != "repeated_denials")
 }
 
 fn is_ordinary(folder: &Path) -> bool {

@@ -23,6 +23,7 @@ use crate::deployment::Deployment;
 use crate::host;
 use crate::monitor::daemon::DaemonInfo;
 use crate::monitor::files::{Folders, shell_word};
+use crate::provider::Provider;
 use crate::sources::{NoTools, Sources};
 
 /// How far the monitor may be behind a transcript before it counts as silent.
@@ -53,7 +54,7 @@ impl Finding {
 pub(crate) enum Depth {
     /// Files and the store.
     Stored,
-    /// Also the servers, and the registries in databases.
+    /// Also the servers, the identity provider, and the registries in databases.
     StartServers,
 }
 
@@ -127,6 +128,7 @@ pub(crate) async fn examine(
     doctor.config()?;
     doctor.registries(&installed, depth).await;
     if depth == Depth::StartServers {
+        doctor.sign_in().await;
         doctor.servers().await;
     }
     for notice in deployment.withheld_tools()? {
@@ -170,7 +172,32 @@ impl Doctor<'_> {
             let what = "no approver is enrolled, so an agent with a shell could change the config";
             self.advise("config", what.into(), format!("run {}", self.command("approvers enrol NAME")));
         }
+        for fault in queue.route_faults(self.config).into_diagnostic()? {
+            let remedy = format!("enrol one, or spell them as {} does", self.command("approvers list"));
+            self.problem("config", fault, remedy);
+        }
+        for fault in self.config.approvals.secret_faults() {
+            self.problem("config", fault, "set that secret; until then its webhook hears nothing");
+        }
+        for fault in self.config.linking_faults() {
+            self.problem("config", fault, "register a client for the gateway at the provider, and name it there");
+        }
         Ok(())
+    }
+
+    async fn sign_in(&mut self) {
+        let Some(identity) = &self.config.identity else { return };
+        let cause = match Provider::new(identity).keys().await {
+            Ok(keys) if !keys.is_empty() => return,
+            Ok(_) => "the identity provider has no RS256 or ES256 key".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        self.problem("config", format!("nobody can sign in: {cause}"), "check `[identity] issuer` and the provider");
+    }
+
+    /// People sign in to it from elsewhere, and no client here was set up with it.
+    fn is_shared_gateway(&self, installed: &[&Installation]) -> bool {
+        self.config.identity.is_some() && installed.is_empty()
     }
 
     async fn registries(&mut self, installed: &[&Installation], depth: Depth) {
@@ -223,6 +250,9 @@ impl Doctor<'_> {
                 "anyone may write its file".to_owned(),
                 format!("run `chmod o-w {}`", shell_word(&text_of(&file))),
             ));
+        }
+        if self.is_shared_gateway(installed) {
+            return None;
         }
         let mut projects = installed.iter().map(|it| &it.project).chain([&self.folders.project]);
         let project = projects.find(|project| file.starts_with(project))?;
@@ -312,6 +342,9 @@ impl Doctor<'_> {
     }
 
     fn monitor(&mut self, installed: &[&Installation]) -> miette::Result<()> {
+        if self.is_shared_gateway(installed) {
+            return Ok(());
+        }
         let is_expected = installed.iter().any(|it| it.monitored);
         let Some(supervisor) = Supervisor::saved()?.filter(|_| is_expected) else {
             if DaemonInfo::all(&Folders::new(None).into_diagnostic()?).is_empty() {

@@ -21,7 +21,7 @@ impl Proxy {
         let name: String = request.params.get("name").ok_or_else(|| invalid("`name` must be a string"))?;
         if name == STATUS_TOOL {
             let view = Box::pin(self.view(request, self.servers.started().await)).await?;
-            return Ok(text_result(&view.catalog.status(&view.mandate)));
+            return Ok(text_result(&view.catalog.status(&view.mandate, request.token.is_some())));
         }
         if name == LINK_TOOL {
             return Box::pin(self.call_link_tool(request)).await;
@@ -71,9 +71,8 @@ impl Proxy {
             Some(server) => match server.tool(&call.tool).await {
                 Ok((_, tool)) => Some((server, tool)),
                 Err(cause) => {
-                    return Ok(refusal(
-                        self.gateway.refuse(&call, Denial::new(DenialCode::NotSent, cause.to_string())).await,
-                    ));
+                    let denial = Denial::new(DenialCode::NotSent, cause.in_words(request.token.is_some()));
+                    return Ok(refusal(self.gateway.refuse(&call, denial).await));
                 }
             },
             None => None,
@@ -188,7 +187,9 @@ impl Proxy {
         params.remove("task");
         let mut may_retry = true;
         loop {
-            let (connection, tool) = server.tool(&call.tool).await?;
+            let found = server.tool(&call.tool).await;
+            let (connection, tool) =
+                found.map_err(|cause| Failure::NotSent(cause.in_words(request.token.is_some())))?;
             if connection.link.end_if_sandbox_is_stale() {
                 continue;
             }

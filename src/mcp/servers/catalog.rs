@@ -141,7 +141,7 @@ impl Catalog {
                 .any(|it| config.check_target(mandate, name, it).is_ok())
     }
 
-    pub(crate) fn tools(&self, mandate: &Mandate, lifecycle: Lifecycle) -> Vec<Object> {
+    pub(crate) fn tools(&self, mandate: &Mandate, lifecycle: Lifecycle, is_remote: bool) -> Vec<Object> {
         let shown = |OfferedTool { shown_name, tool, .. }: &OfferedTool| {
             // A definition that makes a client reject the list must not cost it other servers' tools.
             let strict = tool.for_strict_clients.as_ref().filter(|_| self.servers.len() > 1);
@@ -158,7 +158,7 @@ impl Catalog {
             }
             definition
         };
-        let status = self.missing(mandate).map(|description| {
+        let status = self.missing(mandate, is_remote).map(|description| {
             Object::new()
                 .with("name", STATUS_TOOL)
                 .with("description", description)
@@ -193,19 +193,26 @@ impl Catalog {
         Some(tool.with("annotations", json!({"readOnlyHint": true})))
     }
 
-    pub(crate) fn status(&self, mandate: &Mandate) -> String {
-        self.missing(mandate)
+    pub(crate) fn status(&self, mandate: &Mandate, is_remote: bool) -> String {
+        if self.config.roles_of(mandate).is_some_and(|roles| roles.is_empty()) {
+            return format!("This person has no role, and so no tools: {}.", self.config.why_no_role(mandate));
+        }
+        self.missing(mandate, is_remote)
             .unwrap_or_else(|| "Every server is running, and no tool is withheld.".to_owned())
     }
 
-    fn missing(&self, mandate: &Mandate) -> Option<String> {
+    fn missing(&self, mandate: &Mandate, is_remote: bool) -> Option<String> {
         let down = self.down.iter().filter(|(server, _)| self.is_visible(mandate, server));
         let withheld = self.callable_by(mandate).filter(|it| it.is_withheld).map(|it| it.shown_name.as_str());
         let command = match self.servers.as_slice() {
             [only] => only.state.borrow().offer.accept_command.clone(),
             _ => self.config.command(&["tools", "accept", "SERVER"]),
         };
-        let withheld = withheld_note(&Vec::from_iter(withheld), &command);
+        let remedy = match is_remote {
+            true => "the gateway's administrator allows them".to_owned(),
+            false => format!("the person runs `{command}`"),
+        };
+        let withheld = withheld_note(&Vec::from_iter(withheld), &remedy);
         let reasons = down.map(|(_, reason)| reason.clone()).chain(withheld);
         let reasons = Vec::from_iter(reasons).join("; ");
         (!reasons.is_empty())
@@ -244,9 +251,9 @@ impl Catalog {
     }
 }
 
-fn withheld_note(names: &[&str], command: &str) -> Option<String> {
+fn withheld_note(names: &[&str], remedy: &str) -> Option<String> {
     let more = if names.len() > MAX_NAMED { " and more" } else { "" };
     let named = names.get(..MAX_NAMED).unwrap_or(names).join(", ");
     (!names.is_empty())
-        .then(|| format!("new or changed, and withheld until the person runs `{command}`: {named}{more}"))
+        .then(|| format!("new or changed, and withheld until {remedy}: {named}{more}"))
 }

@@ -73,6 +73,19 @@ pub(crate) enum Unavailable {
     NotOffered { server: String, tool: String },
 }
 
+impl Unavailable {
+    /// A remote caller has no use for this host's commands and paths.
+    pub(crate) fn in_words(&self, is_remote: bool) -> String {
+        match self {
+            Self::Withheld { server, tool, .. } if is_remote => format!(
+                "the tool `{tool}` of the server `{server}` is withheld, because it is new or has changed since it was \
+                 pinned. Only the gateway's administrator can allow it"
+            ),
+            _ => self.to_string(),
+        }
+    }
+}
+
 impl From<Unavailable> for Failure {
     fn from(cause: Unavailable) -> Self {
         Self::NotSent(cause.to_string())

@@ -24,6 +24,7 @@ mod remote;
 mod reviews;
 mod revocation;
 mod roles;
+mod shared_gateway;
 mod sharing;
 mod sign_in;
 mod stalls;
