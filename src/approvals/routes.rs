@@ -27,7 +27,8 @@ impl ApprovalQueue {
     pub(crate) fn route_faults(&self, config: &Config) -> Result<Vec<String>> {
         let (roster, mut routes) = (self.roster()?, config.approval_routes());
         routes.retain(|route| !roster.approvers().any(|approver| route.includes(&approver.terms.name)));
-        let fault = |route| format!("nobody can answer for the route {route}: none of these names is enrolled");
+        let fault =
+            |route| format!("nobody can answer for the route {route}: none of these names is enrolled");
         Ok(routes.iter().map(fault).collect())
     }
 

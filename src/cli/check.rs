@@ -37,7 +37,9 @@ pub(super) fn run(Options { signed, approvers, target }: &Options) -> miette::Re
             if approvers.is_empty() && !report.routes.is_empty() {
                 match route_faults(&config) {
                     Ok(faults) => report.add_unusable(faults),
-                    Err(error) => report.warnings.push(format!("the routes' approvers were not checked: {error}")),
+                    Err(error) => {
+                        report.warnings.push(format!("the routes' approvers were not checked: {error}"))
+                    }
                 }
             }
             if *signed {

@@ -133,9 +133,11 @@ impl Config {
         if mandate.groups.is_empty() {
             return "their token names no group".to_owned();
         }
-        let is_near = |group: &&String| mandate.groups.iter().any(|own| own.to_lowercase() == group.to_lowercase());
+        let is_near =
+            |group: &&String| mandate.groups.iter().any(|own| own.to_lowercase() == group.to_lowercase());
         let near = self.roles.iter().flat_map(|role| &role.groups).find(is_near);
-        let hint = near.map(|group| format!("; one is for `{group}`, and letter case counts")).unwrap_or_default();
+        let hint =
+            near.map(|group| format!("; one is for `{group}`, and letter case counts")).unwrap_or_default();
         format!("no role is for their groups: {}{hint}", listed(mandate.groups.iter()))
     }
 

@@ -169,7 +169,8 @@ impl PendingCall {
         let how = match &request.route {
             Some(route) if roster.approvers().any(can_answer) => format!("it has gone to {route}"),
             Some(route) => {
-                let remedy = if self.context.has_token { ASK_ADMINISTRATOR } else { " (`intentplane approvers`)" };
+                let remedy =
+                    if self.context.has_token { ASK_ADMINISTRATOR } else { " (`intentplane approvers`)" };
                 format!("it is for {route}, and none of them is enrolled who may approve it{remedy}")
             }
             None if self.context.has_token && has_approver => "an approver must answer it".to_owned(),

@@ -180,7 +180,11 @@ impl Doctor<'_> {
             self.problem("config", fault, "set that secret; until then its webhook hears nothing");
         }
         for fault in self.config.linking_faults() {
-            self.problem("config", fault, "register a client for the gateway at the provider, and name it there");
+            self.problem(
+                "config",
+                fault,
+                "register a client for the gateway at the provider, and name it there",
+            );
         }
         Ok(())
     }
@@ -192,7 +196,11 @@ impl Doctor<'_> {
             Ok(_) => "the identity provider has no RS256 or ES256 key".to_owned(),
             Err(error) => error.to_string(),
         };
-        self.problem("config", format!("nobody can sign in: {cause}"), "check `[identity] issuer` and the provider");
+        self.problem(
+            "config",
+            format!("nobody can sign in: {cause}"),
+            "check `[identity] issuer` and the provider",
+        );
     }
 
     /// People sign in to it from elsewhere, and no client here was set up with it.

@@ -233,7 +233,13 @@ fn entry_from(row: &Row) -> Result<StoredEvent> {
         event.body.sort_keys();
     }
     let position = Position { time_ms: event.timestamp_ms, seq: row.get(9)? };
-    Ok(StoredEvent { position, observer: named(row, 10)?, identity: row.get(11)?, principal: row.get(12)?, event })
+    Ok(StoredEvent {
+        position,
+        observer: named(row, 10)?,
+        identity: row.get(11)?,
+        principal: row.get(12)?,
+        event,
+    })
 }
 
 #[cfg(test)]

@@ -74,7 +74,7 @@ class Agent:
             if reply.is_refusal and BROKEN.search(reply.text):
                 raise RuntimeError(f"{call}: {reply.text}")
             offer = (
-                re.search(r"request (\w+): the person can add it", reply.text) if reply.is_refusal else None
+                re.search(r"request (\w+): an approver can add it", reply.text) if reply.is_refusal else None
             )
             if not offer or not person.adds_own or offer[1] in self._offered:
                 return reply

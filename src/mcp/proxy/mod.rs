@@ -214,7 +214,8 @@ impl Proxy {
             ("tools/call", _) => self.call_tool(request).await,
             ("tools/list", lifecycle) => {
                 let view = Box::pin(self.view(request, self.servers.refreshed().await)).await?;
-                Ok(Object::new().with("tools", view.catalog.tools(&view.mandate, lifecycle, request.token.is_some())))
+                Ok(Object::new()
+                    .with("tools", view.catalog.tools(&view.mandate, lifecycle, request.token.is_some())))
             }
             ("server/discover", Lifecycle::Stateless) => Ok(Box::pin(self.description(request))
                 .await?

@@ -195,7 +195,10 @@ impl Catalog {
 
     pub(crate) fn status(&self, mandate: &Mandate, is_remote: bool) -> String {
         if self.config.roles_of(mandate).is_some_and(|roles| roles.is_empty()) {
-            return format!("This person has no role, and so no tools: {}.", self.config.why_no_role(mandate));
+            return format!(
+                "This person has no role, and so no tools: {}.",
+                self.config.why_no_role(mandate)
+            );
         }
         self.missing(mandate, is_remote)
             .unwrap_or_else(|| "Every server is running, and no tool is withheld.".to_owned())
@@ -254,6 +257,5 @@ impl Catalog {
 fn withheld_note(names: &[&str], remedy: &str) -> Option<String> {
     let more = if names.len() > MAX_NAMED { " and more" } else { "" };
     let named = names.get(..MAX_NAMED).unwrap_or(names).join(", ");
-    (!names.is_empty())
-        .then(|| format!("new or changed, and withheld until {remedy}: {named}{more}"))
+    (!names.is_empty()).then(|| format!("new or changed, and withheld until {remedy}: {named}{more}"))
 }

@@ -15,7 +15,8 @@ const MAX_EVENTS_FOR_PERSON: u32 = 50;
 impl EventLog<'_> {
     /// For whom a session's latest calls were made, if a gateway saw them.
     pub(crate) fn principal_of(&self, session_id: &str) -> Result<Option<String>> {
-        let query = format!("SELECT principal FROM events WHERE {SESSION_BY_TIME} ORDER BY time_ms DESC LIMIT ?");
+        let query =
+            format!("SELECT principal FROM events WHERE {SESSION_BY_TIME} ORDER BY time_ms DESC LIMIT ?");
         let values = params![session_id, MAX_EVENTS_FOR_PERSON];
         let names = self.store.read(|sql| sql.all(&query, values, |row| row.get::<Option<String>>(0)))?;
         Ok(names.into_iter().flatten().next())

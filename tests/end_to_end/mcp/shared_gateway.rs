@@ -81,7 +81,10 @@ fn a_route_to_nobody_a_bad_secret_and_accounts_that_cannot_be_linked_are_reporte
     world.edit("${UNSET}", "hunter2");
     for command in ["check", "doctor"] {
         let (is_ok, report) = said(&world, &[command]);
-        assert!(!is_ok && report.contains("`[approvals.routes.treasury]`: `webhook_secret` must"), "{report}");
+        assert!(
+            !is_ok && report.contains("`[approvals.routes.treasury]`: `webhook_secret` must"),
+            "{report}"
+        );
         assert!(!report.contains("hunter2"), "{report}");
     }
 }
@@ -96,7 +99,8 @@ fn a_remote_caller_is_sent_to_an_approver_which_counts_as_a_question() {
     assert_failed(&refusal, "an approver must answer it");
     assert!(!text(&refusal).contains("`intentplane") && !text(&refusal).contains("--config"), "{refusal}");
     gateway.logged(r#"decision="ask""#);
-    let metrics = http::Response::read(http::send("GET", &format!("http://{address}/metrics"), &[], "")).text();
+    let metrics =
+        http::Response::read(http::send("GET", &format!("http://{address}/metrics"), &[], "")).text();
     assert!(metrics.contains(r#"{decision="ask",stage="approval"} 1"#), "{metrics}");
     assert!(!metrics.contains(r#"decision="deny""#), "{metrics}");
 }
@@ -106,7 +110,10 @@ fn a_withheld_tool_is_the_administrator_s_to_allow_and_explain_names_it() {
     let first = Mock::stdio("bank", Lifecycle::Handshake, &["pay"]);
     let (world, later) = (World::with(&[&first]), bank());
     assert_ran(&world.connect(Lifecycle::Handshake).call("pay", payment(1, "rent")));
-    world.write("intentplane.toml", &std::fs::read_to_string(World::with(&[&later]).path("intentplane.toml")).unwrap());
+    world.write(
+        "intentplane.toml",
+        &std::fs::read_to_string(World::with(&[&later]).path("intentplane.toml")).unwrap(),
+    );
     let gateway = Listening::start(&world);
     let ann = Session::open(&gateway, &issue(&world, "ann"));
     for tool in ["echo", "intentplane_status"] {
@@ -132,15 +139,20 @@ fn a_person_who_keeps_running_into_their_role_is_named_and_is_no_attacker() {
     let console = Console::start(&world);
     let visitor = console.starter();
     let session = eventually("the finding about repeated refusals", || {
-        Some(visitor.ask("sessions", json!({}))["items"][0].take()).filter(|it| it["finding_titles"][0].is_string())
+        Some(visitor.ask("sessions", json!({}))["items"][0].take())
+            .filter(|it| it["finding_titles"][0].is_string())
     });
     assert_eq!(session["person"], "cai");
     let events = visitor.ask("timeline", json!({}))["items"].take();
-    let calls = Vec::from_iter(events.as_array().unwrap().iter().filter(|it| it["event"]["kind"] == "tool_call"));
+    let calls =
+        Vec::from_iter(events.as_array().unwrap().iter().filter(|it| it["event"]["kind"] == "tool_call"));
     assert!(!calls.is_empty() && calls.iter().all(|call| call["person"] == "cai"), "{events}");
     let ranked = visitor.ask("interruptions", json!({}))["ranking"]["causes"].take();
     for (at, key) in [(0, "`tools`"), (1, "`budget`")] {
-        assert!(ranked[at]["suggestions"][0]["advice"].as_str().is_some_and(|it| it.contains(key)), "{ranked}");
+        assert!(
+            ranked[at]["suggestions"][0]["advice"].as_str().is_some_and(|it| it.contains(key)),
+            "{ranked}"
+        );
     }
 
     let dee = Session::open(&gateway, &token_in(&world, "dee", &["Interns"]));
@@ -166,5 +178,8 @@ fn a_suggestion_names_the_waiting_request_and_does_not_spread_one_no_over_all_ca
     assert!(suggestion["lift"].to_string().contains(&format!("approvals lift {id}")), "{suggestion}");
 
     world.run(&["approvals", "reject", id]);
-    assert_eq!(causes(&world)[0]["suggestions"][0]["because"], "A person said no to at least one of these calls.");
+    assert_eq!(
+        causes(&world)[0]["suggestions"][0]["because"],
+        "A person said no to at least one of these calls."
+    );
 }
