@@ -162,7 +162,7 @@ fn a_person_who_keeps_running_into_their_role_is_named_and_is_no_attacker() {
 }
 
 #[test]
-fn a_suggestion_names_the_waiting_request_and_does_not_spread_one_no_over_all_calls() {
+fn one_no_is_not_said_to_be_about_all_of_a_cause_s_calls() {
     let bank = bank();
     let world = World::with(&[&bank]);
     world.edit("[policy]", "[approvals]\nstep_up = 'approver'\n[policy]");
@@ -173,13 +173,26 @@ fn a_suggestion_names_the_waiting_request_and_does_not_spread_one_no_over_all_ca
     }
     let waiting = ask(&world, &["approvals", "list"]);
     let id = waiting[0]["id"].as_str().unwrap();
-    let suggestion = causes(&world)[0]["suggestions"][0].take();
-    assert_eq!(suggestion["lift"].as_array().unwrap().len(), 2, "{suggestion}");
-    assert!(suggestion["lift"].to_string().contains(&format!("approvals lift {id}")), "{suggestion}");
 
     world.run(&["approvals", "reject", id]);
     assert_eq!(
         causes(&world)[0]["suggestions"][0]["because"],
         "A person said no to at least one of these calls."
     );
+}
+
+#[test]
+fn a_suggestion_names_the_request_that_would_still_hold_its_call_back() {
+    let bank = Mock::stdio("bank", Lifecycle::Handshake, &["hidden"]);
+    let world = World::with(&[&bank]);
+    let tables =
+        "[[tools]]\nserver = 'bank'\ntool = 'hidden'\nparams.text = {}\n[approvals]\nstep_up = 'approver'";
+    world.edit("[policy]", &format!("{tables}\n[policy]"));
+    world.write("policy.cedar", &LARGE_PAYMENTS_ASK.replace("context.charge > 100000 && ", ""));
+    assert_failed(&world.connect(Lifecycle::Handshake).call("hidden", json!({"text": "a"})), "is waiting");
+    let id = ask(&world, &["approvals", "list"])[0]["id"].as_str().unwrap().to_owned();
+    let suggestion = causes(&world)[0]["suggestions"][0].take();
+    assert!(suggestion["lift"].to_string().contains(&format!("approvals lift {id}")), "{suggestion}");
+    world.run(&["approvals", "lift", &id]);
+    assert_eq!(causes(&world)[0]["suggestions"][0]["lift"], json!([]));
 }
