@@ -14,7 +14,9 @@ from limits.rig import HANDSHAKE, KIB, MIB, WAIT_LIMIT, CrashError, Home, Json, 
 from limits.wire import QUIET_SECONDS, Response, connect, exchange, stirs, written
 
 OPENING = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {**HANDSHAKE, "text": "PADDING"}}
-CONNECTIONS = 8192
+#: A gateway takes three quarters as many connections as it may open files.
+OPEN_FILES = 4096
+CONNECTIONS = OPEN_FILES // 4 * 3
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,10 @@ class Endpoint:
 
 
 @contextmanager
-def listening(home: Home) -> Iterator[Endpoint]:
+def listening(home: Home, open_files: int | None = None) -> Iterator[Endpoint]:
     home.configure()
     token = json.loads(home.run("intentplane", "mandate", "issue", "--json").stdout)["token"]
-    with home.serving("intentplane-mcp", "--config", "intentplane.toml") as port:
+    with home.serving("intentplane-mcp", "--config", "intentplane.toml", open_files=open_files) as port:
         endpoint = Endpoint(
             port, {"Authorization": f"Bearer {token}", "Accept": "application/json, text/event-stream"}
         )
@@ -72,7 +74,7 @@ def http_sessions(home: Home, count: int) -> str | None:
 
 @limit(CONNECTIONS, "waited for its turn")
 def http_connections(home: Home, count: int) -> str | None:
-    with listening(home) as endpoint, ExitStack() as held:
+    with listening(home, OPEN_FILES) as endpoint, ExitStack() as held:
         first, *_, last = [held.enter_context(connect(endpoint.port)) for _ in range(count)]
         last.sendall(endpoint.opening)
         if stirs(last, QUIET_SECONDS if count > CONNECTIONS else WAIT_LIMIT):

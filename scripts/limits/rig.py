@@ -167,10 +167,12 @@ class Home:
         return done.stdout + done.stderr if done.returncode else None
 
     @contextmanager
-    def serving(self, program: str, *arguments: str) -> Iterator[int]:
+    def serving(self, program: str, *arguments: str, open_files: int | None = None) -> Iterator[int]:
         """A program that listens on the port that is given back, and must outlive whatever a probe does to it."""
         port = free_port()
         command = [str(self.binaries / program), *arguments, "--listen", f"127.0.0.1:{port}"]
+        if open_files:
+            command = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh", *command]
         with (
             (self.folder / "log").open("w") as log,
             subprocess.Popen(

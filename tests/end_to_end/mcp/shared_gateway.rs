@@ -189,7 +189,11 @@ fn a_suggestion_names_the_request_that_would_still_hold_its_call_back() {
         "[[tools]]\nserver = 'bank'\ntool = 'hidden'\nparams.text = {}\n[approvals]\nstep_up = 'approver'";
     world.edit("[policy]", &format!("{tables}\n[policy]"));
     world.write("policy.cedar", &LARGE_PAYMENTS_ASK.replace("context.charge > 100000 && ", ""));
-    assert_failed(&world.connect(Lifecycle::Handshake).call("hidden", json!({"text": "a"})), "is waiting");
+    let mut client = world.connect(Lifecycle::Handshake);
+    assert_failed(&client.call("hidden", json!({"text": "a"})), "is waiting");
+    // A suggestion needs the session's events, which the gateway writes before it ends.
+    client.close_input();
+    assert!(client.wait().success());
     let id = ask(&world, &["approvals", "list"])[0]["id"].as_str().unwrap().to_owned();
     let suggestion = causes(&world)[0]["suggestions"][0].take();
     assert!(suggestion["lift"].to_string().contains(&format!("approvals lift {id}")), "{suggestion}");
