@@ -183,5 +183,8 @@ fn a_payee_who_is_trusted_for_good_is_found_behind_any_number_of_later_answers()
             (&json!(trusted), &json!(PAYEE), &Value::Null)
         );
     }
-    assert_eq!(maria.ask("answered", json!({"search": "ÜBERWEISUNG 1007"}))["items"][0]["id"], later[6]);
+    let found = maria.ask("answered", json!({"search": "ÜBERWEISUNG 1007"}))["items"].take();
+    // The digits can also stand in another request's random id.
+    let ids = found.as_array().unwrap().iter().map(|row| row["id"].as_str().unwrap());
+    assert_eq!(Vec::from_iter(ids.filter(|id| *id == later[6] || !id.contains("1007"))), [&later[6]]);
 }
