@@ -10,7 +10,7 @@ use super::{AuditError, ReceiptWriter};
 use crate::config::Config;
 use crate::identity::{Receipt, ReceiptBody};
 use crate::json::Json;
-use crate::store::{Durability, Result, StoredText};
+use crate::store::{Durability, ErasableEvent, Result, StoredText};
 
 /// How many receipts or events one transaction erases, so that calls never wait long for it.
 const ERASE_AT_ONCE: usize = 500;
@@ -82,22 +82,25 @@ impl<'a> Erasure<'a> {
         let (events, texts) = match &wanted {
             _ if !criteria.seqs.is_empty() => Default::default(),
             Some(wanted) => {
-                let events = store
-                    .find_events(before_ms, |body, result| holds(body, wanted) || holds(result, wanted))?;
+                let events = store.find_events(account, before_ms, |event| {
+                    holds(&event.body, wanted) || holds(&event.result, wanted)
+                })?;
                 let mut texts = store.erasable_texts(account, criteria.before_ms)?;
                 texts.retain(|stored| holds(&stored.text, wanted));
                 (events, texts)
             }
-            // Events name no config, so age alone selects those of this config's passthrough tools.
+            // Of the events that name no config, age alone selects those of this config's passthrough tools.
             None => {
                 let tools = config.passthrough.iter().map(|(server, tool)| format!("mcp__{server}__{tool}"));
                 let tools: BTreeSet<_> = tools.collect();
-                let is_passthrough = |body: &str, _: &str| {
+                let is_passthrough = |body: &str| {
                     Json::parse(body).is_ok_and(|body| {
                         body.get("tool_name").and_then(Json::as_str).is_some_and(|it| tools.contains(it))
                     })
                 };
-                (store.find_events(before_ms, is_passthrough)?, Vec::new())
+                let is_own =
+                    |event: &ErasableEvent| event.is_own.unwrap_or_else(|| is_passthrough(&event.body));
+                (store.find_events(account, before_ms, is_own)?, Vec::new())
             }
         };
         Ok(Self { writer, tenant, criteria, receipts, events, texts, erased_earlier })

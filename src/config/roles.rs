@@ -11,7 +11,9 @@ use toml::Spanned;
 use super::inferred::INFERRED_ACTION;
 use super::server::Feature;
 use super::{Config, Document, MandateConfig, Route, Texts, Window};
-use crate::decide::{Denial, DenialCode, Mandate, PASSTHROUGH_SCOPE, RoleBudget, Span, Target};
+use crate::decide::{
+    ChargeTerms, Denial, DenialCode, Mandate, PASSTHROUGH_SCOPE, RoleBudget, Span, Target, ToolName,
+};
 use crate::text;
 
 /// In `groups` it stands for everyone, and in `tools` for everything.
@@ -152,10 +154,29 @@ impl Config {
         if roles.iter().all(|role| role.budget.is_some()) { roles } else { Vec::new() }
     }
 
-    /// Whether what a tool was charged counts against a role's budget. That of a tool that is gone counts against all.
-    pub(crate) fn counts_against(&self, role: &GroupRole, server: &str, tool: &str) -> bool {
-        let is_gone = !self.server_names().contains(&server) || self.route(server, tool) != Route::Decided;
-        is_gone || self.role_covers_tool(role, server, tool)
+    /// Each role, with its window if it covers this tool. It is stored with a charge.
+    pub(crate) fn role_coverage(&self, server: &str, tool: &str) -> BTreeMap<String, Option<Span>> {
+        let window = |role: &GroupRole| self.role_covers_tool(role, server, tool).then_some(role.span);
+        self.roles.iter().map(|role| (role.name.clone(), window(role))).collect()
+    }
+
+    /// The windows in which earlier charges count against a role, as it is now or as it was then. So only a higher
+    /// budget makes room. A role that is new may have replaced one that is gone, and a tool that is gone counts for all.
+    pub(crate) fn role_windows(&self, role: &GroupRole, terms: &ChargeTerms) -> Vec<Span> {
+        let is_gone = |name: &String| self.roles.iter().all(|role| role.name != *name);
+        let mut windows: Vec<_> = match terms.roles.get(&role.name) {
+            Some(then) => then.iter().copied().collect(),
+            None => {
+                terms.roles.iter().filter(|(name, _)| is_gone(name)).filter_map(|(_, then)| *then).collect()
+            }
+        };
+        let ToolName { server, tool, .. } = &terms.tool;
+        let is_tool_gone =
+            !self.server_names().contains(&server.as_str()) || self.route(server, tool) != Route::Decided;
+        if !windows.is_empty() || is_tool_gone || self.role_covers_tool(role, server, tool) {
+            windows.push(role.span);
+        }
+        windows
     }
 
     /// Gives a person who has no token of their own terms the scopes of their roles, whose budgets replace `[mandate]`'s.

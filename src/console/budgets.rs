@@ -9,9 +9,9 @@ use super::acts::Authorizer;
 use super::sign_in::Viewer;
 use super::tenants::Tenants;
 use super::{ApiError, Console, Reply};
-use crate::decide::{Limit, Mandate, Money, RoleBudget};
+use crate::decide::{Limit, Mandate, Money};
 use crate::deployment::Deployment;
-use crate::gateway::{Meter, OpenCall};
+use crate::gateway::{Meter, OpenCall, RoleMeter};
 use crate::host;
 use crate::search::Name;
 
@@ -82,8 +82,8 @@ pub(super) fn show(console: &Console, viewer: &Viewer, query: Query) -> Reply {
     for person in shown {
         let theirs = mandates.iter().filter(|mandate| mandate.principal == *person);
         if let Some(latest) = theirs.clone().find(|mandate| mandate.has_groups()) {
-            of_roles
-                .extend(deployment.role_meters(latest, &spenders)?.iter().map(|it| role_tile(person, it)));
+            let meters = deployment.role_meters(latest, &spenders, &unsettled)?;
+            of_roles.extend(meters.into_iter().map(|meter| role_tile(person, meter)));
         }
         tiles.extend(mandate_tiles(&deployment, theirs, &unsettled)?);
     }
@@ -189,13 +189,13 @@ fn meter_tile(deployment: &Deployment, meter: &Meter, unsettled: &[OpenCall]) ->
     })
 }
 
-fn role_tile(person: &str, (budget, spent): &(RoleBudget, Money)) -> Value {
+fn role_tile(person: &str, RoleMeter { budget, spent, unsettled }: RoleMeter) -> Value {
     json!({
         "name": format!("Budget of {person} as {}", budget.role),
         "is_role": true,
         "principal": person,
         "window": budget.span.to_string(),
-        "figures": Figures::of(spent, Some(budget.limit), 0, Vec::new()),
+        "figures": Figures::of(&spent, Some(budget.limit), 0, unsettled),
     })
 }
 

@@ -151,9 +151,10 @@ pub(super) fn record_sent(
     state: &LedgerState,
     record: &CallRecord,
 ) -> Result<()> {
-    let key = deployment.concealing_key();
+    let (key, contract) = (deployment.concealing_key(), call.contract());
+    let roles = deployment.config.role_coverage(&contract.server, &contract.tool);
     for (subject, terms) in
-        call.totals_charged(keys.effect.owner.clone(), &deployment.contracts(), record.time_ms)
+        call.totals_charged(keys.effect.owner.clone(), &deployment.contracts(), roles, record.time_ms)
     {
         ledger.add_to_budget_bucket(
             &subject.hash(key.as_bytes()),

@@ -65,7 +65,7 @@ pub(crate) use pipeline::Decided;
 pub(crate) use prompts::Prompt;
 pub(crate) use revocations::REVOCATION_POLL;
 pub(crate) use sessions::{client_process_id, note_session, work_for_client};
-pub(crate) use spending::Meter;
+pub(crate) use spending::{Meter, RoleMeter};
 
 pub(crate) use crate::config::Route;
 pub(crate) use crate::sources::Tools;

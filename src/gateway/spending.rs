@@ -22,6 +22,14 @@ pub(crate) struct Meter<'a> {
     pub(crate) limit: Option<i64>,
 }
 
+/// A role's budget for one person, in one currency.
+pub(crate) struct RoleMeter<'a> {
+    pub(crate) budget: RoleBudget,
+    pub(crate) spent: Money,
+    /// The calls of unknown outcome that are part of `spent`, each with its share.
+    pub(crate) unsettled: Vec<(&'a OpenCall, i64)>,
+}
+
 fn scale(contract: &Contract, currency: Option<&str>) -> Option<u64> {
     contract.param(contract.budget_param.as_deref()?)?.scale.as_ref()?.factor(currency).ok()
 }
@@ -166,11 +174,12 @@ impl Deployment {
     }
 
     /// The budgets of the roles that go with a mandate's groups, in each unit that its principal has spent in.
-    pub(crate) fn role_meters(
+    pub(crate) fn role_meters<'a>(
         &self,
         mandate: &Mandate,
         spenders: &[(&Contract, Spender)],
-    ) -> miette::Result<Vec<(RoleBudget, Money)>> {
+        unsettled: &'a [OpenCall],
+    ) -> miette::Result<Vec<RoleMeter<'a>>> {
         let mut paying = BTreeMap::new();
         for (contract, spender) in spenders.iter().filter(|(_, it)| it.owner.principal == mandate.principal) {
             for role in self.config.paying_roles(mandate, &contract.server, &contract.tool) {
@@ -178,12 +187,29 @@ impl Deployment {
             }
         }
         self.with_totals(&mandate.tenant, |totals| {
+            let subject = TotalOf::Person(mandate.principal.clone()).hash(totals.key.as_bytes());
+            let mut theirs = Vec::new();
+            for call in unsettled {
+                theirs.extend(
+                    totals.ledger.terms_of_call(&subject, &call.record.id)?.map(|terms| (call, terms)),
+                );
+            }
             let mut meters = Vec::new();
             for (role, spender) in paying.into_values() {
-                let money = |units| Money { units, scale: spender.scale, currency: spender.currency.clone() };
-                meters.extend(
-                    totals.of_role(&self.config, role, spender)?.map(|it| (it.clone(), money(it.spent))),
-                );
+                let Some(budget) = totals.of_role(&self.config, role, spender)? else { continue };
+                let counted = theirs.iter().filter(|(call, terms)| {
+                    !terms.spender.is_in_other_currency(spender)
+                        && is_within(&call.record, self.config.role_windows(role, terms))
+                });
+                meters.push(RoleMeter {
+                    spent: Money {
+                        units: budget.spent,
+                        scale: spender.scale,
+                        currency: spender.currency.clone(),
+                    },
+                    unsettled: counted.map(|(call, _)| (*call, call.record.charge)).collect(),
+                    budget,
+                });
             }
             Ok(meters)
         })
@@ -191,11 +217,13 @@ impl Deployment {
 
     /// How much of a meter's total is this call's, if any is.
     pub(crate) fn share_in(&self, meter: &Meter, call: &OpenCall) -> Option<i64> {
-        let (terms, now_ms) = (call.terms.as_ref()?, host::now_ms());
-        let windows = terms.windows(meter.budget, &meter.spender, &self.contracts());
-        let mut starts = windows.into_iter().filter_map(|span| window_start(span, now_ms).ok());
-        starts
-            .any(|start| start <= call.record.time_ms)
+        let terms = call.terms.as_ref()?;
+        is_within(&call.record, terms.windows(meter.budget, &meter.spender, &self.contracts()))
             .then(|| terms.rescaled(call.record.charge, &meter.spender))
     }
+}
+
+fn is_within(call: &CallRecord, windows: Vec<Span>) -> bool {
+    let now_ms = host::now_ms();
+    windows.into_iter().filter_map(|span| window_start(span, now_ms).ok()).any(|start| start <= call.time_ms)
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 
 use crate::config::{Config, GroupRole};
-use crate::decide::{Budget, Contract, Mandate, RoleBudget, Span, Spender, ToolName, TotalOf};
+use crate::decide::{Budget, ChargeTerms, Contract, Mandate, RoleBudget, Span, Spender, TotalOf};
 use crate::identity::Secret;
-use crate::store::{Ledger, Result};
+use crate::store::{BudgetBucket, Ledger, Result};
 
 /// Reads totals as they stand at one moment.
 pub(super) struct Totals<'a> {
@@ -24,19 +24,8 @@ impl Totals<'_> {
         let (mut current, mut imported) = (0_i64, 0_i64);
         for subject in per.iter().chain([&TotalOf::Everything]) {
             for bucket in self.ledger.budget_buckets(&subject.hash(self.key.as_bytes()), own_start)? {
-                let mut spent = 0;
-                for span in bucket.terms.windows(budget, spender, self.contracts) {
-                    let start = window_start(span, self.now_ms)?;
-                    spent = spent.max(match &bucket.terms.standing_order {
-                        Some((schedule, _)) => {
-                            let payments =
-                                schedule.payments_in_window(span, start, self.now_ms, bucket.ended_ms);
-                            bucket.spent.saturating_mul(payments)
-                        }
-                        None if span == budget.span => bucket.spent,
-                        None => self.ledger.total(&bucket.terms.spender.owner.tenant, &bucket.key, start)?.0,
-                    });
-                }
+                let windows = bucket.terms.windows(budget, spender, self.contracts);
+                let spent = self.most_within(&bucket, &windows, (budget.span, own_start))?;
                 let sum = if bucket.terms.is_imported { &mut imported } else { &mut current };
                 *sum = sum.saturating_add(bucket.terms.rescaled(spent, spender));
             }
@@ -49,6 +38,30 @@ impl Totals<'_> {
         Ok(current.saturating_add(imported.max(by_name)))
     }
 
+    /// The largest total of a bucket in any of these windows. It was read for the window that begins at `own_start`.
+    fn most_within(
+        &self,
+        bucket: &BudgetBucket,
+        windows: &[Span],
+        (own, own_start): (Span, i64),
+    ) -> Result<i64> {
+        let mut most = 0;
+        for &span in windows {
+            let start = if span == own { own_start } else { window_start(span, self.now_ms)? };
+            most = most.max(match &bucket.terms.standing_order {
+                Some((schedule, _)) => bucket.spent.saturating_mul(schedule.payments_in_window(
+                    span,
+                    start,
+                    self.now_ms,
+                    bucket.ended_ms,
+                )),
+                None if span == own => bucket.spent,
+                None => self.ledger.total(&bucket.terms.spender.owner.tenant, &bucket.key, start)?.0,
+            });
+        }
+        Ok(most)
+    }
+
     /// A role's budget with what one person has spent of it, under whichever roles and tokens they had then.
     pub(super) fn of_role(
         &self,
@@ -58,9 +71,9 @@ impl Totals<'_> {
     ) -> Result<Option<RoleBudget>> {
         let Some(mut budget) = role.budget() else { return Ok(None) };
         let start = window_start(budget.span, self.now_ms)?;
-        let counts = |tool: &ToolName| config.counts_against(role, &tool.server, &tool.tool);
+        let windows = |terms: &ChargeTerms| config.role_windows(role, terms);
         (budget.spent, budget.spent_in_other_currencies) =
-            self.of_person(spender, budget.span, start, counts)?;
+            self.of_person(spender, budget.span, start, windows)?;
         Ok(Some(budget))
     }
 
@@ -69,32 +82,27 @@ impl Totals<'_> {
         // Totals are kept by the minute, and one in which a window begins also holds the window before.
         let start = (mandate.issued.saturating_add(59) / 60).saturating_mul(60_000);
         // An empty span counts no payment of a standing order that is still to come.
-        self.of_person(spender, Span::Rolling(0), start, |_| true)
+        self.of_person(spender, Span::Rolling(0), start, |_| vec![Span::Rolling(0)])
     }
 
-    /// What one person has spent since `start`, in the spender's currency and in others.
+    /// What one person has spent since `start`, or in a longer one of the `windows`, in the spender's currency and in others.
     fn of_person(
         &self,
         spender: &Spender,
         span: Span,
         start: i64,
-        counts: impl Fn(&ToolName) -> bool,
+        windows: impl Fn(&ChargeTerms) -> Vec<Span>,
     ) -> Result<(i64, i64)> {
         let subject = TotalOf::Person(spender.owner.principal.clone()).hash(self.key.as_bytes());
         let (mut own, mut others) = (0_i64, 0_i64);
         for bucket in self.ledger.budget_buckets(&subject, start)? {
-            let (tool, then) = (&bucket.terms.tool, &bucket.terms.spender);
-            if !then.owner.is_same_tenant(&spender.owner) || !counts(tool) {
+            let then = &bucket.terms.spender;
+            if !then.owner.is_same_tenant(&spender.owner) {
                 continue;
             }
-            let payments = bucket.terms.standing_order.as_ref().map_or(1, |(schedule, _)| {
-                schedule.payments_in_window(span, start, self.now_ms, bucket.ended_ms)
-            });
-            // A call that names no currency could be in any.
-            let is_other_currency =
-                then.currency.as_ref().zip(spender.currency.as_ref()).is_some_and(|(a, b)| a != b);
-            let sum = if is_other_currency { &mut others } else { &mut own };
-            *sum = sum.saturating_add(bucket.spent.saturating_mul(payments));
+            let spent = self.most_within(&bucket, &windows(&bucket.terms), (span, start))?;
+            let sum = if then.is_in_other_currency(spender) { &mut others } else { &mut own };
+            *sum = sum.saturating_add(spent);
         }
         Ok((own, others))
     }
@@ -119,9 +127,7 @@ impl Totals<'_> {
             let then = &bucket.terms.spender;
             let is_its_own = *set_up_under == mandate.id;
             let is_inherited = then.owner.is_configured && spender.owner.is_configured;
-            let is_other_currency =
-                then.currency.as_ref().zip(spender.currency.as_ref()).is_some_and(|(a, b)| a != b);
-            if (is_its_own || is_inherited) && !is_other_currency {
+            if (is_its_own || is_inherited) && !then.is_in_other_currency(spender) {
                 // The first payment belongs to the mandate under which the order was set up.
                 let start = mandate.issued.saturating_mul(1000).max(schedule.first_ms.saturating_add(1));
                 let end = mandate.horizon_ms(self.now_ms).min(bucket.ended_ms.unwrap_or(i64::MAX));

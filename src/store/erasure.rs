@@ -6,7 +6,7 @@ use super::approvals::UNUSED;
 use sha2::{Digest, Sha256};
 
 use super::sql::{Sql, Value, params};
-use super::{Account, Backend, Durability, Ledger, Result, Store, sessions};
+use super::{Account, Backend, Durability, Ledger, Result, Store, key, sessions};
 use crate::event::short_hash;
 use crate::identity::Receipt;
 
@@ -24,6 +24,13 @@ const ERASED_TABLES: &[&str] = &[
     "sealed",
     "linked_accounts",
 ];
+
+pub(crate) struct ErasableEvent {
+    pub(crate) body: String,
+    pub(crate) result: String,
+    /// Whether it belongs to the account that is asking. The monitor's events, and those of format 1, name none.
+    pub(crate) is_own: Option<bool>,
+}
 
 /// A text outside receipts and events that may be erased.
 pub(crate) struct StoredText {
@@ -57,19 +64,28 @@ pub(super) fn delete_events(sql: Sql, condition: &str, values: &[Value]) -> Resu
 }
 
 impl Store {
-    /// The events before a time whose body and result text match.
+    /// The events before a time that match.
     pub(crate) fn find_events(
         &self,
+        account: Account,
         before_ms: i64,
-        matches: impl Fn(&str, &str) -> bool,
+        matches: impl Fn(&ErasableEvent) -> bool,
     ) -> Result<Vec<i64>> {
-        let query = "SELECT seq, body, coalesce(content, '') FROM events LEFT JOIN result_bodies USING (seq)
-                     WHERE seq > ? AND time_ms < ? ORDER BY seq LIMIT ?";
+        let query = "SELECT seq, body, coalesce(content, ''), deployment, tenant
+                     FROM events LEFT JOIN result_bodies USING (seq) WHERE seq > ? AND time_ms < ? ORDER BY seq LIMIT ?";
         let (mut found, mut after) = (Vec::new(), i64::MIN);
         loop {
             let page: Vec<(i64, bool)> = self.read_slowly(|sql| {
                 sql.all(query, params![after, before_ms, PAGE], |row| {
-                    Ok((row.get(0)?, matches(&row.get::<String>(1)?, &row.get::<String>(2)?)))
+                    let (deployment, tenant): (Option<String>, Option<String>) = (row.get(3)?, row.get(4)?);
+                    let is_own = deployment.map(|deployment| {
+                        deployment == key(account.deployment)
+                            && tenant.is_none_or(|it| it == key(account.tenant))
+                    });
+                    Ok((
+                        row.get(0)?,
+                        matches(&ErasableEvent { body: row.get(1)?, result: row.get(2)?, is_own }),
+                    ))
                 })
             })?;
             let Some((last, _)) = page.last() else { return Ok(found) };
@@ -184,7 +200,7 @@ impl Ledger<'_> {
         );
         // Version 0.1.0 named a token's session by the id alone.
         let earlier_name = format!("gateway-{}", short_hash(id.as_bytes()));
-        let (call, owner) = (receipt.text("tool_use_id"), super::key(deployment));
+        let (call, owner) = (receipt.text("tool_use_id"), key(deployment));
         delete_events(self.sql, events, params![call, own_session, earlier_name, owner, span.start, span.end])
             .map(drop)
     }

@@ -57,8 +57,7 @@ use sql::{Row, Sql};
 pub(crate) use announcements::AnnouncementRow;
 pub(crate) use approvals::{RequestRow, RequestState};
 pub(crate) use controls::{Control, ControlKind, Reach};
-pub(crate) use erasure::StoredText;
-pub(crate) use erasure::mandate_hash;
+pub(crate) use erasure::{ErasableEvent, StoredText, mandate_hash};
 pub(crate) use events::{MadeBy, ObservedEvent, Position, StoredEvent, scrub};
 pub(crate) use findings::StoredFinding;
 pub(crate) use heads::{HEADS_FOLDER, NotedHead};
@@ -78,6 +77,7 @@ pub(crate) use sessions::{BlockState, Fidelity, SessionRecord, State};
 pub(crate) use stops::{
     ALL_MANDATES, STOPS_FOLDER, folded_principal, principal_stop, stopped_principal, stops_of,
 };
+pub(crate) use totals::BudgetBucket;
 
 /// The one way from async code into the store: runs `work` on a thread where it holds up no other task.
 pub(crate) async fn blocking<T: Send + 'static>(

@@ -64,6 +64,21 @@ fn a_passthrough_call_is_erased_though_it_has_no_receipt() {
 }
 
 #[test]
+fn erasing_by_age_leaves_the_calls_of_other_configs_and_tenants() {
+    let bank = bank();
+    let world = World::with(&[&bank]).on_sqlite();
+    session(&world, |client| assert_ran(&client.call("echo", json!({"note": PATIENT}))));
+    let config = fs::read_to_string(world.path("intentplane.toml")).unwrap();
+    world.write("other.toml", &config.replace("[mandate]", "[mandate]\nprincipal = 'other'"));
+    for other in [&["other.toml"][..], &["intentplane.toml", "--tenant", "other"]] {
+        let mut erase = world.program(env!("CARGO_BIN_EXE_intentplane"));
+        erase.args(["receipts", "erase", "--older-than", "1ms", "--config"]).args(other);
+        assert_refuses(erase, "no event, fits that");
+    }
+    assert!(!files_holding(&world.state(), PATIENT).is_empty());
+}
+
+#[test]
 fn a_mirror_with_another_writer_s_lines_verifies_after_an_erasure_and_those_are_reported() {
     let bank = bank();
     let world = mirrored(&bank);

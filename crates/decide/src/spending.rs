@@ -4,7 +4,7 @@
 //! counts against a budget if it fits that budget as it is now, or as it was then. So no edit takes a
 //! charge out of a total before its window ends; only a higher limit makes room.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use intentplane_readers::json::Json;
 use serde::{Deserialize, Serialize};
@@ -63,6 +63,13 @@ pub struct Spender {
     pub scale: u64,
 }
 
+impl Spender {
+    /// A call that names no currency could be in any.
+    pub fn is_in_other_currency(&self, other: &Self) -> bool {
+        self.currency.as_ref().zip(other.currency.as_ref()).is_some_and(|(own, theirs)| own != theirs)
+    }
+}
+
 /// What all charges in one stored total have in common.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChargeTerms {
@@ -73,6 +80,9 @@ pub struct ChargeTerms {
     /// The budgets that covered the tool, and the names of those that did not.
     budgets: Vec<BudgetScope>,
     other_budgets: BTreeSet<String>,
+    /// For a [`TotalOf::Person`], each role of the config, with its window if it covered the tool.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub roles: BTreeMap<String, Option<Span>>,
     /// Whether the charges were made under store format 1.
     pub is_imported: bool,
     /// A standing order has totals of its own. This is its schedule and its mandate's id.
@@ -91,7 +101,8 @@ impl ChargeTerms {
         let names =
             all.iter().filter(|_| contract.is_some()).flat_map(|it| &it.budgets).map(|it| it.name.clone());
         let other_budgets = names.filter(|name| budgets.iter().all(|own| own.name != *name)).collect();
-        Self { tool, spender, per: None, budgets, other_budgets, is_imported: false, standing_order: None }
+        let (per, roles, standing_order) = (None, BTreeMap::new(), None);
+        Self { tool, spender, per, budgets, other_budgets, roles, is_imported: false, standing_order }
     }
 
     /// The totals that a charge adds to. `value_of` gives nothing for a `per` whose value is not known.
@@ -210,11 +221,12 @@ impl Resolved {
         budget.per.as_ref().map(|per| TotalOf::Value(self.normal_operand(per)))
     }
 
-    /// The stored totals that this call adds to. `contracts` are all of the config's.
+    /// The stored totals that this call adds to. `contracts` and `roles` are all of the config's.
     pub fn totals_charged(
         &self,
         owner: Owner,
         contracts: &[&Contract],
+        roles: BTreeMap<String, Option<Span>>,
         now_ms: i64,
     ) -> Vec<(TotalOf, ChargeTerms)> {
         if self.contract.budget_param.is_none() {
@@ -224,10 +236,9 @@ impl Resolved {
         let mut terms =
             ChargeTerms::new(ToolName::of(&self.contract), self.spender(owner), contract, contracts);
         terms.standing_order = self.schedule(now_ms).map(|schedule| (schedule, self.mandate.id.clone()));
-        let of_person = self
-            .mandate
-            .has_groups()
-            .then(|| (TotalOf::Person(self.mandate.principal.clone()), terms.clone()));
+        let of_person = self.mandate.has_groups().then(|| {
+            (TotalOf::Person(self.mandate.principal.clone()), ChargeTerms { roles, ..terms.clone() })
+        });
         let mut totals =
             terms.totals(&self.mandate.id, contract, |per| Some(TotalOf::Value(self.normal_operand(per))));
         totals.extend(of_person);

@@ -51,7 +51,8 @@ function meterTile({ name: budget, principal, is_role: isRole, window: span, has
 // Whether a mandate has no limit of its own, and one of the person's roles shows the same total.
 const repeatsRole = ({ state, totals, max_calls: most }, meters) =>
   state === "in_force" && most == null && meters.some((meter) => meter.is_role) &&
-  totals.every(({ figures: total }) => !total.limit && !total.unsettled && meters.some((meter) => meter.is_role && meter.figures.spent === total.spent));
+  totals.every(({ figures: total }) => !total.limit &&
+    meters.some(({ is_role: isRole, figures: same }) => isRole && same.spent === total.spent && same.unsettled === total.unsettled));
 
 // Each person's tiles stand together. The tenant's own come first, unless there is only one person.
 function tiles({ mandates, meters }) {

@@ -79,6 +79,28 @@ fn each_budget_says_what_is_unsettled_and_the_printed_command_settles_it() {
 }
 
 #[test]
+fn a_role_s_budget_says_what_is_unsettled() {
+    let bank = bank();
+    let world = World::with(&[&bank]);
+    world.edit("[policy]", "[roles.clerk]\ngroups = 'clerk'\ntools = '*'\nbudget = 90000\n[policy]");
+    world.edit("[mandate]", "[mandate]\ntoken_file = 'token'");
+    for (person, amount, memo) in [("ann", 100, "rent"), ("ann", 40, "crash"), ("bob", 7, "tea")] {
+        world.write("token", &world.run(&["mandate", "issue", "--principal", person, "--group", "clerk"]));
+        let mut client = world.connect(Lifecycle::Handshake);
+        client.call("pay", payment(amount, memo));
+        client.close_input();
+        client.wait();
+    }
+    let budgets = Console::start(&world).starter().ask("budgets", json!({}));
+    let of = |person: &str| {
+        &budgets["meters"].as_array().unwrap().iter().find(|meter| meter["principal"] == person).unwrap()["figures"]
+    };
+    assert_eq!(three(of("ann")), json!(["140.00", "760.00", "40.00"]));
+    assert_eq!(of("ann")["calls_to_settle"], json!([budgets["unsettled"][0]["id"]]));
+    assert_eq!(three(of("bob")), json!(["7.00", "893.00", null]));
+}
+
+#[test]
 fn settling_takes_an_administrator_s_signature_over_the_payee_and_the_amount() {
     let (world, _bank) = payments_of_every_outcome();
     world.write("ada.txt", "four unrelated test words");

@@ -319,3 +319,27 @@ fn a_person_who_signs_in_has_their_groups_roles_until_they_are_revoked() {
     assert!(!ann.stream.text().contains("result"));
     assert_eq!(bank.calls(), 1);
 }
+
+#[test]
+fn no_edit_of_a_role_makes_room_but_a_higher_budget() {
+    let narrowed = ("'*'", "'shop.*'");
+    for (edits, has_room) in [
+        (&[narrowed][..], false),
+        (&[narrowed, ("[roles.clerk]", "[roles.buyer]")], false),
+        (&[narrowed, ("[policy]", "[roles.teller]\ngroups = 'clerk'\ntools = 'bank.*'\n[policy]")], false),
+        (&[("'24h'", "'1m'")], false),
+        (&[("'24h'", "'1m'"), ("[roles.clerk]", "[roles.buyer]")], false),
+        (&[narrowed, ("budget = 10000", "budget = 10100")], true),
+        (&[("[policy]", "[roles.buyer]\ngroups = 'clerk'\ntools = 'shop.*'\n[policy]")], true),
+    ] {
+        let [bank, shop] = ["bank", "shop"].map(|name| Mock::stdio(name, Lifecycle::Handshake, &["pay"]));
+        let world = World::with(&[&bank, &shop]).on_sqlite();
+        add_role(&world, "clerk", "tools = '*'\nbudget = 10000\nbudget_window = '24h'");
+        let ann = token_in(&world, "ann", &["clerk"]);
+        assert_ran(&Listening::start(&world).call(&ann, "pay", payment(100, "rent")));
+        crate::accidents::database(&world).execute("UPDATE totals SET minute = minute - 10", []).unwrap();
+        edits.iter().for_each(|(old, new)| world.edit(old, new));
+        let paid = Listening::start(&world).call(&ann, "shop__pay", payment(1, "pens"));
+        if has_room { assert_ran(&paid) } else { assert_failed(&paid, "0.00 is left of the 100.00") }
+    }
+}
