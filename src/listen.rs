@@ -41,8 +41,10 @@ const LINGER: Duration = Duration::from_millis(250);
 /// How long the store may take to answer a readiness probe.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Says whether the store answers. It may block.
-pub(crate) type Readiness = Arc<dyn Fn() -> bool + Send + Sync>;
+pub(crate) const STORE_IS_AWAY: &str = "the store does not answer";
+
+/// Says why nothing can be served, if that is so. It may block.
+pub(crate) type Readiness = Arc<dyn Fn() -> Result<(), &'static str> + Send + Sync>;
 
 #[derive(clap::Args)]
 pub(crate) struct Tls {
@@ -276,13 +278,14 @@ where
 
 /// Answers `/readyz`, or with nothing to check `/healthz`.
 async fn probe(readiness: Option<Readiness>) -> Response<String> {
-    let Some(store_answers) = readiness else { return plain(StatusCode::OK, "ok") };
+    let Some(check) = readiness else { return plain(StatusCode::OK, "ok") };
     if drain::has_begun() {
         return plain(StatusCode::SERVICE_UNAVAILABLE, "draining");
     }
-    match timeout(PROBE_TIMEOUT, tokio::task::spawn_blocking(move || store_answers())).await {
-        Ok(Ok(true)) => plain(StatusCode::OK, "ready"),
-        _ => plain(StatusCode::SERVICE_UNAVAILABLE, "the store does not answer"),
+    match timeout(PROBE_TIMEOUT, tokio::task::spawn_blocking(move || check())).await {
+        Ok(Ok(Ok(()))) => plain(StatusCode::OK, "ready"),
+        Ok(Ok(Err(cause))) => plain(StatusCode::SERVICE_UNAVAILABLE, cause),
+        _ => plain(StatusCode::SERVICE_UNAVAILABLE, STORE_IS_AWAY),
     }
 }
 

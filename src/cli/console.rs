@@ -52,7 +52,8 @@ async fn serve(
     let mut listener = Listener::bind(address, &options.tls).await?;
     if options.tls.behind_proxy {
         let store = queue.store.clone();
-        listener = listener.with_probes(Arc::new(move || store.approvals().roster_entries().is_ok()));
+        let check = move || store.approvals().roster_entries().map(drop).map_err(|_| listen::STORE_IS_AWAY);
+        listener = listener.with_probes(Arc::new(check));
     }
     // Browsers try `::1` first for `localhost`, and whoever listened there would have our origin.
     let has_ipv6 =

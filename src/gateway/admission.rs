@@ -10,7 +10,7 @@ use super::{Authorization, Call, Decided, Gateway, Outcome, Question, Route};
 use crate::config::Config;
 use crate::decide::{Denial, DenialCode, Mandate, Stage};
 use crate::host;
-use crate::listen::Readiness;
+use crate::listen::{Readiness, STORE_IS_AWAY};
 use crate::telemetry::{Decision, Metrics};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -133,12 +133,17 @@ impl Gateway {
         self.admission.metrics.text()
     }
 
-    /// Calls can be served while the store answers.
+    /// Calls can be served while the store answers and the config's signature holds.
     pub(crate) fn readiness(self: &Arc<Self>) -> Readiness {
         let gateway = Arc::clone(self);
         Arc::new(move || {
-            let deployment = &gateway.loaded().deployment;
-            deployment.store.receipts().head(deployment.account(None)).is_ok()
+            let loaded = gateway.loaded();
+            let changes = loaded.deployment.store.approvals().read_signature_changes();
+            match loaded.is_withdrawn(changes.map_err(|_| STORE_IS_AWAY)?) {
+                Ok(false) => Ok(()),
+                Ok(true) => Err("the config's signature was withdrawn"),
+                Err(_) => Err("the config's signature cannot be checked"),
+            }
         })
     }
 

@@ -54,19 +54,34 @@ impl Gateway {
 }
 
 impl LoadedConfig {
-    /// A config that was loaded before anyone was enrolled goes on until it has been signed and withdrawn.
+    /// `changes` is the store's count of them. A config that was loaded before anyone was enrolled goes on until it
+    /// has been signed and withdrawn.
+    pub(super) fn is_withdrawn(&self, changes: i64) -> miette::Result<bool> {
+        if self.was_checked_at(changes) {
+            return Ok(false);
+        }
+        let is_withdrawn = self.queue.config_standing(&self.deployment.config)? == Standing::Withdrawn;
+        if !is_withdrawn {
+            self.signature_checked_at.fetch_max(changes, Ordering::SeqCst);
+        }
+        Ok(is_withdrawn)
+    }
+
+    fn was_checked_at(&self, changes: i64) -> bool {
+        changes <= self.signature_checked_at.load(Ordering::SeqCst)
+    }
+
     async fn check_signature(self: &Arc<Self>) -> miette::Result<Finding> {
         let changes = self.deployment.store.approvals().signature_changes_seen();
-        if changes <= self.signature_checked_at.load(Ordering::SeqCst) {
+        if self.was_checked_at(changes) {
             return Ok(Finding::Holds);
         }
         let loaded = Arc::clone(self);
         let check = move || -> miette::Result<Finding> {
-            let (queue, config) = (&loaded.queue, &loaded.deployment.config);
-            if queue.config_standing(config)? != Standing::Withdrawn {
-                loaded.signature_checked_at.fetch_max(changes, Ordering::SeqCst);
+            if !loaded.is_withdrawn(changes)? {
                 return Ok(Finding::Holds);
             }
+            let (queue, config) = (&loaded.queue, &loaded.deployment.config);
             // This also puts the version on the disk before the administrators, if it is not signed.
             let on_disk = Config::load(&config.path).and_then(|on_disk| queue.require_signed(&on_disk));
             let has_successor = on_disk.inspect_err(|error| tracing::error!("no call runs: {error}")).is_ok();

@@ -152,6 +152,20 @@ fn behind_a_proxy_readiness_fails_first_and_calls_are_still_served() {
 }
 
 #[test]
+fn a_replica_is_not_ready_while_its_config_is_withdrawn() {
+    let bank = crate::accidents::bank();
+    let world = crate::approvals::with_ada(&bank);
+    let sign = || crate::commands::ask(&world, &["approvals", "sign-config", "--passphrase-file", "ada.txt"]);
+    let signed = sign();
+    let gateway = Listening::with(&world, &["--behind-proxy"]);
+    assert_eq!(probe(&gateway, "/readyz"), 200);
+    world.run(&["approvals", "withdraw", signed["version"].as_str().unwrap()]);
+    assert_eq!(["/healthz", "/readyz"].map(|path| probe(&gateway, path)), [200, 503]);
+    sign();
+    assert_eq!(probe(&gateway, "/readyz"), 200);
+}
+
+#[test]
 fn the_console_has_the_same_probes() {
     let world = World::with(&[&Mock::stdio("bank", Lifecycle::Handshake, &["echo"])]);
     let console = console::Console::of(world.command(&["console", "--behind-proxy"]));
