@@ -11,14 +11,21 @@ use crate::host::shell_word;
 /// Well above the hook's own deadline, at which it refuses the call.
 const TIMEOUT_SECONDS: u32 = 60;
 
-/// The `hooks` object for a client's settings. `program` is `intentplane`.
-pub(crate) fn entries(client: Client, program: &Path, config: &Path) -> Value {
-    let word = |path: &Path| shell_word(&path.to_string_lossy());
-    // A client may not have the variable that moved the state folder.
+fn word(path: &Path) -> String {
+    shell_word(&path.to_string_lossy())
+}
+
+/// A command line for a client's shell, which may not have the variable that moved the state folder.
+pub(crate) fn shell_command(program: &Path, arguments: &str) -> String {
     let is_moved = ["INTENTPLANE_HOME", "XDG_STATE_HOME"].iter().any(|name| host::variable(name).is_some());
     let state = host::state_dir().ok().filter(|_| is_moved);
     let state = state.map(|dir| format!("INTENTPLANE_HOME={} ", word(&dir))).unwrap_or_default();
-    let command = format!("{state}{} hook --config {}", word(program), word(config));
+    format!("{state}{} {arguments}", word(program))
+}
+
+/// The `hooks` object for a client's settings. `program` is `intentplane`.
+pub(crate) fn entries(client: Client, program: &Path, config: &Path) -> Value {
+    let command = shell_command(program, &format!("hook --config {}", word(config)));
     let handler = json!({"type": "command", "command": command, "timeout": TIMEOUT_SECONDS});
 
     // Left to themselves, both clients run the call after a crash.

@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
-pub(crate) use entries::entries;
+pub(crate) use entries::{entries, shell_command};
 pub(crate) use payload::{HookReply, McpServer};
 
 use crate::clients::Client;
