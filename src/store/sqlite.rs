@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -17,8 +18,9 @@ use crate::host;
 
 pub(super) const FILE_NAME: &str = "store.sqlite";
 
-/// A write that finds the store locked by another process tries again this often.
+/// A process that finds the store locked by another tries again this often, however many of its writes are waiting.
 const BUSY_PAUSE: Duration = Duration::from_micros(500);
+const MAX_BUSY_PAUSE: Duration = Duration::from_millis(10);
 /// While other processes keep committing, the store is busy and not stuck, so a write waits up to this many times as long.
 const MAX_WAIT_ROUNDS: u32 = 10;
 /// SQLite has one write lock.
@@ -31,6 +33,8 @@ pub(super) struct Database {
     inode: u64,
     writer: Mutex<Writer>,
     lock_waits: LockWaits,
+    /// How many writes are pausing before they try the lock again.
+    pausing: AtomicU32,
     /// A connection of its own, so that a read never waits for a commit.
     reader: Mutex<Connection>,
     /// Another, so that a read never waits for a search. It is opened for the first.
@@ -95,6 +99,7 @@ impl Database {
         Ok(Self {
             writer: Mutex::new(Writer { connection, durability: Durability::Crash }),
             lock_waits: LockWaits::default(),
+            pausing: AtomicU32::new(0),
             reader: Mutex::new(connect_for_calls(&path)?),
             searcher: Mutex::default(),
             dir: dir.to_owned(),
@@ -178,7 +183,9 @@ impl Database {
                 begun => return begun.map(|()| writer),
             }
             drop(writer);
-            std::thread::sleep(BUSY_PAUSE);
+            let others = self.pausing.fetch_add(1, Ordering::Relaxed);
+            std::thread::sleep(MAX_BUSY_PAUSE.min(BUSY_PAUSE * (others + 1)));
+            self.pausing.fetch_sub(1, Ordering::Relaxed);
         }
     }
 
