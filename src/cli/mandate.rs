@@ -13,7 +13,7 @@ use crate::config::{Period, Window};
 use crate::decide::{Mandate, Request};
 use crate::deployment::{Deployment, revoke_without_config};
 use crate::host;
-use crate::store::folded_principal;
+use crate::text::folded_principal;
 use crate::text::{printable, timestamp};
 
 const STOPPED: &str = "revoked; no call runs, with a token or without, until `intentplane mandate renew`";

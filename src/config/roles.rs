@@ -10,9 +10,9 @@ use toml::Spanned;
 
 use super::inferred::INFERRED_ACTION;
 use super::server::Feature;
-use super::{Config, Document, MandateConfig, Route, Texts, Window};
+use super::{Config, Document, MandateConfig, Texts, Window};
 use crate::decide::{
-    ChargeTerms, Denial, DenialCode, Mandate, PASSTHROUGH_SCOPE, RoleBudget, Span, Target, ToolName,
+    ChargeTerms, Denial, DenialCode, Mandate, PASSTHROUGH_SCOPE, RoleBudget, RoleScope, Span, Target,
 };
 use crate::text;
 
@@ -154,26 +154,33 @@ impl Config {
         if roles.iter().all(|role| role.budget.is_some()) { roles } else { Vec::new() }
     }
 
-    /// Each role, with its window if it covers this tool. It is stored with a charge.
-    pub(crate) fn role_coverage(&self, server: &str, tool: &str) -> BTreeMap<String, Option<Span>> {
-        let window = |role: &GroupRole| self.role_covers_tool(role, server, tool).then_some(role.span);
-        self.roles.iter().map(|role| (role.name.clone(), window(role))).collect()
+    /// A person's roles that cover this tool, to be stored with a charge.
+    pub(crate) fn role_scopes(&self, mandate: &Mandate, server: &str, tool: &str) -> Vec<RoleScope> {
+        let is_theirs = |group: &&String| *group == ANY || mandate.groups.contains(*group);
+        let scope = |role: &GroupRole| RoleScope {
+            name: role.name.clone(),
+            span: role.span,
+            groups: role.groups.iter().filter(is_theirs).cloned().collect(),
+        };
+        let held = self.roles_of(mandate).into_iter().flatten();
+        held.filter(|role| self.role_covers_tool(role, server, tool)).map(scope).collect()
     }
 
-    /// The windows in which earlier charges count against a role, as it is now or as it was then. So only a higher
-    /// budget makes room. A role that is new may have replaced one that is gone, and a tool that is gone counts for all.
+    /// The windows in which earlier charges count against a role. There are none if they do not count.
+    ///
+    /// They stay with the role under which they were made. If an edit has taken that from the person's groups, they go
+    /// to the roles that have the tool now or, if those groups have none such, to all of their roles.
     pub(crate) fn role_windows(&self, role: &GroupRole, terms: &ChargeTerms) -> Vec<Span> {
-        let is_gone = |name: &String| self.roles.iter().all(|role| role.name != *name);
-        let mut windows: Vec<_> = match terms.roles.get(&role.name) {
-            Some(then) => then.iter().copied().collect(),
-            None => {
-                terms.roles.iter().filter(|(name, _)| is_gone(name)).filter_map(|(_, then)| *then).collect()
-            }
+        let covers = |role: &GroupRole| self.role_covers_tool(role, &terms.tool.server, &terms.tool.tool);
+        let takes_over = |then: &RoleScope| {
+            let is_theirs = |role: &GroupRole| !role.groups.is_disjoint(&then.groups);
+            let theirs = || self.roles.iter().filter(|role| is_theirs(role));
+            theirs().all(|role| role.name != then.name)
+                && (covers(role) || (is_theirs(role) && !theirs().any(covers)))
         };
-        let ToolName { server, tool, .. } = &terms.tool;
-        let is_tool_gone =
-            !self.server_names().contains(&server.as_str()) || self.route(server, tool) != Route::Decided;
-        if !windows.is_empty() || is_tool_gone || self.role_covers_tool(role, server, tool) {
+        let earlier = terms.roles.iter().filter(|then| then.name == role.name || takes_over(then));
+        let mut windows: Vec<_> = earlier.map(|then| then.span).collect();
+        if !windows.is_empty() || covers(role) {
             windows.push(role.span);
         }
         windows

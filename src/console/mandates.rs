@@ -13,7 +13,7 @@ use super::{ApiError, Console, Reply};
 use crate::deployment::Deployment;
 use crate::host;
 use crate::identity::jti_of;
-use crate::store::folded_principal;
+use crate::text::folded_principal;
 
 /// How far back in the event log the page looks for people whose calls were not charged.
 const LATEST_EVENTS: u32 = 20_000;

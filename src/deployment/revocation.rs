@@ -7,9 +7,8 @@ use super::{Deployment, copies};
 use crate::audit::Transaction;
 use crate::host;
 use crate::identity::{ReceiptBody, jti_of};
-use crate::store::{
-    ALL_MANDATES, Durability, Result, Store, folded_principal, principal_stop, stopped_principal,
-};
+use crate::store::{ALL_MANDATES, Durability, Result, Store, principal_stop, stopped_principal};
+use crate::text::folded_principal;
 
 /// How many receipts that mention an id are read to find the mandate that has it.
 const MAX_MENTIONS: u32 = 1000;

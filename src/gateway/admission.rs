@@ -9,6 +9,7 @@ pub(super) use crate::telemetry::Open;
 use super::{Authorization, Call, Decided, Gateway, Outcome, Question, Route};
 use crate::config::Config;
 use crate::decide::{Denial, DenialCode, Mandate, Stage};
+use crate::deployment::Deployment;
 use crate::host;
 use crate::listen::{Readiness, STORE_IS_AWAY};
 use crate::telemetry::{Decision, Metrics};
@@ -133,12 +134,16 @@ impl Gateway {
         self.admission.metrics.text()
     }
 
-    /// Calls can be served while the store answers and the config's signature holds.
+    /// Calls can be served while the store answers and has lost nothing, and the config's signature holds.
     pub(crate) fn readiness(self: &Arc<Self>) -> Readiness {
         let gateway = Arc::clone(self);
         Arc::new(move || {
             let loaded = gateway.loaded();
-            let changes = loaded.deployment.store.approvals().read_signature_changes();
+            let Deployment { store, id, .. } = &loaded.deployment;
+            if store.receipts().lacks_last_noted(id).map_err(|_| STORE_IS_AWAY)? {
+                return Err("the store has lost receipts");
+            }
+            let changes = store.approvals().read_signature_changes();
             match loaded.is_withdrawn(changes.map_err(|_| STORE_IS_AWAY)?) {
                 Ok(false) => Ok(()),
                 Ok(true) => Err("the config's signature was withdrawn"),

@@ -152,7 +152,7 @@ pub(super) fn record_sent(
     record: &CallRecord,
 ) -> Result<()> {
     let (key, contract) = (deployment.concealing_key(), call.contract());
-    let roles = deployment.config.role_coverage(&contract.server, &contract.tool);
+    let roles = deployment.config.role_scopes(call.mandate(), &contract.server, &contract.tool);
     for (subject, terms) in
         call.totals_charged(keys.effect.owner.clone(), &deployment.contracts(), roles, record.time_ms)
     {

@@ -207,7 +207,9 @@ impl Deployment {
                         scale: spender.scale,
                         currency: spender.currency.clone(),
                     },
-                    unsettled: counted.map(|(call, _)| (*call, call.record.charge)).collect(),
+                    unsettled: counted
+                        .map(|(call, terms)| (*call, terms.rescaled(call.record.charge, spender)))
+                        .collect(),
                     budget,
                 });
             }

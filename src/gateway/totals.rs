@@ -101,8 +101,10 @@ impl Totals<'_> {
                 continue;
             }
             let spent = self.most_within(&bucket, &windows(&bucket.terms), (span, start))?;
-            let sum = if then.is_in_other_currency(spender) { &mut others } else { &mut own };
-            *sum = sum.saturating_add(spent);
+            match then.is_in_other_currency(spender) {
+                true => others = others.saturating_add(spent),
+                false => own = own.saturating_add(bucket.terms.rescaled(spent, spender)),
+            }
         }
         Ok((own, others))
     }

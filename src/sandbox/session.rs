@@ -138,11 +138,11 @@ pub(crate) fn remove_placeholders(project: &Path) {
     let project = real(project);
     let mut left: Vec<_> =
         project_names().into_iter().map(|name| project.join(name)).filter(is_placeholder).collect();
+    if left.is_empty() {
+        return;
+    }
     // Removing one that a running sandbox has mounted would make that name writable there.
     for process in entries("/proc".as_ref()) {
-        if left.is_empty() {
-            return;
-        }
         let mounts =
             std::fs::read_to_string(process.join("mountinfo")).unwrap_or_default().replace("\\040", " ");
         left.retain(|file| !mounts.contains(&format!(" {} ", file.display())));

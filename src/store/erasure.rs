@@ -99,13 +99,16 @@ impl Store {
         self.write(Durability::PowerLoss, |sql| {
             let mut count = 0;
             for seq in seqs {
-                let query = "SELECT call_id, session_id FROM events WHERE seq = ? AND call_id IS NOT NULL";
-                let call: Option<(String, String)> =
-                    sql.first(query, params![seq], |row| Ok((row.get(0)?, row.get(1)?)))?;
+                let query = "SELECT call_id, session_id, deployment, tenant FROM events WHERE seq = ? AND call_id IS NOT NULL";
+                let call: Option<[Option<String>; 4]> =
+                    sql.first(query, params![seq], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?]))?;
                 count += match call {
-                    Some((call, session)) => {
-                        delete_events(sql, "call_id = ? AND session_id || '' = ?", params![call, session])?
-                    }
+                    // Clients choose their calls' ids, so another deployment's call may have the same.
+                    Some([call, session, deployment, tenant]) => delete_events(
+                        sql,
+                        "call_id = ? AND session_id || '' = ? AND coalesce(deployment = ?, TRUE) AND coalesce(tenant = ?, TRUE)",
+                        params![call, session, deployment, tenant],
+                    )?,
                     None => delete_events(sql, "seq = ?", params![seq])?,
                 };
             }
@@ -192,7 +195,7 @@ impl Ledger<'_> {
         self.run(update, params![deployment, tenant, receipt.seq])?;
         // Clients choose their calls' ids, so another token's session or another deployment may hold the same one.
         let events = "call_id = ? AND (session_id IN (?, ?) OR session_id NOT LIKE 'gateway-%' OR session_id LIKE 'gateway-%-%')
-                      AND (deployment IS NULL OR deployment = ?) AND time_ms >= ? AND time_ms < ?";
+                      AND (deployment IS NULL OR deployment = ?) AND (tenant IS NULL OR tenant = ?) AND time_ms >= ? AND time_ms < ?";
         let [principal, id] = ["principal", "mandate"].map(|name| receipt.text(name).unwrap_or_default());
         let own_session = format!(
             "gateway-{}",
@@ -200,9 +203,13 @@ impl Ledger<'_> {
         );
         // Version 0.1.0 named a token's session by the id alone.
         let earlier_name = format!("gateway-{}", short_hash(id.as_bytes()));
-        let (call, owner) = (receipt.text("tool_use_id"), key(deployment));
-        delete_events(self.sql, events, params![call, own_session, earlier_name, owner, span.start, span.end])
-            .map(drop)
+        let (call, deployment, tenant) = (receipt.text("tool_use_id"), key(deployment), key(tenant));
+        delete_events(
+            self.sql,
+            events,
+            params![call, own_session, earlier_name, deployment, tenant, span.start, span.end],
+        )
+        .map(drop)
     }
 
     /// Removes the receipt's values, the call's events, and the request for its approval.

@@ -27,7 +27,7 @@ pub(crate) struct NotedHead {
     pub(crate) tenant: String,
     pub(crate) head: Head,
     /// When this host saw it committed.
-    time_ms: Option<i64>,
+    pub(super) time_ms: Option<i64>,
 }
 
 impl NotedHead {

@@ -91,10 +91,10 @@ fn usage(store: &Store, sql: Sql, deployment: &str, mandate: &str, principal: Op
                 EXISTS (SELECT 1 FROM stops WHERE deployment = ?1 AND mandate = ?4),
                 {CHANGES}
          FROM mandates WHERE deployment = ?1 AND id IN (?2, ?3)",
-        sql.version()?
+        sql.version_column()
     );
     sql.aggregate(&query, params![deployment, mandate, jti, principal], |row| {
-        check_version(row.get(0)?)?;
+        check_version(sql.version(row, 0)?)?;
         store.approvals().note_signature_changes(row.get(6)?);
         let is_principal_revoked = row.get(5)? || (stop_file.is_some() && stop_file == principal.as_deref());
         let revoked = is_principal_revoked || stop_file.is_some() || row.get(1)? || row.get(2)?;

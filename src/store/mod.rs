@@ -74,9 +74,7 @@ pub(crate) use scores::Scored;
 pub(crate) use search::EventRow;
 pub(crate) use session_state::Sealed;
 pub(crate) use sessions::{BlockState, Fidelity, SessionRecord, State};
-pub(crate) use stops::{
-    ALL_MANDATES, STOPS_FOLDER, folded_principal, principal_stop, stopped_principal, stops_of,
-};
+pub(crate) use stops::{ALL_MANDATES, STOPS_FOLDER, principal_stop, stopped_principal, stops_of};
 pub(crate) use totals::BudgetBucket;
 
 /// The one way from async code into the store: runs `work` on a thread where it holds up no other task.

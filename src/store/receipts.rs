@@ -83,6 +83,13 @@ impl ReceiptLog<'_> {
         Ok(())
     }
 
+    /// Whether the store lacks the deployment's receipt that this host saw committed last, as any older copy does.
+    pub(crate) fn lacks_last_noted(&self, deployment: &str) -> Result<bool> {
+        let Some(heads) = &self.store.heads else { return Ok(false) };
+        let last = heads.list(Some(deployment))?.into_iter().max_by_key(|noted| noted.time_ms);
+        last.map_or(Ok(false), |noted| Ok(!self.holds_receipt(noted.account(), &noted.head)?))
+    }
+
     pub(super) fn holds_receipt(&self, account: Account, head: &Head) -> Result<bool> {
         let query = "SELECT 1 FROM receipts WHERE deployment = ? AND tenant = ? AND seq = ? AND hash = ?";
         self.store

@@ -1,6 +1,7 @@
 //! A count of the changes that can void a config's signature: withdrawals, and changes to the approvers.
 //!
-//! Every call reads it with its mandate's usage, so a gateway learns of one with no query of its own.
+//! Every call reads it with its mandate's usage, so a gateway learns of one with no query of its own. It jumps ahead
+//! to the time, so that a change after a restore still raises it above what a running gateway has seen.
 
 use std::sync::atomic::Ordering;
 
@@ -32,8 +33,8 @@ impl ApprovalStore<'_> {
 
 impl Ledger<'_> {
     pub(crate) fn count_signature_change(&self) -> Result<()> {
-        let count = "INSERT INTO store_facts (name, value) VALUES ('signature changes', '1')
-                     ON CONFLICT (name) DO UPDATE SET value = CAST(CAST(store_facts.value AS BIGINT) + 1 AS TEXT)";
-        self.run(count, params![]).map(drop)
+        let count = "INSERT INTO store_facts (name, value) VALUES ('signature changes', ?) ON CONFLICT (name) DO UPDATE
+                     SET value = CAST(greatest(CAST(store_facts.value AS BIGINT) + 1, CAST(excluded.value AS BIGINT)) AS TEXT)";
+        self.run(count, params![crate::host::now_ms().to_string()]).map(drop)
     }
 }

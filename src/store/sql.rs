@@ -34,13 +34,20 @@ pub(super) enum Row<'a> {
 }
 
 impl Sql<'_> {
-    /// An expression for the schema's version.
-    pub(super) fn version(self) -> Result<String> {
-        Ok(match self {
-            // Inside a query, SQLite would compile the pragma each time.
-            Self::Sqlite(connection) => sqlite::version(connection)?.to_string(),
-            Self::Postgres(_) => "(SELECT version FROM schema_version)".to_owned(),
-        })
+    /// An expression for a column from which [`Self::version`] reads the schema's version.
+    pub(super) fn version_column(self) -> &'static str {
+        match self {
+            Self::Sqlite(_) => "NULL",
+            Self::Postgres(_) => "(SELECT version FROM schema_version)",
+        }
+    }
+
+    pub(super) fn version(self, row: &Row, column: usize) -> Result<i64> {
+        match self {
+            // Inside a query, SQLite would compile the pragma each time. While a row is open, it shares that one's lock.
+            Self::Sqlite(connection) => sqlite::version(connection),
+            Self::Postgres(_) => row.get(column),
+        }
     }
 
     /// Runs `reads`, which must change nothing, in fewer round trips.

@@ -6,13 +6,12 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 
-use unicode_normalization::UnicodeNormalization;
-
 use super::sql::{Sql, params};
 use super::{Backend, Durability, Ledger, LedgerStore, Result};
 use crate::decide::Mandate;
 use crate::event::short_hash;
 use crate::identity::jti_of;
+use crate::text::folded_principal;
 use crate::{atomic_file, host};
 
 /// In place of a mandate's id: every mandate of the deployment, tokens included.
@@ -22,11 +21,6 @@ pub(crate) const STOPS_FOLDER: &str = "stops";
 
 /// Before a name, in place of a mandate's id: every mandate of that principal, in every tenant.
 const PRINCIPAL: &str = "principal\t";
-
-/// The same for all spellings of a name that differ only in letter case, composition or surrounding space.
-pub(crate) fn folded_principal(name: &str) -> String {
-    name.trim().to_lowercase().nfc().collect()
-}
 
 /// What stands for a principal among the stops.
 pub(crate) fn principal_stop(name: &str) -> String {

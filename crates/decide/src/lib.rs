@@ -78,7 +78,7 @@ pub use permit::{OutgoingCall, Permit};
 pub use policy::{Policy, Ruling, Signals};
 pub use provenance::{Origin, Resolved};
 pub use recorded::RecordedCall;
-pub use spending::{ChargeTerms, Spender, TotalOf};
+pub use spending::{ChargeTerms, RoleScope, Spender, TotalOf};
 pub use standing_order::{Schedule, StandingOrderRule};
 pub use step_up::StepUpReason;
 pub use tally::{Filter, Tally};

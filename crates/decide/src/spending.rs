@@ -4,9 +4,10 @@
 //! counts against a budget if it fits that budget as it is now, or as it was then. So no edit takes a
 //! charge out of a total before its window ends; only a higher limit makes room.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use intentplane_readers::json::Json;
+use intentplane_readers::text::folded_principal;
 use serde::{Deserialize, Serialize};
 
 use super::effect::folded;
@@ -32,7 +33,7 @@ impl TotalOf {
             Self::Everything => ("everything", None),
             Self::Value(value) => ("value", value.as_deref().map(folded)),
             Self::Mandate(id) => ("mandate", Some(id.clone())),
-            Self::Person(name) => ("person", Some(name.to_lowercase())),
+            Self::Person(name) => ("person", Some(folded_principal(name))),
         };
         keyed_hash(&Json::of(&(kind, value)), key)
     }
@@ -52,6 +53,15 @@ impl BudgetScope {
         let per = budget.per.as_ref().map(Operand::to_string);
         Self { name: budget.name.clone(), span: budget.span, per, shared: budget.shared }
     }
+}
+
+/// A role as it was when a charge was made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RoleScope {
+    pub name: String,
+    pub span: Span,
+    /// The groups through which the person had it.
+    pub groups: BTreeSet<String>,
 }
 
 /// Who spends, and in which unit.
@@ -80,9 +90,9 @@ pub struct ChargeTerms {
     /// The budgets that covered the tool, and the names of those that did not.
     budgets: Vec<BudgetScope>,
     other_budgets: BTreeSet<String>,
-    /// For a [`TotalOf::Person`], each role of the config, with its window if it covered the tool.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub roles: BTreeMap<String, Option<Span>>,
+    /// For a [`TotalOf::Person`], their roles that covered the tool.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<RoleScope>,
     /// Whether the charges were made under store format 1.
     pub is_imported: bool,
     /// A standing order has totals of its own. This is its schedule and its mandate's id.
@@ -101,7 +111,7 @@ impl ChargeTerms {
         let names =
             all.iter().filter(|_| contract.is_some()).flat_map(|it| &it.budgets).map(|it| it.name.clone());
         let other_budgets = names.filter(|name| budgets.iter().all(|own| own.name != *name)).collect();
-        let (per, roles, standing_order) = (None, BTreeMap::new(), None);
+        let (per, roles, standing_order) = (None, Vec::new(), None);
         Self { tool, spender, per, budgets, other_budgets, roles, is_imported: false, standing_order }
     }
 
@@ -221,12 +231,12 @@ impl Resolved {
         budget.per.as_ref().map(|per| TotalOf::Value(self.normal_operand(per)))
     }
 
-    /// The stored totals that this call adds to. `contracts` and `roles` are all of the config's.
+    /// The stored totals that this call adds to. `contracts` are all of the config's.
     pub fn totals_charged(
         &self,
         owner: Owner,
         contracts: &[&Contract],
-        roles: BTreeMap<String, Option<Span>>,
+        roles: Vec<RoleScope>,
         now_ms: i64,
     ) -> Vec<(TotalOf, ChargeTerms)> {
         if self.contract.budget_param.is_none() {

@@ -2,6 +2,13 @@
 
 use std::borrow::Cow;
 
+use unicode_normalization::UnicodeNormalization;
+
+/// The same for all spellings of a name that differ only in letter case, composition or surrounding space.
+pub fn folded_principal(name: &str) -> String {
+    name.trim().to_lowercase().nfc().collect()
+}
+
 /// Whether a character can hide, reorder or restyle what is around it.
 pub fn is_deceptive(c: char) -> bool {
     c.is_control()

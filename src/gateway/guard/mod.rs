@@ -12,7 +12,7 @@ mod watched;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use intentplane_detect::{CredentialFiles, CredentialPath};
 use intentplane_readers::path::folded;
@@ -81,14 +81,19 @@ const MAX_CALL_FOLDERS: usize = 32;
 
 pub(super) struct Guard {
     pub(super) watch: Arc<FileWatch>,
-    protected: ProtectedFiles,
+    /// Finding them takes hundreds of system calls, and the hook does not need them for the client's own tools.
+    paths: LazyLock<KnownPaths, Box<dyn FnOnce() -> KnownPaths + Send>>,
     credentials: &'static CredentialFiles,
-    /// The folders from which a server might start a relative path.
-    bases: Vec<PathBuf>,
-    /// A last such folder, but not for a plain word: a mail folder called `Work` is not `~/work`.
+    /// A last folder from which a relative path might start, but not for a plain word: a mail folder called `Work` is not `~/work`.
     home: Option<PathBuf>,
     project: Option<PathBuf>,
     pub(super) env_secrets: EnvSecrets,
+}
+
+struct KnownPaths {
+    protected: ProtectedFiles,
+    /// The folders from which a server might start a relative path.
+    bases: Vec<PathBuf>,
 }
 
 /// The files of note that a call names.
@@ -116,24 +121,28 @@ impl CredentialArgument {
 }
 
 impl Guard {
-    pub(super) fn new(config: &Config, state_dir: &Path, keys: &Keys) -> Self {
-        let mut bases = server_folders(config);
-        let protected = ProtectedFiles::new(config, state_dir, &host::all_client_homes(), &bases);
-        // The folder that `setup` writes to is protected as a whole, so from there any word would name such a file.
-        bases.retain(|base| *base != config.dir || !protected.contains(&folded(&base.to_string_lossy())));
+    pub(super) fn new(config: &Arc<Config>, state_dir: &Path, keys: &Keys) -> Self {
+        let (mut bases, config, dir) = (server_folders(config), Arc::clone(config), state_dir.to_owned());
+        let find = move || {
+            let protected = ProtectedFiles::new(&config, &dir, &host::all_client_homes(), &bases);
+            // The folder that `setup` writes to is protected as a whole, so from there any word would name such a file.
+            bases.retain(|base| *base != config.dir || !protected.contains(&folded(&base.to_string_lossy())));
+            KnownPaths { protected, bases }
+        };
         Self {
             watch: FileWatch::new(state_dir),
-            protected,
+            paths: LazyLock::new(Box::new(find)),
             credentials: CredentialFiles::shipped(),
             home: host::user_home().and_then(|home| host::real_path(&home)),
             project: project::folders().pop(),
             env_secrets: EnvSecrets::new(state_dir, keys),
-            bases,
         }
     }
 
     /// Refuses a call that names a governing file, or sends on a secret from an env file.
     pub(super) fn check(&self, tool: &str, arguments: &Json) -> Result<NamedFiles, Denial> {
+        // Before any call has run, since one could replace a link on the way to a protected file.
+        LazyLock::force(&self.paths);
         let words = words_of(tool);
         let is_recursive_command = has_word(&words, RECURSIVE_COMMANDS);
         let is_file_tool = !words.is_empty() && words.chunks(1).all(|word| has_word(word, FILE_TOOL_WORDS));
@@ -180,8 +189,8 @@ impl Guard {
                 continue;
             };
             for path in spellings::paths_in(text) {
-                let real = self.bases.iter().filter_map(|base| host::follow_links(base.clone(), &path));
-                folders.extend(real.filter(|folder| folder.is_dir() && !self.bases.contains(folder)));
+                let real = self.paths.bases.iter().filter_map(|base| host::follow_links(base.clone(), &path));
+                folders.extend(real.filter(|folder| folder.is_dir() && !self.paths.bases.contains(folder)));
             }
             folders.sort();
             folders.dedup();
@@ -301,8 +310,8 @@ impl ArgumentSearch<'_> {
                 continue;
             }
             let word = word.trim_end_matches(['.', ':']);
-            let is_candidate =
-                (key.is_command && word.contains(['/', '.'])) || self.guard.protected.share_a_name_with(word);
+            let is_candidate = (key.is_command && word.contains(['/', '.']))
+                || self.guard.paths.protected.share_a_name_with(word);
             if is_candidate && seen.insert(word) {
                 self.path(key, word, if key.is_command { Position::InCommand } else { Position::InProse })?;
             }
@@ -311,7 +320,7 @@ impl ArgumentSearch<'_> {
     }
 
     fn path(&mut self, key: &Key, text: &str, position: Position) -> Result<(), Denial> {
-        let Guard { protected, bases, home, .. } = self.guard;
+        let (KnownPaths { protected, bases }, home) = (&*self.guard.paths, &self.guard.home);
         let is_recursive = self.is_recursive && position == Position::WholeValue;
         let is_opened = position == Position::InCommand || (position == Position::WholeValue && !key.is_text);
         let is_plain_word = !text.contains(['/', '.']);

@@ -166,6 +166,34 @@ fn a_replica_is_not_ready_while_its_config_is_withdrawn() {
 }
 
 #[test]
+fn a_running_replica_notices_a_rollback_and_a_withdrawal_after_it() {
+    let bank = crate::accidents::bank();
+    let world = World::with(&[&bank]).on_sqlite();
+    world.write("ada.txt", "four unrelated test words");
+    world.run(&["approvers", "enrol", "ada", "--new-passphrase-file", "ada.txt"]);
+    let signed = |words: &[&str]| world.run(&[words, &["--passphrase-file", "ada.txt"]].concat());
+    let version = serde_json::from_str::<Value>(&signed(&["approvals", "sign-config", "--json"])).unwrap();
+    let withdraw = || world.run(&["approvals", "withdraw", version["version"].as_str().unwrap()]);
+    let (gateway, mut client) =
+        (Listening::with(&world, &["--behind-proxy"]), world.connect(Lifecycle::Handshake));
+    let store = crate::accidents::database(&world);
+    store.execute_batch("CREATE TEMP TABLE facts AS SELECT * FROM store_facts").unwrap();
+    for _ in 0..2 {
+        withdraw();
+        signed(&["approvals", "sign-config"]);
+    }
+    assert_ran(&client.call("echo", json!({})));
+    store.execute_batch("DELETE FROM store_facts; INSERT INTO store_facts SELECT * FROM facts").unwrap();
+    withdraw();
+    assert_failed(&client.call("echo", json!({})), "was withdrawn");
+
+    signed(&["approvals", "sign-config"]);
+    assert_eq!(probe(&gateway, "/readyz"), 200);
+    store.execute_batch("DELETE FROM receipts").unwrap();
+    assert_eq!(probe(&gateway, "/readyz"), 503);
+}
+
+#[test]
 fn the_console_has_the_same_probes() {
     let world = World::with(&[&Mock::stdio("bank", Lifecycle::Handshake, &["echo"])]);
     let console = console::Console::of(world.command(&["console", "--behind-proxy"]));

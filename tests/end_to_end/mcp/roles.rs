@@ -321,16 +321,23 @@ fn a_person_who_signs_in_has_their_groups_roles_until_they_are_revoked() {
 }
 
 #[test]
-fn no_edit_of_a_role_makes_room_but_a_higher_budget() {
+fn only_a_higher_or_further_budget_makes_room_in_a_role() {
     let narrowed = ("'*'", "'shop.*'");
+    let buyer = |window| {
+        format!(
+            "[roles.buyer]\ngroups = 'clerk'\ntools = 'shop.*'\nbudget = 10000\nbudget_window = '{window}'\n[policy]"
+        )
+    };
     for (edits, has_room) in [
         (&[narrowed][..], false),
         (&[narrowed, ("[roles.clerk]", "[roles.buyer]")], false),
         (&[narrowed, ("[policy]", "[roles.teller]\ngroups = 'clerk'\ntools = 'bank.*'\n[policy]")], false),
         (&[("'24h'", "'1m'")], false),
         (&[("'24h'", "'1m'"), ("[roles.clerk]", "[roles.buyer]")], false),
+        (&[("['clerk']", "[]"), ("[policy]", &buyer("1m"))], false),
+        (&[("['clerk']", "['other']"), ("[policy]", &buyer("24h"))], false),
         (&[narrowed, ("budget = 10000", "budget = 10100")], true),
-        (&[("[policy]", "[roles.buyer]\ngroups = 'clerk'\ntools = 'shop.*'\n[policy]")], true),
+        (&[("[policy]", &buyer("24h"))], true),
     ] {
         let [bank, shop] = ["bank", "shop"].map(|name| Mock::stdio(name, Lifecycle::Handshake, &["pay"]));
         let world = World::with(&[&bank, &shop]).on_sqlite();
@@ -342,4 +349,23 @@ fn no_edit_of_a_role_makes_room_but_a_higher_budget() {
         let paid = Listening::start(&world).call(&ann, "shop__pay", payment(1, "pens"));
         if has_room { assert_ran(&paid) } else { assert_failed(&paid, "0.00 is left of the 100.00") }
     }
+}
+
+#[test]
+fn a_role_s_charges_keep_their_worth_and_their_person_and_reach_no_other_role() {
+    let [bank, shop] = ["bank", "shop"].map(|name| Mock::stdio(name, Lifecycle::Handshake, &["pay"]));
+    let world = World::with(&[&bank, &shop]);
+    add_role(&world, "clerk", "tools = 'bank.*'\nbudget = 10000");
+    add_role(&world, "buyer", "tools = 'shop.*'\nbudget = 20000");
+    let pay = |name, groups, tool, amount| {
+        Listening::start(&world).call(&token_in(&world, name, groups), tool, payment(amount, "rent"))
+    };
+    assert_ran(&pay("jos\u{e9}", &["clerk", "buyer"], "pay", 100));
+    assert_failed(&pay("Jose\u{301}", &["clerk"], "pay", 1), "0.00 is left");
+    world.edit("[roles.clerk]", "[roles.teller]");
+    world.edit("[roles.buyer]", "[roles.purchaser]");
+    assert_ran(&pay("jos\u{e9}", &["buyer"], "shop__pay", 200));
+    world.edit("scale = 100", "scale = 1000");
+    world.edit("budget = 10000", "budget = 100000");
+    assert_failed(&pay("jos\u{e9}", &["clerk"], "pay", 1), "0.000 is left");
 }
