@@ -49,7 +49,7 @@ impl ApprovalQueue {
             tx.record(ReceiptBody::Approval { act, grant: item.grant, signature })?;
             Ok(Ok(()))
         };
-        self.receipts
+        self.receipts_for(request)
             .transact(&request.tenant, Durability::PowerLoss, answer)
             .into_diagnostic()?
             .map_err(refused)?;

@@ -12,6 +12,7 @@ mod commands;
 mod configs;
 mod delivery;
 mod enrolment;
+mod recovery;
 mod roster;
 mod routes;
 mod signature_file;
@@ -28,6 +29,7 @@ pub(crate) use background::Background;
 pub(crate) use configs::{ConfigSignature, Standing};
 pub(crate) use delivery::Sender;
 pub(crate) use enrolment::NewKey;
+pub(crate) use recovery::ACCEPT_LOSS;
 pub(crate) use signature_file::SignatureFile;
 pub(crate) use status::Status;
 pub(crate) use view::{RequestView, Row};
@@ -62,6 +64,8 @@ pub(crate) struct ApprovalQueue {
     seal: Secret,
     /// The latest change to the approvers that this process has seen.
     seen: Arc<Mutex<Option<String>>>,
+    /// See [`recovery`].
+    may_recover: bool,
 }
 
 /// A stored request whose seal is valid, and its state. The proof has not been checked yet.
@@ -103,6 +107,7 @@ impl ApprovalQueue {
             receipts,
             seal,
             seen: Arc::default(),
+            may_recover: false,
         }
     }
 
@@ -126,12 +131,18 @@ impl ApprovalQueue {
             receipts,
             seal,
             seen: Arc::default(),
+            may_recover: false,
         }
     }
 
     pub(crate) fn machine(&self) -> Self {
         let plain = Self::without_config(self.store.clone(), Arc::clone(&self.keys), self.dir.clone());
-        Self { settings: self.settings.clone(), seen: Arc::clone(&self.seen), ..plain }
+        Self {
+            settings: self.settings.clone(),
+            seen: Arc::clone(&self.seen),
+            may_recover: self.may_recover,
+            ..plain
+        }
     }
 
     /// This queue and the machine's: all that an approver answers.

@@ -40,7 +40,7 @@ impl ApprovalQueue {
     }
 
     /// The hash of the latest change that this host has seen, and whether it is noted in its present place.
-    fn anchor(&self) -> Result<(Option<String>, bool)> {
+    pub(super) fn anchor(&self) -> Result<(Option<String>, bool)> {
         let [present, earlier] = self.anchor_files();
         // The first place is read again, since another process may be moving the note there.
         for path in [&present, &earlier, &present] {
@@ -57,7 +57,7 @@ impl ApprovalQueue {
         Ok((None, false))
     }
 
-    fn set_anchor(&self, hash: &str) -> Result<()> {
+    pub(super) fn set_anchor(&self, hash: &str) -> Result<()> {
         let [present, _] = self.anchor_files();
         host::create_private_dir(&self.dir.join(HEADS_FOLDER))?;
         Ok(atomic_file::write(&present, format!("{hash}\n"))?)
@@ -68,6 +68,9 @@ impl ApprovalQueue {
         let ((anchor, is_in_place), seen) = (self.anchor()?, host::lock(&self.seen).clone());
         let roster = self.verified(&entries()?)?;
         if !anchor.iter().chain(&seen).all(|hash| roster.history.contains(hash)) {
+            if self.is_recovering() {
+                return Ok(roster);
+            }
             return Err(StoreError::Lost(
                 "the list of approvers has lost changes that this host has seen, so the store was replaced by a copy \
                  from before the last enrolment or removal"
@@ -86,7 +89,7 @@ impl ApprovalQueue {
         Ok(roster)
     }
 
-    fn verified(&self, entries: &[String]) -> Result<Roster> {
+    pub(super) fn verified(&self, entries: &[String]) -> Result<Roster> {
         let (seal, mut roster) = (self.keys.secret("roster", ""), Roster::default());
         for (position, text) in entries.iter().enumerate() {
             let next = serde_json::from_str::<SealedChange>(text).ok().and_then(|entry| {
@@ -103,30 +106,6 @@ impl ApprovalQueue {
             roster = next;
         }
         Ok(roster)
-    }
-
-    /// Runs `accept` under the list of approvers that a restored store has, and tells it whether that lacks changes.
-    /// If it fails, this host goes on refusing the list.
-    pub(crate) fn with_restored_roster<T>(
-        &self,
-        accept: impl FnOnce(bool) -> miette::Result<T>,
-    ) -> miette::Result<T> {
-        let (anchor, _) = self.anchor().into_diagnostic()?;
-        let roster = self.store.approvals().roster_entries().and_then(|entries| self.verified(&entries));
-        let roster = roster.map_err(|error| match error {
-            StoreError::OtherKeys(_) => miette!(
-                "{error}. Approvers do not outlast their keys: in that case, first reset them (see Recovery in \
-                 docs/guide/approvals.md)"
-            ),
-            error => miette!("{error}"),
-        })?;
-        let Some(lost) = anchor.filter(|hash| !roster.history.contains(hash)) else { return accept(false) };
-        self.set_anchor(roster.history.last().map_or("", String::as_str)).into_diagnostic()?;
-        let outcome = accept(true);
-        if outcome.is_err() {
-            self.set_anchor(&lost).into_diagnostic()?;
-        }
-        outcome
     }
 
     /// What an administrator must sign to make a change, or why it cannot be made.

@@ -185,6 +185,13 @@ impl RequestView {
                     self.show_details(&format!("{path}[{at}]"), item);
                 }
             }
+            // A mandate's start and end.
+            time if let ("iat" | "exp", Some(Ok(seconds))) =
+                (path, time.scalar_text().map(str::parse::<i64>)) =>
+            {
+                self.trusted
+                    .push(Row::new(path, &crate::text::timestamp(seconds.saturating_mul(1000)).into()));
+            }
             leaf => self.trusted.push(Row::new(path, leaf)),
         }
     }

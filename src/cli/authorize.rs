@@ -7,8 +7,8 @@ use miette::IntoDiagnostic;
 use serde_json::Value;
 
 use super::signer::Signer;
-use crate::approvals::ApprovalQueue;
-use crate::deployment::{Deployment, Loss};
+use crate::approvals::{ACCEPT_LOSS, ApprovalQueue};
+use crate::deployment::Deployment;
 
 pub(super) use crate::approvals::DEFAULT_TENANT;
 pub(super) use crate::approvals::MONITOR;
@@ -40,9 +40,8 @@ pub(super) fn monitor(store_dir: &Path, act: &str, details: Value) -> miette::Re
     record(&ApprovalQueue::of_machine(store_dir)?, &Signer::from_environment(), DEFAULT_TENANT, act, &details)
 }
 
-pub(super) fn store_loss(loss: &Loss, dir: &Path, details: Value) -> miette::Result<()> {
-    let queue = ApprovalQueue::without_config(loss.store.clone(), loss.keys.clone(), dir.to_owned());
-    record(&queue, &Signer::from_environment(), DEFAULT_TENANT, "store accept", &details)
+pub(super) fn store_loss(queue: &ApprovalQueue, details: Value) -> miette::Result<()> {
+    record(queue, &Signer::from_environment(), DEFAULT_TENANT, ACCEPT_LOSS, &details)
 }
 
 /// Has the config signed as it stands, if it needs that.

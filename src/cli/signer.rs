@@ -132,12 +132,17 @@ fn from_console(queue: &ApprovalQueue, request: &Request) -> miette::Result<Proo
     let expires_ms = request.created_ms + CONSOLE_WAIT_MS;
     queue.submit(&Request { expires_ms, ..request.clone() }).into_diagnostic()?;
     output::note(format_args!(
-        "Waiting for a passkey: sign request {} in the console (`intentplane console`).",
-        request.id
+        "Waiting for a passkey: sign request {} in the console (`intentplane console`) within {} minutes.",
+        request.id,
+        CONSOLE_WAIT_MS / 60_000
     ));
     loop {
         std::thread::sleep(CONSOLE_POLL);
-        match queue.find(&request.id)?.1 {
+        let found = queue.find(&request.id);
+        if found.is_err() && host::now_ms() >= expires_ms {
+            bail!("nobody signed request {} in time, so nothing was done; run the command again", request.id);
+        }
+        match found?.1 {
             StoredRequest { state: RequestState::Pending, .. } => {}
             StoredRequest { state: RequestState::Approved, proof: Some(proof), .. } => return Ok(proof),
             StoredRequest { state, .. } => bail!("request {} was {state}", request.id),

@@ -56,6 +56,7 @@ pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
     }
 }
 
+const FORGOTTEN: &str = "Spending, revocations, withdrawn signatures, changes to the approvers and used approvals that were lost are forgotten.";
 const NOT_A_COPY: &str = "this config is not held as a moved or copied one, so nothing was changed";
 
 fn link(target: &Target) -> miette::Result<ExitCode> {
@@ -81,19 +82,24 @@ fn accept(target: &Target) -> miette::Result<ExitCode> {
     let (dir, url) = (host::state_dir().into_diagnostic()?, config.and_then(|config| config.store.url));
     let loss = Loss::find(&dir, url.as_ref())?;
     let queue = ApprovalQueue::without_config(loss.store.clone(), loss.keys.clone(), dir.clone());
-    let report = queue.with_restored_roster(|lost_approvers| {
+    let report = queue.recover(|queue, lost_approvers| {
         miette::ensure!(lost_approvers || !loss.is_empty(), "the store has lost nothing");
         let report = json!({
             "chains_cut_short": loss.heads, "new_master_key": loss.master_key, "approvers_cut_short": lost_approvers,
         });
-        authorize::store_loss(&loss, &dir, report.clone()).map(|()| report)
+        let mut details = json!({"about": FORGOTTEN, "approvers_cut_short": lost_approvers, "new_master_key": loss.master_key});
+        if let Some(details) = details.as_object_mut() {
+            details.extend(loss.heads.iter().zip(1..).map(|(noted, n)| (format!("loss {n}"), noted.in_words().into())));
+        }
+        authorize::store_loss(queue, details).map(|()| report)
     })?;
     loss.accept().into_diagnostic()?;
     target.print(
         &report,
-        "Gateways can start again. Spending, revocations, withdrawn signatures, changes to the approvers and used \
-         approvals that were lost are forgotten. Check `intentplane mandate show`, `approvers list` and \
-         `approvals signatures`, and do again what should stay done (see docs/guide/backup.md).",
+        format_args!(
+            "Gateways can start again. {FORGOTTEN} Check `intentplane mandate show`, `approvers list` and \
+         `approvals signatures`, and do again what should stay done (see docs/guide/backup.md)."
+        ),
     )
 }
 

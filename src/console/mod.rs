@@ -66,7 +66,7 @@ impl Console {
             aliases.iter().chain([&origin]).filter_map(|origin| Some(origin.split_once("://")?.1.to_owned()));
         let sign_ins = SignIns::new(&origin, show_link)?;
         let console = Self {
-            queue,
+            queue: queue.able_to_recover(),
             deployment,
             hosts: hosts.collect(),
             origin,

@@ -36,10 +36,15 @@ impl NotedHead {
     }
 
     pub(crate) fn as_lost(&self) -> StoreError {
+        StoreError::Lost(self.in_words())
+    }
+
+    /// Says that the store lacks it.
+    pub(crate) fn in_words(&self) -> String {
         let needed = self.time_ms.map(|time_ms| {
             format!(" (a backup that has it was made after {})", crate::text::timestamp(time_ms))
         });
-        StoreError::Lost(lacking(self.account(), &self.head) + &needed.unwrap_or_default())
+        lacking(self.account(), &self.head) + &needed.unwrap_or_default()
     }
 }
 

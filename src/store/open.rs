@@ -74,9 +74,14 @@ impl Store {
     pub(crate) fn open_after_loss(dir: &Path, url: Option<&Template>) -> Result<Self> {
         match Pointer::read(dir)? {
             Some(pointer) => Self::connect(url.unwrap_or(&Template(pointer.url))),
-            None if url.is_some() => Ok(Self { heads: None, ..Self::open_at(dir, url)? }),
+            None if url.is_some() => Ok(Self::open_at(dir, url)?.ignoring_losses()),
             None => Self::open_file(dir),
         }
+    }
+
+    /// The same store, in whose chains receipts can be written although they were cut short.
+    pub(crate) fn ignoring_losses(&self) -> Self {
+        Self { heads: None, ..self.clone() }
     }
 
     /// Makes this the store of `dir`, with whatever records it has.

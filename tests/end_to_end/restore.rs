@@ -1,15 +1,17 @@
 //! The folder of keys as a secret that is mounted read-only, and what a restore with the wrong one says.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
 
 use crate::accidents::{assert_refuses, bank, database, remove_store, session};
 use crate::approvals::with_ada;
 use crate::commands::ask;
+use crate::harness::console::Console;
 use crate::harness::*;
 use crate::stored::copy_files;
 
@@ -169,4 +171,47 @@ fn an_older_store_goes_on_under_newer_keys_and_keeps_its_approvers() {
     world.write("bundle.jsonl", &world.run(&["receipts", "bundle"]));
     let key = world.run(&["receipts", "key"]);
     world.run(&["receipts", "verify", "--bundle", "bundle.jsonl", "--key", key.trim()]);
+}
+
+/// Starts a command, and gives the id of the request for which it waits.
+fn waiting_for_passkey(mut command: Command) -> (Child, String) {
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
+    let id = lines.find_map(|line| Some(line.split_once("sign request ")?.1[..12].to_owned()));
+    (child, id.unwrap())
+}
+
+#[test]
+fn a_passkey_accepts_the_loss_of_an_enrolment_and_nothing_is_forgotten_before_it_signs() {
+    let bank = bank();
+    let world = World::with(&[&bank]).on_sqlite();
+    let console = Console::start(&world);
+    let (address, lena) = (console.host.clone(), console.approver(&world, "lena", &["--admin"]));
+    let sign = |admin: &crate::harness::console::Visitor, words: &[&str]| {
+        let (mut command, id) = waiting_for_passkey(world.command(words));
+        admin.approve(&id, None);
+        assert!(command.wait().unwrap().success(), "{words:?}");
+    };
+    sign(&lena, &["approvals", "sign-config"]);
+    database(&world).execute("VACUUM INTO ?", [world.path("backup").to_str()]).unwrap();
+    sign(&lena, &["approvers", "enrol", "noah", "--passkey"]);
+    session(&world, |client| assert_ran(&client.call("pay", payment(1, "first"))));
+    drop(console);
+    remove_store(&world);
+    fs::copy(world.path("backup"), world.state().join("store.sqlite")).unwrap();
+
+    let console = Console::listening(world.command(&["console"]), &address);
+    let is_refused = || console.returning("lena").err().is_some_and(|error| error.contains("store accept"));
+    assert!(is_refused());
+    let (mut abandoned, _) = waiting_for_passkey(world.command(&["store", "accept"]));
+    assert_refuses(world.command(&["approvers", "list"]), "has lost changes");
+    abandoned.kill().and_then(|()| abandoned.wait()).unwrap();
+    assert!(is_refused());
+
+    let (mut accepting, id) = waiting_for_passkey(world.command(&["store", "accept"]));
+    console.returning("lena").unwrap().approve(&id, None);
+    assert!(accepting.wait().unwrap().success());
+    assert_eq!(ask(&world, &["approvers", "list"]).as_array().unwrap().len(), 1);
+    assert_ran(&world.connect(Lifecycle::Handshake).call("pay", payment(2, "second")));
+    world.run(&["receipts", "verify", "--monitor"]);
 }

@@ -38,8 +38,13 @@ impl Console {
     }
 
     /// `command` is `intentplane console`, in some home.
-    pub(crate) fn of(mut command: Command) -> Self {
-        command.args(["--listen", "127.0.0.1:0", "--json"]);
+    pub(crate) fn of(command: Command) -> Self {
+        Self::listening(command, "127.0.0.1:0")
+    }
+
+    /// Passkeys are bound to the port.
+    pub(crate) fn listening(mut command: Command, address: &str) -> Self {
+        command.args(["--listen", address, "--json"]);
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut output = BufReader::new(child.stdout.take().unwrap());
         let (host, code) = next_link(&mut output);
@@ -105,6 +110,17 @@ impl Console {
             self.api("invitation/accept", "", &json!({"code": code, "registration": registration}));
         let token = reply["token"].as_str().unwrap_or_else(|| panic!("{reply}")).to_owned();
         Visitor { console: self, token, passkey: Some(key) }
+    }
+
+    /// Signs in with the passkey that `approver` made for this name.
+    pub(crate) fn returning(&self, name: &str) -> Result<Visitor<'_>, String> {
+        let key = SigningKey::from_bytes(&Sha256::digest(name).into());
+        let credential = BASE64.encode(key.verifying_key());
+        let visitor = Visitor { console: self, token: String::new(), passkey: Some(key) };
+        let mut asked = visitor.ask("sign-in/challenge", json!({}));
+        asked["credential"] = credential.into();
+        let admitted = visitor.try_ask("sign-in/passkey", visitor.answer(&asked).unwrap())?;
+        Ok(Visitor { token: admitted["token"].as_str().unwrap().to_owned(), ..visitor })
     }
 
     fn client_data(&self, ceremony: &str, challenge: &[u8]) -> String {
