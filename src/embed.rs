@@ -10,6 +10,7 @@ use crate::gateway::{self, Answer, Authorization, Call, Caller, Decided, NoReply
 use crate::host;
 use crate::json::Json;
 use crate::sources::NoTools;
+use crate::telemetry::CallReport;
 
 /// Decides an agent's tool calls by a config, and keeps its budget and receipts.
 ///
@@ -162,6 +163,7 @@ impl Request<'_> {
                 call_id: Some(call_id),
                 session_id: Some(self.session_id.clone()),
                 can_ask: true,
+                report: Some(Arc::new(CallReport::start("tools/call", [None, None]))),
                 ..Caller::default()
             },
         })

@@ -242,7 +242,7 @@ fn issue(deployment: &Deployment, terms: &Issue, target: &Target) -> miette::Res
     for (name, value) in &terms.claims {
         mandate.claims.entry(name.clone()).or_default().push(value.clone());
     }
-    authorize::deployment(deployment, "mandate issue", json!(mandate))?;
+    authorize::for_tenant(deployment, &mandate.tenant, "mandate issue", json!(mandate))?;
     // After the receipt, since a request can hold a secret.
     let read = |text: &String| {
         if text == "-" { std::io::read_to_string(std::io::stdin()) } else { Ok(text.clone()) }

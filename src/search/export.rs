@@ -12,19 +12,20 @@ use crate::host;
 use crate::identity::{Keys, Receipt, Selected};
 use crate::json::Json;
 
-/// By number: what became of each receipt's call, and its charge.
-type Found = BTreeMap<i64, (Option<Status>, Option<Money>)>;
+/// By number: what became of each receipt's call, and its charge. `None` for a receipt that is only such a call's outcome.
+type Found = BTreeMap<i64, Option<(Option<Status>, Option<Money>)>>;
 
 impl Receipts<'_> {
     /// One row for each receipt that is found, the oldest first. Gives their number.
     pub(crate) fn write_csv(&self, query: &Query, output: impl Write) -> miette::Result<usize> {
-        let (found, _) = self.find_all(query, false)?;
+        let (found, _) = self.find_all(query)?;
         let mut sheet = Spreadsheet::begin(output).into_diagnostic()?;
         self.each_of(&found, !query.is_empty(), |receipt| {
-            let (status, charged) = found.get(&receipt.seq).cloned().unwrap_or_default();
+            // An outcome has no row, but is verified, since a row's status comes from it.
+            let Some(Some((status, charged))) = found.get(&receipt.seq) else { return Ok(()) };
             sheet.add(receipt, status.map_or("", Status::name), charged.as_ref()).into_diagnostic()
         })?;
-        sheet.finish().into_diagnostic().map(|()| found.len())
+        sheet.finish().into_diagnostic().map(|()| found.values().flatten().count())
     }
 
     /// A bundle of the receipts that are found and of their calls' outcomes.
@@ -35,7 +36,7 @@ impl Receipts<'_> {
         query: &Query,
         mut body: impl Write,
     ) -> miette::Result<(String, usize)> {
-        let (found, last_seq) = self.find_all(query, true)?;
+        let (found, last_seq) = self.find_all(query)?;
         ensure!(!found.is_empty(), "No receipt fits this search, so there is nothing to export.");
         let (chain, mut selected) = (self.chain, Selected::default());
         chain.write_successions(&mut body)?;
@@ -50,12 +51,14 @@ impl Receipts<'_> {
     }
 
     /// Also gives the number of the chain's last receipt.
-    fn find_all(&self, query: &Query, with_outcomes: bool) -> miette::Result<(Found, i64)> {
+    fn find_all(&self, query: &Query) -> miette::Result<(Found, i64)> {
         let (mut all, mut cursor) = (Found::new(), Cursor::default());
         while !cursor.is_done {
             self.step(query, &mut cursor, |found| {
-                all.extend(found.outcomes.iter().filter(|_| with_outcomes).map(|seq| (*seq, (None, None))));
-                all.insert(found.stored.seq, (found.status, found.charged));
+                for seq in &found.outcomes {
+                    all.entry(*seq).or_default();
+                }
+                all.insert(found.stored.seq, Some((found.status, found.charged)));
                 true
             })?;
         }

@@ -330,3 +330,15 @@ fn an_approver_finds_and_exports_only_their_tenant_s_records() {
     let tenants = |visitor: &Visitor| each(&search(visitor, "search", json!({"text": "rent"})), "tenant");
     assert_eq!((tenants(&noah), tenants(&console.starter())), (json!(["acme"]), json!(["globex", "acme"])));
 }
+
+#[test]
+fn no_csv_takes_a_status_from_an_outcome_that_was_edited() {
+    let bank = bank();
+    let world = World::with(&[&bank]).on_sqlite();
+    crate::accidents::session(&world, |client| assert_ran(&client.call("pay", payment(1, "rent"))));
+    let edit = r#"UPDATE receipts SET data = replace(data, '"done"', '"error"') WHERE seq = 1"#;
+    crate::accidents::database(&world).execute(edit, []).unwrap();
+    let export = json!({"value": "rent", "format": "csv"});
+    let refusal = Console::start(&world).starter().try_ask("receipts/export", export).unwrap_err();
+    assert!(refusal.contains("Nothing was exported: receipt 1"), "{refusal}");
+}
