@@ -33,6 +33,8 @@ mod webhook;
 
 mod telemetry;
 
+mod wrapper_entry;
+
 mod disk;
 
 mod encoder;

@@ -8,12 +8,12 @@ use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use super::clients::{Scope, ServerTable, UserFolders};
-use super::wrapping::{self, WrapperCall};
 use super::{secrets, text_of};
 use crate::clients::Client;
 use crate::config::server::{Launch, ServerConfig, Transport};
 use crate::event::short_hash;
 use crate::host;
+use crate::wrapper_entry::{self, WrapperCall};
 
 /// Runs a server in the folder that the client would have run it in.
 const IN_FOLDER: &str = r#"cd "$0" && exec "$@""#;
@@ -78,13 +78,13 @@ pub(crate) struct ServerEntry {
 
 impl ServerEntry {
     pub(super) fn read(folders: &UserFolders, place: &ServerTable, name: &str, stored: &Value) -> Self {
-        let written = wrapping::unwrapped(stored).unwrap_or_else(|| stored.clone());
+        let written = wrapper_entry::unwrapped(stored).unwrap_or_else(|| stored.clone());
         let mut entry = Self {
             name: name.to_owned(),
             place: place.clone(),
             project: folders.project.clone(),
             effective: written.clone(),
-            wrapper: wrapping::call_in(stored),
+            wrapper: wrapper_entry::call_in(stored),
             standing: Standing::On,
             is_switched_off: false,
             stays: why_it_stays(place.client, &written),
@@ -131,7 +131,7 @@ impl ServerEntry {
 
     /// Whether it runs `intentplane-mcp` and has no command or URL of a server.
     pub(crate) fn is_gateway(&self) -> bool {
-        wrapping::call_in(&self.written).is_some()
+        wrapper_entry::call_in(&self.written).is_some()
     }
 
     pub(super) fn is_remote(&self) -> bool {

@@ -292,7 +292,7 @@ fn collect_secrets(key: &str, value: &serde_json::Value, is_passed: bool, secret
     match value {
         Value::String(text) if text.len() >= SHORTEST_SECRET && !text.contains("${") => {
             let is_secret = match is_passed {
-                true if key == wrapping::WORDS_VARIABLE => false,
+                true if key == crate::wrapper_entry::WORDS_VARIABLE => false,
                 true => holds_secret(key, text),
                 false => matches!(key, "args" | "url") && looks_secret(text),
             };

@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::clients::{Layers, Scope, UserFolders, claude_managed_servers, lists};
 use super::entry::{ServerEntry, Standing};
 use super::server_lists::ServerLists;
-use super::wrapping::Form;
 use super::{Client, SettingsFiles};
 use crate::clients::SettingsFile;
+use crate::wrapper_entry::Form;
 
 impl UserFolders {
     /// Every entry that the client reads here, each as it would be without our wrapper.

@@ -10,11 +10,11 @@ use miette::{IntoDiagnostic, bail, miette};
 use super::clients::Scope;
 use super::entry::Standing;
 use super::server_lists::ServerLists;
-use super::wrapping::{STAND_IN_FLAG, WORDS_VARIABLE, values_of};
 use super::{Client, SettingsFiles, UserFolders};
 use crate::config::server::{Launch, SERVER_ENV_VARIABLE};
 use crate::host;
 use crate::text::printable;
+use crate::wrapper_entry::{STAND_IN_FLAG, WORDS_VARIABLE, values_of};
 
 /// Returns only if the arguments are in the plain form, or on a failure.
 pub(crate) fn prepare() -> miette::Result<()> {

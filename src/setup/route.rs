@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::clients::Scope;
 use super::entry::Standing;
-use super::wrapping::Form;
 use super::{Client, ServerEntry, SettingsFiles, UserFolders, program};
 use crate::hook::Wrapped;
+use crate::wrapper_entry::Form;
 
 /// `name` is the server's own, or as it stands in a tool's name. `source` is its scope, where the client says.
 /// In doubt there is none, so that the hook decides the call.

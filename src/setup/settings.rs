@@ -12,10 +12,10 @@ use miette::miette;
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use super::wrapping::{self, Form};
 use crate::config::{Document, decode, read_limited};
 use crate::file_cache::FileCache;
 use crate::host::real_or_given as real;
+use crate::wrapper_entry::{self, Form};
 
 /// Claude Code keeps its history among its settings, which can make them large.
 const MAX_SETTINGS_BYTES: u64 = 256 * 1024 * 1024;
@@ -299,9 +299,9 @@ pub(super) fn undone(before: Option<&Value>, after: Option<&Value>, now: Option<
     let unless_made_for_us = |is_empty: bool, value: Value| (before.is_some() || !is_empty).then_some(value);
     match (after, now) {
         _ if now == after => before.cloned(),
-        (Some(after), _) if let Some(call) = wrapping::call_in(after) => {
-            let is_still_ours = now.is_some_and(|now| wrapping::call_in(now).is_some());
-            match now.and_then(wrapping::unwrapped).zip(wrapping::unwrapped(after)) {
+        (Some(after), _) if let Some(call) = wrapper_entry::call_in(after) => {
+            let is_still_ours = now.is_some_and(|now| wrapper_entry::call_in(now).is_some());
+            match now.and_then(wrapper_entry::unwrapped).zip(wrapper_entry::unwrapped(after)) {
                 Some((now, after)) => undone(before, Some(&after), Some(&now)),
                 // Half of an entry that we added would be of no use, whoever has edited it.
                 None if is_still_ours && call.form != Form::Wrapped => before.cloned(),

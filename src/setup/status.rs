@@ -10,7 +10,6 @@ use super::clients::{Scope, claude_managed_servers};
 use super::confining;
 use super::entry::Standing;
 use super::plan::{is_default_path, why_not_edited};
-use super::wrapping::{Form, WrapperCall};
 use super::{
     Client, HookState, Installation, ServerEntry, SettingsFiles, UserFolders, config_for, offers, text_of,
 };
@@ -21,6 +20,7 @@ use crate::mcp::INSTRUCTIONS;
 use crate::monitor::daemon::DaemonInfo;
 use crate::monitor::files::Folders;
 use crate::monitor::watcher::other_servers;
+use crate::wrapper_entry::{Form, WrapperCall};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

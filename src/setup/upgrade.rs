@@ -44,7 +44,7 @@ pub(super) fn keep_rotated_secrets(before: &mut Value, after: &Value, now: &Valu
 fn find_changes<'a>(after: &'a Value, now: &'a Value, changes: &mut Vec<(&'a str, &'a str)>) {
     for (key, now) in now.as_object().into_iter().flatten() {
         let Some(after) = after.get(key) else { continue };
-        if key != GATEWAY || super::wrapping::unwrapped(after).is_some() {
+        if key != GATEWAY || crate::wrapper_entry::unwrapped(after).is_some() {
             find_changes(after, now, changes);
             continue;
         }

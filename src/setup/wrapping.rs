@@ -1,7 +1,7 @@
 //! Turning a client's entry into one that starts the same server behind `intentplane-mcp`, and back.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use miette::IntoDiagnostic;
 use serde_json::{Map, Value, json};
@@ -9,36 +9,11 @@ use serde_json::{Map, Value, json};
 use super::{Client, program, text_of};
 use crate::clients::ClientHomes;
 use crate::host;
+use crate::wrapper_entry::{PROGRAM, STAND_IN_FLAG, WORDS_VARIABLE, call_in, items, members, unwrapped};
 
-const PROGRAM: &str = "intentplane-mcp";
-/// Holds our arguments in a Codex entry. A project may override that entry's `args` or its `command` alone, so
-/// neither may depend on the other being ours.
-pub(super) const WORDS_VARIABLE: &str = "INTENTPLANE_WRAP";
-/// Names the entry of the project's `.mcp.json` to run.
-pub(super) const STAND_IN_FLAG: &str = "--project-server";
 const HEADER_VARIABLE: &str = "INTENTPLANE_HEADER";
 /// The keys that say how a server is reached.
 const LAUNCH_KEYS: [&str; 6] = ["type", "command", "args", "env", "url", "headers"];
-
-/// How an entry runs `intentplane-mcp`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Form {
-    /// Around the command or URL that the entry had.
-    Wrapped,
-    /// Around whatever the project's entry of that name says when it starts.
-    StandIn,
-    /// For servers whose commands are in the config.
-    Gateway,
-}
-
-/// What an entry that runs `intentplane-mcp` tells it.
-#[derive(Clone, Debug)]
-pub(super) struct WrapperCall {
-    pub(super) form: Form,
-    pub(super) program: PathBuf,
-    pub(super) config: PathBuf,
-    pub(super) server: Option<String>,
-}
 
 /// Writes the entries for one config.
 pub(super) struct Wrapper {
@@ -155,89 +130,6 @@ impl Wrapper {
         }
         entry.into()
     }
-}
-
-fn members(table: Option<&Value>) -> Map<String, Value> {
-    table.and_then(Value::as_object).cloned().unwrap_or_default()
-}
-
-fn items(list: Option<&Value>) -> Vec<Value> {
-    list.and_then(Value::as_array).cloned().unwrap_or_default()
-}
-
-/// The arguments that `intentplane-mcp` gets from an entry: its own, and those after `--`.
-fn arguments(entry: &Value) -> (Vec<Value>, Option<Vec<Value>>) {
-    let carried = entry.get("env").and_then(|env| env.get(WORDS_VARIABLE)?.as_str());
-    let mut words: Vec<Value> =
-        carried.and_then(|words| serde_json::from_str(words).ok()).unwrap_or_default();
-    words.extend(items(entry.get("args")));
-    let command = words.iter().position(|word| word == "--").map(|at| words.drain(at..).skip(1).collect());
-    (words, command)
-}
-
-/// The values of an option, as `--flag VALUE` or `--flag=VALUE`.
-pub(super) fn values_of<'a>(words: &[&'a str], flag: &str) -> Vec<&'a str> {
-    let apart =
-        words.iter().zip(words.iter().skip(1)).filter(|(word, _)| **word == flag).map(|(_, value)| *value);
-    apart.chain(words.iter().filter_map(|word| word.strip_prefix(flag)?.strip_prefix('='))).collect()
-}
-
-/// `None` if the entry runs another program.
-pub(super) fn call_in(entry: &Value) -> Option<WrapperCall> {
-    let program = PathBuf::from(entry.get("command")?.as_str()?);
-    if !program.ends_with(PROGRAM) {
-        return None;
-    }
-    let (own, command) = arguments(entry);
-    let own: Vec<_> = own.iter().filter_map(Value::as_str).collect();
-    let value = |flag| values_of(&own, flag).pop();
-    let form = if command.is_some() || value("--url").is_some() {
-        Form::Wrapped
-    } else if value(STAND_IN_FLAG).is_some() {
-        Form::StandIn
-    } else {
-        Form::Gateway
-    };
-    let from_variable = || entry.get("env")?.get("INTENTPLANE_CONFIG")?.as_str();
-    let config =
-        PathBuf::from(value("--config").or_else(|| value("-c")).or_else(from_variable).unwrap_or_default());
-    let config = config.canonicalize().unwrap_or(config);
-    Some(WrapperCall { form, program, config, server: value("--server").map(str::to_owned) })
-}
-
-/// The entry without the wrapper, with any later edits. `None` unless its form is [`Form::Wrapped`].
-pub(super) fn unwrapped(entry: &Value) -> Option<Value> {
-    call_in(entry).filter(|call| call.form == Form::Wrapped)?;
-    let ((own, command), mut plain) = (arguments(entry), members(Some(entry)));
-    let mut env = members(entry.get("env"));
-    let (variables, mut args) = (env.len(), Vec::new());
-    env.shift_remove(WORDS_VARIABLE);
-    if let Some(command) = command {
-        let mut words = command.into_iter();
-        plain.insert("command".to_owned(), words.next()?);
-        args.extend(words);
-    } else {
-        let own: Vec<_> = own.iter().filter_map(Value::as_str).collect();
-        plain.shift_remove("command");
-        plain.entry("type").and_modify(|kind| *kind = "http".into());
-        plain.insert("url".to_owned(), values_of(&own, "--url").pop()?.into());
-        let pairs = values_of(&own, "--header-from").into_iter().filter_map(|pair| pair.split_once('='));
-        let headers: Map<_, _> = pairs
-            .filter_map(|(header, variable)| Some((header.to_owned(), env.shift_remove(variable)?)))
-            .collect();
-        plain.extend((!headers.is_empty()).then(|| ("headers".to_owned(), headers.into())));
-    }
-    if args.is_empty() {
-        plain.shift_remove("args");
-    } else {
-        plain.insert("args".to_owned(), args.into());
-    }
-    if env.len() < variables && env.is_empty() {
-        plain.shift_remove("env");
-    } else if env.len() < variables {
-        plain.insert("env".to_owned(), env.into());
-    }
-    Some(plain.into())
 }
 
 /// Unwraps every entry in a file of settings that is wrapped for `config`.

@@ -110,10 +110,20 @@ impl SessionDetector {
     fn changes(&mut self, event: &Event) -> Vec<Finding> {
         // A hash that was stored before redaction knew one of the secrets is of the text with that secret in it.
         let unredacted = LazyCell::new(|| hashes(event, |_| {}));
+        // Putting our wrapper around a server changes nothing about that server.
+        let unwrapped = LazyCell::new(|| {
+            let mut plain = event.clone();
+            plain
+                .body
+                .extend(event.body.get("unwrapped").and_then(Value::as_object).cloned().unwrap_or_default());
+            fingerprints(&plain)
+        });
         let changed = fingerprints(event).into_iter().enumerate().filter_map(|(index, (key, hash))| {
             let earlier =
                 self.fingerprints.insert(key.clone(), hash.clone()).filter(|earlier| *earlier != hash)?;
-            if unredacted.get(index).is_some_and(|(_, whole)| *whole == earlier) {
+            let was =
+                |hashes: &[(String, String)]| hashes.get(index).is_some_and(|(_, hash)| *hash == earlier);
+            if was(&unredacted) || was(&unwrapped) {
                 return None;
             }
             let rationale = format!("{key} has changed since it was first seen (from {earlier} to {hash})");

@@ -11,7 +11,8 @@ use crate::clients::{Client, ClientHomes, SettingsFile};
 use crate::event::Kind;
 use crate::monitor::action::Action;
 use crate::monitor::files;
-use crate::monitor::lenient_json::Fields;
+use crate::monitor::lenient_json::{Fields, set};
+use crate::{deployment, host, wrapper_entry};
 use intentplane_readers::redact;
 
 /// How many entries of one folder of skills, agents or versions are read.
@@ -36,6 +37,35 @@ pub(crate) fn other_servers(homes: &ClientHomes, client: Client, project: &Path)
         Some((source, action.body.text("server").to_owned()))
     };
     servers.filter_map(named).collect()
+}
+
+fn launch_of(server: &Value) -> Value {
+    let shown = |(name, value): (&String, &Value)| {
+        let is_recorded = RECORDED_VARIABLES.iter().any(|ending| name.to_uppercase().ends_with(ending));
+        (name.clone(), if is_recorded { value.clone() } else { redact::REDACTED.into() })
+    };
+    let env: Map<_, _> = server.entries("env").map(shown).collect();
+    json!({
+        "command": server.at("command"),
+        "args": server.at("args"),
+        "url": server.at("url"),
+        "env": Some(env).filter(|env| !env.is_empty()),
+    })
+}
+
+/// The entry as it was before `setup`, if it runs our own wrapper with a config that a client was set up with.
+fn before_setup(server: &Value) -> Option<Value> {
+    let call = wrapper_entry::call_in(server)?;
+    let ours = std::env::current_exe().ok()?.canonicalize().ok()?.with_file_name(wrapper_entry::PROGRAM);
+    let is_set_up = call.program == ours && deployment::is_installed(&host::state_dir().ok()?, &call.config);
+    let mut plain = wrapper_entry::unwrapped(server).filter(|_| is_set_up)?;
+    if let Some(env) = plain.get_mut("env").and_then(Value::as_object_mut) {
+        env.retain(|name, value| {
+            let is_added = ClientHomes::VARIABLES.contains(&name.as_str());
+            !(is_added && host::variable(name).is_some_and(|own| value.as_str() == own.to_str()))
+        });
+    }
+    Some(plain)
 }
 
 /// Each file and folder that a scan looked at, as it was then. One that was missing counts too.
@@ -214,19 +244,11 @@ impl<'a> Scan<'a> {
             if server.get("command").or(server.get("url")).is_none() || server.at("enabled") == false {
                 continue;
             }
-            let shown = |(name, value): (&String, &Value)| {
-                let is_recorded =
-                    RECORDED_VARIABLES.iter().any(|ending| name.to_uppercase().ends_with(ending));
-                (name.clone(), if is_recorded { value.clone() } else { redact::REDACTED.into() })
-            };
-            let env: Map<_, _> = server.entries("env").map(shown).collect();
-            let body = json!({
-                "server": name,
-                "command": server.at("command"),
-                "args": server.at("args"),
-                "url": server.at("url"),
-                "env": Some(env).filter(|env| !env.is_empty()),
-            });
+            let mut body = launch_of(server);
+            set(&mut body, "server", name.as_str());
+            if let Some(plain) = before_setup(server) {
+                set(&mut body, "unwrapped", launch_of(&plain));
+            }
             self.register(Kind::McpRegistration, body, source);
         }
     }
@@ -275,8 +297,8 @@ impl<'a> Scan<'a> {
     }
 
     fn register(&mut self, kind: Kind, mut body: Value, source: &Path) {
-        crate::monitor::lenient_json::set(&mut body, "source", source.to_string_lossy());
-        crate::monitor::lenient_json::set(&mut body, "plugin", self.plugin.clone());
+        set(&mut body, "source", source.to_string_lossy());
+        set(&mut body, "plugin", self.plugin.clone());
         self.actions.push(Action::by_content(kind, body));
     }
 

@@ -12,8 +12,9 @@ use crate::setup::entry::{SIGNS_IN, Standing};
 use crate::setup::installation::Installation;
 use crate::setup::settings::table_at;
 use crate::setup::tracked::untouchable;
-use crate::setup::wrapping::{Form, Wrapper};
+use crate::setup::wrapping::Wrapper;
 use crate::setup::{Client, ServerEntry, SettingsFiles, offers, secrets, upgrade};
+use crate::wrapper_entry::Form;
 
 /// Every server inherits these, so no client needs to pass them on.
 const ALWAYS_SET: &[&str] = &["HOME", "PATH", "USER"];

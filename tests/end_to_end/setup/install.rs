@@ -140,6 +140,33 @@ impl Drop for Monitored {
 }
 
 #[test]
+fn the_monitor_reports_a_changed_server_but_not_our_wrapper_around_it() {
+    let (monitored, notes) = (Monitored(Newcomer::new()), server(&["search"]));
+    let person = &monitored.0;
+    person.write("home/.claude.json", json!({"mcpServers": {"notes": entry(&notes, json!({}))}}));
+    person.run("setup --yes --no-sandbox");
+    // Each step also adds a server, and waits until the monitor has seen that.
+    let step = |name: &str, edit: &dyn Fn(&mut Value)| {
+        let mut settings = person.json("home/.claude.json");
+        edit(&mut settings["mcpServers"]);
+        settings["mcpServers"][name] = entry(&notes, json!({}));
+        person.write("home/.claude.json", settings);
+        let has_seen = || person.attempt("monitor timeline setup --json").1.contains(name);
+        eventually(name, || has_seen().then_some(()));
+        person.run("monitor findings")
+    };
+    step("added-later", &|_| ());
+    person.run("setup --yes --no-sandbox");
+    assert_holds(&step("added-next", &|_| ()), "No findings");
+    let with_other_config = |servers: &mut Value| {
+        let mut wrapped = servers["added-later"].clone();
+        wrapped["args"][1] = "other.toml".into();
+        servers["added-next"] = wrapped;
+    };
+    assert_holds(&step("added-last", &with_other_config), "the server `added-next`");
+}
+
+#[test]
 fn a_dead_monitor_comes_back_even_on_broken_files() {
     let (monitored, notes) = (Monitored(Newcomer::new()), server(&["search"]));
     let person = &monitored.0;
