@@ -1,6 +1,6 @@
 //! Reading a client's entry that runs `intentplane-mcp`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
@@ -10,6 +10,8 @@ pub(crate) const PROGRAM: &str = "intentplane-mcp";
 pub(crate) const WORDS_VARIABLE: &str = "INTENTPLANE_WRAP";
 /// Names the entry of the project's `.mcp.json` to run.
 pub(crate) const STAND_IN_FLAG: &str = "--project-server";
+/// With a number after it, holds a header's value.
+pub(crate) const HEADER_VARIABLE: &str = "INTENTPLANE_HEADER_";
 
 /// How an entry runs `intentplane-mcp`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,12 +41,16 @@ pub(crate) fn items(list: Option<&Value>) -> Vec<Value> {
     list.and_then(Value::as_array).cloned().unwrap_or_default()
 }
 
-/// The arguments that `intentplane-mcp` gets from an entry: its own, and those after `--`.
-fn arguments(entry: &Value) -> (Vec<Value>, Option<Vec<Value>>) {
+/// All the arguments that `intentplane-mcp` gets from an entry.
+pub(crate) fn words(entry: &Value) -> Vec<Value> {
     let carried = entry.get("env").and_then(|env| env.get(WORDS_VARIABLE)?.as_str());
-    let mut words: Vec<Value> =
-        carried.and_then(|words| serde_json::from_str(words).ok()).unwrap_or_default();
-    words.extend(items(entry.get("args")));
+    let carried: Vec<Value> = carried.and_then(|words| serde_json::from_str(words).ok()).unwrap_or_default();
+    [carried, items(entry.get("args"))].concat()
+}
+
+/// Its own arguments, and those after `--`.
+fn arguments(entry: &Value) -> (Vec<Value>, Option<Vec<Value>>) {
+    let mut words = words(entry);
     let command = words.iter().position(|word| word == "--").map(|at| words.drain(at..).skip(1).collect());
     (words, command)
 }
@@ -77,6 +83,24 @@ pub(crate) fn call_in(entry: &Value) -> Option<WrapperCall> {
         PathBuf::from(value("--config").or_else(|| value("-c")).or_else(from_variable).unwrap_or_default());
     let config = config.canonicalize().unwrap_or(config);
     Some(WrapperCall { form, program, config, server: value("--server").map(str::to_owned) })
+}
+
+/// Whether the wrapper around the entry `name` has only the options that `setup` gives it.
+pub(crate) fn has_usual_options(entry: &Value, name: &str, state_dir: &Path) -> bool {
+    let (own, _) = arguments(entry);
+    let own: Vec<_> = own.iter().map(|word| word.as_str().unwrap_or_default()).collect();
+    let ["--config", _, "--state-dir", state, "--server", server, rest @ ..] = own.as_slice() else {
+        return false;
+    };
+    let is_usual = |option: &[&str]| match option {
+        ["--url", _] => true,
+        ["--header-from", pair] => {
+            pair.split_once('=').is_some_and(|(_, from)| from.starts_with(HEADER_VARIABLE))
+        }
+        _ => false,
+    };
+    // A name that is taken in the config gets an ending.
+    Path::new(state) == state_dir && server.starts_with(name) && rest.chunks(2).all(is_usual)
 }
 
 /// The entry without the wrapper, with any later edits. `None` unless its form is [`Form::Wrapped`].
@@ -112,4 +136,29 @@ pub(crate) fn unwrapped(entry: &Value) -> Option<Value> {
         plain.insert("env".to_owned(), env.into());
     }
     Some(plain.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_options_that_setup_writes_are_usual() {
+        let usual = "--config c --state-dir /s --server db";
+        for (words, expected) in [
+            (format!("{usual} -- serve --listen x"), true),
+            (format!("{usual}-2 --url u --header-from X-Key=INTENTPLANE_HEADER_1"), true),
+            (format!("{usual} --url u --header-from X-Key=LD_PRELOAD"), false),
+            (format!("{usual} --listen x -- serve"), false),
+            (usual.replace("/s", "/other"), false),
+            (usual.replace("db", "bank"), false),
+        ] {
+            let words = json!(Vec::from_iter(words.split(' ')));
+            for entry in [json!({"args": words}), json!({"env": {WORDS_VARIABLE: words.to_string()}})] {
+                assert_eq!(has_usual_options(&entry, "db", Path::new("/s")), expected, "{entry}");
+            }
+        }
+    }
 }

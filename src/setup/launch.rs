@@ -14,7 +14,7 @@ use super::{Client, SettingsFiles, UserFolders};
 use crate::config::server::{Launch, SERVER_ENV_VARIABLE};
 use crate::host;
 use crate::text::printable;
-use crate::wrapper_entry::{STAND_IN_FLAG, WORDS_VARIABLE, values_of};
+use crate::wrapper_entry::{HEADER_VARIABLE, STAND_IN_FLAG, WORDS_VARIABLE, values_of};
 
 /// Returns only if the arguments are in the plain form, or on a failure.
 pub(crate) fn prepare() -> miette::Result<()> {
@@ -75,7 +75,7 @@ fn add_project_server(this: &mut Command, name: &str) -> miette::Result<()> {
         Launch::Url { url, headers } => {
             this.arg("--url").arg(url);
             for (at, (header, value)) in headers.iter().enumerate() {
-                let variable = format!("INTENTPLANE_HEADER_{}", at + 1);
+                let variable = format!("{HEADER_VARIABLE}{}", at + 1);
                 this.arg("--header-from").arg(format!("{header}={variable}")).env(variable, value);
             }
         }

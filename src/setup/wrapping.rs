@@ -9,9 +9,10 @@ use serde_json::{Map, Value, json};
 use super::{Client, program, text_of};
 use crate::clients::ClientHomes;
 use crate::host;
-use crate::wrapper_entry::{PROGRAM, STAND_IN_FLAG, WORDS_VARIABLE, call_in, items, members, unwrapped};
+use crate::wrapper_entry::{
+    HEADER_VARIABLE, PROGRAM, STAND_IN_FLAG, WORDS_VARIABLE, call_in, items, members, unwrapped,
+};
 
-const HEADER_VARIABLE: &str = "INTENTPLANE_HEADER";
 /// The keys that say how a server is reached.
 const LAUNCH_KEYS: [&str; 6] = ["type", "command", "args", "env", "url", "headers"];
 
@@ -66,7 +67,7 @@ impl Wrapper {
             for (at, (header, value)) in
                 members(entry.shift_remove("headers").as_ref()).into_iter().enumerate()
             {
-                let variable = format!("{HEADER_VARIABLE}_{}", at + 1);
+                let variable = format!("{HEADER_VARIABLE}{}", at + 1);
                 words.extend(["--header-from".into(), format!("{header}={variable}").into()]);
                 env.insert(variable, value);
             }

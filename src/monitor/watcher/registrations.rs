@@ -45,19 +45,23 @@ fn launch_of(server: &Value) -> Value {
         (name.clone(), if is_recorded { value.clone() } else { redact::REDACTED.into() })
     };
     let env: Map<_, _> = server.entries("env").map(shown).collect();
+    let is_carried = env.contains_key(wrapper_entry::WORDS_VARIABLE);
     json!({
         "command": server.at("command"),
-        "args": server.at("args"),
+        "args": if is_carried { wrapper_entry::words(server).into() } else { server.at("args").clone() },
         "url": server.at("url"),
         "env": Some(env).filter(|env| !env.is_empty()),
     })
 }
 
 /// The entry as it was before `setup`, if it runs our own wrapper with a config that a client was set up with.
-fn before_setup(server: &Value) -> Option<Value> {
+fn before_setup(name: &str, server: &Value) -> Option<Value> {
     let call = wrapper_entry::call_in(server)?;
     let ours = std::env::current_exe().ok()?.canonicalize().ok()?.with_file_name(wrapper_entry::PROGRAM);
-    let is_set_up = call.program == ours && deployment::is_installed(&host::state_dir().ok()?, &call.config);
+    let state_dir = host::state_dir().ok()?;
+    let is_set_up = call.program == ours
+        && deployment::is_installed(&state_dir, &call.config)
+        && wrapper_entry::has_usual_options(server, name, &state_dir);
     let mut plain = wrapper_entry::unwrapped(server).filter(|_| is_set_up)?;
     if let Some(env) = plain.get_mut("env").and_then(Value::as_object_mut) {
         env.retain(|name, value| {
@@ -246,7 +250,7 @@ impl<'a> Scan<'a> {
             }
             let mut body = launch_of(server);
             set(&mut body, "server", name.as_str());
-            if let Some(plain) = before_setup(server) {
+            if let Some(plain) = before_setup(name, server) {
                 set(&mut body, "unwrapped", launch_of(&plain));
             }
             self.register(Kind::McpRegistration, body, source);

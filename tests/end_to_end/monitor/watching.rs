@@ -157,3 +157,19 @@ fn a_registration_that_changes_is_flagged_in_the_session_and_in_the_next() {
     rig.append(".claude/projects/p/t.jsonl", row(&rig, "user", &text("Go.")).replace(r#""s""#, r#""t""#));
     assert_eq!(column(&rig.events_up_to("t", "third-program"), "/body/type"), flagged);
 }
+
+#[test]
+fn a_changed_command_behind_codex_s_wrapper_is_flagged() {
+    let mut rig = Rig::new();
+    let register = |rig: &Rig, command: &str| {
+        let entry =
+            format!(r#"{{ command = "intentplane-mcp", env.INTENTPLANE_WRAP = '["--", "{command}"]' }}"#);
+        fs::create_dir_all(rig.home.join(".codex")).unwrap();
+        fs::write(rig.home.join(".codex/config.toml"), format!("mcp_servers.build = {entry}")).unwrap();
+    };
+    register(&rig, "first-program");
+    rig.start("--only watcher");
+    rig.events_up_to("setup", "first-program");
+    register(&rig, "second-program");
+    assert_eq!(column(&rig.events_up_to("setup", "second-program"), "/body/type"), ["registration_changed"]);
+}
