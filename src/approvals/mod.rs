@@ -29,7 +29,7 @@ pub(crate) use background::Background;
 pub(crate) use configs::{ConfigSignature, Standing};
 pub(crate) use delivery::Sender;
 pub(crate) use enrolment::NewKey;
-pub(crate) use recovery::ACCEPT_LOSS;
+pub(crate) use recovery::{ACCEPT_LOSS, accepts_loss};
 pub(crate) use signature_file::SignatureFile;
 pub(crate) use status::Status;
 pub(crate) use view::{RequestView, Row};

@@ -1,7 +1,7 @@
 //! Having `store accept` signed under a store that has lost receipts, or changes to the approvers.
 //!
-//! While that command holds its lock, it and this host's console use the store's list of approvers as it is.
-//! Gateways and other commands go on refusing it, and nothing is forgotten before the signature.
+//! While that command holds its lock, it and this host's console use the store's list of approvers as it is, for that
+//! signature alone. Gateways and other commands go on refusing it, and nothing is forgotten before the signature.
 
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
@@ -9,13 +9,17 @@ use std::sync::Arc;
 
 use miette::{IntoDiagnostic, bail, miette};
 
-use super::ApprovalQueue;
-use crate::audit::ReceiptWriter;
+use super::{ApprovalQueue, StoredRequest};
+use crate::audit::{ReceiptWriter, Transaction};
 use crate::host;
 use crate::identity::{Request, Subject};
-use crate::store::{HEADS_FOLDER, StoreError};
+use crate::store::{Durability, HEADS_FOLDER, RequestState, StoreError};
 
 pub(crate) const ACCEPT_LOSS: &str = "store accept";
+
+pub(crate) fn accepts_loss(request: &Request) -> bool {
+    matches!(&request.subject, Subject::Command { act, .. } if act == ACCEPT_LOSS)
+}
 
 impl ApprovalQueue {
     /// The queue of a program in which `store accept` can be signed.
@@ -27,7 +31,7 @@ impl ApprovalQueue {
         self.dir.join(HEADS_FOLDER).join("accept.lock")
     }
 
-    pub(super) fn is_recovering(&self) -> bool {
+    pub(crate) fn is_recovering(&self) -> bool {
         self.may_recover
             && File::open(self.recovery_lock())
                 .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
@@ -35,8 +39,7 @@ impl ApprovalQueue {
 
     /// What writes the receipt for a yes to this request. That of `store accept` may go into a chain that was cut short.
     pub(super) fn receipts_for(&self, request: &Request) -> Arc<ReceiptWriter> {
-        let accepts_loss = matches!(&request.subject, Subject::Command { act, .. } if act == ACCEPT_LOSS);
-        if !(accepts_loss && self.is_recovering()) {
+        if !(accepts_loss(request) && self.is_recovering()) {
             return Arc::clone(&self.receipts);
         }
         Arc::new(ReceiptWriter::new(self.store.ignoring_losses(), Arc::clone(&self.keys), &self.deployment))
@@ -65,6 +68,13 @@ impl ApprovalQueue {
         }
         let (queue, lacks_changes) =
             (self.able_to_recover(), anchor.is_some_and(|hash| !roster.history.contains(&hash)));
+        // The request of a command that was killed would look like this one's.
+        for StoredRequest { request, .. } in queue.requests(Some(RequestState::Pending)).into_diagnostic()? {
+            if accepts_loss(&request) {
+                let close = |tx: &Transaction| tx.close_request(&request.id);
+                queue.receipts.transact(&request.tenant, Durability::Crash, close).into_diagnostic()?;
+            }
+        }
         let outcome = authorize(&queue, lacks_changes)?;
         if lacks_changes {
             queue.set_anchor(roster.history.last().map_or("", String::as_str)).into_diagnostic()?;

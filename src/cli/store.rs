@@ -1,5 +1,6 @@
 //! `intentplane store`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -15,7 +16,7 @@ use crate::config::Config;
 use crate::deployment::{Deployment, Loss};
 use crate::host;
 use crate::identity::{KEYS_FOLDER, Keys};
-use crate::store::Store;
+use crate::store::{NotedHead, Store};
 use crate::text::printable;
 
 #[derive(Args)]
@@ -87,10 +88,13 @@ fn accept(target: &Target) -> miette::Result<ExitCode> {
         let report = json!({
             "chains_cut_short": loss.heads, "new_master_key": loss.master_key, "approvers_cut_short": lost_approvers,
         });
-        let mut details = json!({"about": FORGOTTEN, "approvers_cut_short": lost_approvers, "new_master_key": loss.master_key});
-        if let Some(details) = details.as_object_mut() {
-            details.extend(loss.heads.iter().zip(1..).map(|(noted, n)| (format!("loss {n}"), noted.in_words().into())));
-        }
+        let roster = queue.roster().into_diagnostic()?;
+        let names: BTreeSet<_> = roster.approvers().map(|approver| approver.terms.name.as_str()).collect();
+        let losses = (lost_approvers.then(|| "the list of approvers lacks enrolments or removals".to_owned()).into_iter())
+            .chain(loss.master_key.then(|| "the keys are not those that the store was written with".to_owned()))
+            .chain(loss.heads.iter().map(NotedHead::in_words));
+        let details = [("about".to_owned(), FORGOTTEN.to_owned()), ("approvers afterwards".to_owned(), Vec::from_iter(names).join(", "))];
+        let details = details.into_iter().chain(losses.zip(1..).map(|(loss, n)| (format!("loss {n}"), loss))).collect();
         authorize::store_loss(queue, details).map(|()| report)
     })?;
     loss.accept().into_diagnostic()?;

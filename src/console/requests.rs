@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use super::acts::Authorizer;
 use super::sign_in::{Answer, Viewer};
 use super::{ApiError, Console, Reply, history, on_file};
-use crate::approvals::{ApprovalQueue, Background, RequestView, Sender, StoredRequest};
+use crate::approvals::{ApprovalQueue, Background, RequestView, Sender, StoredRequest, accepts_loss};
 use crate::config::Config;
 use crate::host;
 use crate::identity::{Approver, Grant, Proof, Request, RequestKind, Roster, Statement, Subject};
@@ -20,6 +20,9 @@ const MAX_SIGNED_AT_ONCE: usize = 50;
 const MAX_FOLLOWED: usize = 200;
 
 pub(super) fn is_visible(viewer: &Viewer, request: &Request) -> bool {
+    if viewer.is_recovering {
+        return accepts_loss(request);
+    }
     let is_routed_here =
         viewer.approver.as_ref().is_some_and(|approver| request.is_routed_to(&approver.terms));
     let is_for_approvers = matches!(request.subject, Subject::Call(_) | Subject::Value(_));

@@ -49,12 +49,12 @@ impl Console {
             .route("/api/sign-in/provider/finish", open(super::provider::finish))
             .route("/api/invitation", open(sign_in::invitation))
             .route("/api/invitation/accept", open(sign_in::accept_invitation))
-            .route("/api/sign-out", private(sign_in::sign_out))
-            .route("/api/pulse", private(activity::pulse))
-            .route("/api/requests", private(requests::list))
-            .route("/api/request", private(requests::show))
-            .route("/api/requests/prepare", private(requests::prepare))
-            .route("/api/requests/sign", private(requests::sign))
+            .route("/api/sign-out", also_in_recovery(sign_in::sign_out))
+            .route("/api/pulse", also_in_recovery(activity::pulse))
+            .route("/api/requests", also_in_recovery(requests::list))
+            .route("/api/request", also_in_recovery(requests::show))
+            .route("/api/requests/prepare", also_in_recovery(requests::prepare))
+            .route("/api/requests/sign", also_in_recovery(requests::sign))
             .route("/api/requests/reject", private(requests::reject))
             .route("/api/requests/lift", loosening(requests::lift))
             .route("/api/answered", private(answered::page))
@@ -126,6 +126,17 @@ fn private<Input: DeserializeOwned + Send + 'static>(
     handle: fn(&Console, &Viewer, Input) -> Reply,
 ) -> MethodRouter<Arc<Console>> {
     post(move |State(console): State<Arc<Console>>, headers: HeaderMap, Json(input): Json<Input>| {
+        blocking(move || {
+            handle(&console, &console.viewer(bearer_token(&headers))?.unless_recovering()?, input)
+        })
+    })
+}
+
+/// A route that an administrator needs to sign `store accept`.
+fn also_in_recovery<Input: DeserializeOwned + Send + 'static>(
+    handle: fn(&Console, &Viewer, Input) -> Reply,
+) -> MethodRouter<Arc<Console>> {
+    post(move |State(console): State<Arc<Console>>, headers: HeaderMap, Json(input): Json<Input>| {
         blocking(move || handle(&console, &console.viewer(bearer_token(&headers))?, input))
     })
 }
@@ -135,7 +146,9 @@ fn loosening<Input: DeserializeOwned + Send + 'static>(
     handle: acts::Handler<Input>,
 ) -> MethodRouter<Arc<Console>> {
     post(move |State(console): State<Arc<Console>>, headers: HeaderMap, Json(act): Json<acts::Act<Input>>| {
-        blocking(move || acts::run(&console, &console.viewer(bearer_token(&headers))?, act, handle))
+        blocking(move || {
+            acts::run(&console, &console.viewer(bearer_token(&headers))?.unless_recovering()?, act, handle)
+        })
     })
 }
 

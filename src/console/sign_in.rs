@@ -78,15 +78,24 @@ pub(super) struct Viewer {
     pub(super) approver: Option<Approver>,
     /// They could run any command, so while nobody is enrolled they may do here what a command may.
     pub(super) started_console: bool,
+    /// `store accept` is waiting, so they may have been removed since the backup. They see only its request.
+    pub(super) is_recovering: bool,
 }
 
 impl Viewer {
     pub(super) fn sees_all(&self) -> bool {
-        self.approver.as_ref().is_none_or(|approver| approver.terms.admin)
+        !self.is_recovering && self.approver.as_ref().is_none_or(|approver| approver.terms.admin)
     }
 
     pub(super) fn sees(&self, tenant: &str) -> bool {
-        self.sees_all() || self.approver.as_ref().is_some_and(|approver| approver.terms.serves(tenant))
+        let serves = |approver: &Approver| !self.is_recovering && approver.terms.serves(tenant);
+        self.sees_all() || self.approver.as_ref().is_some_and(serves)
+    }
+
+    pub(super) fn unless_recovering(self) -> Result<Self, ApiError> {
+        let reason =
+            "`store accept` is waiting for a signature under Approvals. Nothing else can be done until then.";
+        if self.is_recovering { Err(ApiError::refused(reason)) } else { Ok(self) }
     }
 
     /// Sessions and tools belong to no one tenant.
@@ -139,6 +148,7 @@ impl Console {
     /// Removing an approver also signs them out.
     pub(super) fn viewer(&self, token: &str) -> Result<Viewer, ApiError> {
         let unknown = || ApiError(StatusCode::UNAUTHORIZED, "Sign in first.".to_owned());
+        let was_recovering = self.queue.is_recovering();
         let (approver, started_console) =
             match self.sign_ins.sessions.find(token, false).ok_or_else(unknown)? {
                 SignedIn::Approver(key) => {
@@ -147,7 +157,8 @@ impl Console {
                 }
                 SignedIn::Link { started_console } => (None, started_console),
             };
-        Ok(Viewer { token: token.to_owned(), approver, started_console })
+        let is_recovering = was_recovering || self.queue.is_recovering();
+        Ok(Viewer { token: token.to_owned(), approver, started_console, is_recovering })
     }
 }
 

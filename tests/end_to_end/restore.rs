@@ -193,6 +193,8 @@ fn a_passkey_accepts_the_loss_of_an_enrolment_and_nothing_is_forgotten_before_it
         assert!(command.wait().unwrap().success(), "{words:?}");
     };
     sign(&lena, &["approvals", "sign-config"]);
+    let (mut renewal, unsigned) = waiting_for_passkey(world.command(&["mandate", "renew"]));
+    renewal.kill().and_then(|()| renewal.wait()).unwrap();
     database(&world).execute("VACUUM INTO ?", [world.path("backup").to_str()]).unwrap();
     sign(&lena, &["approvers", "enrol", "noah", "--passkey"]);
     session(&world, |client| assert_ran(&client.call("pay", payment(1, "first"))));
@@ -205,11 +207,23 @@ fn a_passkey_accepts_the_loss_of_an_enrolment_and_nothing_is_forgotten_before_it
     assert!(is_refused());
     let (mut abandoned, _) = waiting_for_passkey(world.command(&["store", "accept"]));
     assert_refuses(world.command(&["approvers", "list"]), "has lost changes");
+    let lena = console.returning("lena").unwrap();
+    assert_eq!(lena.ask("requests", json!({}))["count"], 1);
+    for (path, input) in [
+        ("budgets", json!({})),
+        ("requests/reject", json!({"id": "a"})),
+        ("mandates/renew", json!({"input": {}})),
+    ] {
+        assert!(lena.try_ask(path, input).unwrap_err().contains("Nothing else can be done"), "{path}");
+    }
+    let other = lena.try_ask("request", json!({"id": unsigned, "brief": true}));
+    assert!(other.unwrap_err().contains("for other approvers"));
     abandoned.kill().and_then(|()| abandoned.wait()).unwrap();
     assert!(is_refused());
 
     let (mut accepting, id) = waiting_for_passkey(world.command(&["store", "accept"]));
-    console.returning("lena").unwrap().approve(&id, None);
+    assert_eq!(lena.ask("pulse", json!({}))["waiting"], json!([id]));
+    lena.approve(&id, None);
     assert!(accepting.wait().unwrap().success());
     assert_eq!(ask(&world, &["approvers", "list"]).as_array().unwrap().len(), 1);
     assert_ran(&world.connect(Lifecycle::Handshake).call("pay", payment(2, "second")));
