@@ -57,7 +57,7 @@ impl Console {
             .route("/api/requests/sign", also_in_recovery(requests::sign))
             .route("/api/requests/reject", private(requests::reject))
             .route("/api/requests/lift", loosening(requests::lift))
-            .route("/api/answered", private(answered::page))
+            .route("/api/answered", also_in_recovery(answered::page))
             .route("/api/mandates", private(mandates::list))
             .route("/api/mandates/revoke", private(mandates::revoke))
             .route("/api/mandates/renew", loosening(mandates::renew))

@@ -209,6 +209,7 @@ fn a_passkey_accepts_the_loss_of_an_enrolment_and_nothing_is_forgotten_before_it
     assert_refuses(world.command(&["approvers", "list"]), "has lost changes");
     let lena = console.returning("lena").unwrap();
     assert_eq!(lena.ask("requests", json!({}))["count"], 1);
+    assert_eq!(lena.ask("answered", json!({}))["items"], json!([]));
     for (path, input) in [
         ("budgets", json!({})),
         ("requests/reject", json!({"id": "a"})),
