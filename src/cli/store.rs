@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 use miette::{IntoDiagnostic, miette};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::authorize;
 use super::main::Target;
@@ -57,7 +57,8 @@ pub(super) fn run(options: &Options) -> miette::Result<ExitCode> {
     }
 }
 
-const FORGOTTEN: &str = "Spending, revocations, withdrawn signatures, changes to the approvers and used approvals that were lost are forgotten.";
+const FORGOTTEN: &str = "Spending, revocations, withdrawn signatures, changes to the approvers and used \
+                         approvals that were lost are forgotten.";
 const NOT_A_COPY: &str = "this config is not held as a moved or copied one, so nothing was changed";
 
 fn link(target: &Target) -> miette::Result<ExitCode> {
@@ -88,23 +89,34 @@ fn accept(target: &Target) -> miette::Result<ExitCode> {
         let report = json!({
             "chains_cut_short": loss.heads, "new_master_key": loss.master_key, "approvers_cut_short": lost_approvers,
         });
-        let roster = queue.roster().into_diagnostic()?;
-        let names: BTreeSet<_> = roster.approvers().map(|approver| approver.terms.name.as_str()).collect();
-        let losses = (lost_approvers.then(|| "the list of approvers lacks enrolments or removals".to_owned()).into_iter())
-            .chain(loss.master_key.then(|| "the keys are not those that the store was written with".to_owned()))
-            .chain(loss.heads.iter().map(NotedHead::in_words));
-        let details = [("about".to_owned(), FORGOTTEN.to_owned()), ("approvers afterwards".to_owned(), Vec::from_iter(names).join(", "))];
-        let details = details.into_iter().chain(losses.zip(1..).map(|(loss, n)| (format!("loss {n}"), loss))).collect();
-        authorize::store_loss(queue, details).map(|()| report)
+        authorize::store_loss(queue, loss_to_sign(&loss, lost_approvers, queue)?).map(|()| report)
     })?;
     loss.accept().into_diagnostic()?;
-    target.print(
-        &report,
-        format_args!(
-            "Gateways can start again. {FORGOTTEN} Check `intentplane mandate show`, `approvers list` and \
+    let text = format!(
+        "Gateways can start again. {FORGOTTEN} Check `intentplane mandate show`, `approvers list` and \
          `approvals signatures`, and do again what should stay done (see docs/guide/backup.md)."
-        ),
-    )
+    );
+    target.print(&report, text)
+}
+
+/// What the administrator reads and signs.
+fn loss_to_sign(loss: &Loss, lost_approvers: bool, queue: &ApprovalQueue) -> miette::Result<Value> {
+    let roster = queue.roster().into_diagnostic()?;
+    let names: BTreeSet<_> = roster.approvers().map(|approver| approver.terms.name.as_str()).collect();
+    let mut losses = Vec::new();
+    if lost_approvers {
+        losses.push("the list of approvers lacks enrolments or removals".to_owned());
+    }
+    if loss.master_key {
+        losses.push("the keys are not those that the store was written with".to_owned());
+    }
+    losses.extend(loss.heads.iter().map(NotedHead::in_words));
+    let mut details = vec![
+        ("about".to_owned(), FORGOTTEN.to_owned()),
+        ("approvers afterwards".to_owned(), Vec::from_iter(names).join(", ")),
+    ];
+    details.extend(losses.into_iter().zip(1..).map(|(loss, number)| (format!("loss {number}"), loss)));
+    Ok(details.into_iter().collect())
 }
 
 fn keys(folder: Option<&Path>, target: &Target) -> miette::Result<ExitCode> {
