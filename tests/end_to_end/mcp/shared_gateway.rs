@@ -147,7 +147,11 @@ fn a_person_who_keeps_running_into_their_role_is_named_and_is_no_attacker() {
     let calls =
         Vec::from_iter(events.as_array().unwrap().iter().filter(|it| it["event"]["kind"] == "tool_call"));
     assert!(!calls.is_empty() && calls.iter().all(|call| call["person"] == "cai"), "{events}");
-    let ranked = visitor.ask("interruptions", json!({}))["ranking"]["causes"].take();
+    // Advice is withheld until the log has the payment's events.
+    let ranked = eventually("advice on the payment", || {
+        Some(visitor.ask("interruptions", json!({}))["ranking"]["causes"].take())
+            .filter(|ranked| ranked[1]["suggestions"][0]["advice"].is_string())
+    });
     for (at, key) in [(0, "`tools`"), (1, "`budget`")] {
         assert!(
             ranked[at]["suggestions"][0]["advice"].as_str().is_some_and(|it| it.contains(key)),
