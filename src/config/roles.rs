@@ -147,10 +147,15 @@ impl Config {
         self.target_of(server, tool).is_some_and(|target| role.covers(server, Some(tool), target))
     }
 
-    /// The roles with whose budgets this tool may be paid for. There are none if one of them has no limit.
-    pub(crate) fn paying_roles(&self, mandate: &Mandate, server: &str, tool: &str) -> Vec<&GroupRole> {
+    fn covering_roles(&self, mandate: &Mandate, server: &str, tool: &str) -> Vec<&GroupRole> {
         let mut roles = self.roles_of(mandate).unwrap_or_default();
         roles.retain(|role| self.role_covers_tool(role, server, tool));
+        roles
+    }
+
+    /// The roles with whose budgets this tool may be paid for. There are none if one of them has no limit.
+    pub(crate) fn paying_roles(&self, mandate: &Mandate, server: &str, tool: &str) -> Vec<&GroupRole> {
+        let roles = self.covering_roles(mandate, server, tool);
         if roles.iter().all(|role| role.budget.is_some()) { roles } else { Vec::new() }
     }
 
@@ -162,8 +167,7 @@ impl Config {
             span: role.span,
             groups: role.groups.iter().filter(is_theirs).cloned().collect(),
         };
-        let held = self.roles_of(mandate).into_iter().flatten();
-        held.filter(|role| self.role_covers_tool(role, server, tool)).map(scope).collect()
+        self.covering_roles(mandate, server, tool).into_iter().map(scope).collect()
     }
 
     /// The windows in which earlier charges count against a role. There are none if they do not count.

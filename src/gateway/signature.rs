@@ -54,8 +54,8 @@ impl Gateway {
 }
 
 impl LoadedConfig {
-    /// `changes` is the store's count of them. A config that was loaded before anyone was enrolled goes on until it
-    /// has been signed and withdrawn.
+    /// `changes` is the store's count of signature changes. A config that was loaded before anyone was enrolled goes on
+    /// until it has been signed and withdrawn.
     pub(super) fn is_withdrawn(&self, changes: i64) -> miette::Result<bool> {
         if self.was_checked_at(changes) {
             return Ok(false);

@@ -12,6 +12,7 @@ use crate::decide::{
 use crate::deployment::Deployment;
 use crate::host;
 use crate::store::CallRecord;
+use crate::text::folded_principal;
 
 /// A named budget's total for one person, or the whole tenant, in one currency.
 pub(crate) struct Meter<'a> {
@@ -189,7 +190,9 @@ impl Deployment {
         self.with_totals(&mandate.tenant, |totals| {
             let subject = TotalOf::Person(mandate.principal.clone()).hash(totals.key.as_bytes());
             let mut theirs = Vec::new();
-            for call in unsettled {
+            let person = folded_principal(&mandate.principal);
+            let is_theirs = |terms: &ChargeTerms| folded_principal(&terms.spender.owner.principal) == person;
+            for call in unsettled.iter().filter(|call| call.terms.as_ref().is_some_and(is_theirs)) {
                 theirs.extend(
                     totals.ledger.terms_of_call(&subject, &call.record.id)?.map(|terms| (call, terms)),
                 );

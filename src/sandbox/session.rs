@@ -146,6 +146,9 @@ pub(crate) fn remove_placeholders(project: &Path) {
         let mounts =
             std::fs::read_to_string(process.join("mountinfo")).unwrap_or_default().replace("\\040", " ");
         left.retain(|file| !mounts.contains(&format!(" {} ", file.display())));
+        if left.is_empty() {
+            return;
+        }
     }
     left.iter().for_each(|file| drop(std::fs::remove_file(file)));
 }
